@@ -1,0 +1,77 @@
+"""Read the settings from one TOML file, with overrides from the environment."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from apscheduler.triggers.cron import CronTrigger
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from gridburst.core.errors import Invalid
+from gridburst.core.settings import Settings
+
+Table = dict[str, Any]
+
+
+class _Environment(BaseSettings, Settings):
+    """``GRIDBURST_BUDGET__CAP=50`` overrides ``cap`` under ``[budget]``."""
+
+    model_config = SettingsConfigDict(env_prefix="GRIDBURST_", env_nested_delimiter="__")
+
+
+def load_settings(path: Path | None) -> Settings:
+    return validate(read_table(path), path)
+
+
+def read_table(path: Path | None) -> Table:
+    try:
+        table = tomllib.loads(path.read_bytes().decode("utf-8-sig")) if path else {}
+        overrides = EnvSettingsSource(_Environment)()
+    except OSError as error:
+        raise Invalid(f"Cannot read {path}: {error.strerror}. Check --config.") from error
+    except SettingsError as error:
+        raise Invalid(f"A GRIDBURST_ variable is wrong: {error}.") from error
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"{path} is not valid UTF-8 TOML: {error}.") from error
+    overrides.pop("pool", None)  # an alias has no prefix, so any $POOL would match it
+    return merged(table, overrides)
+
+
+def merged(base: Table, overrides: Table) -> Table:
+    return base | {
+        key: merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in overrides.items()
+    }
+
+
+def validate(table: Table, path: Path | None) -> Settings:
+    try:
+        settings = Settings.model_validate(table)
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem) for problem in error.errors())
+        raise Invalid(f"In {path or 'the settings'}: {problems}.") from error
+    if settings.scaling.cron:
+        cron_trigger(settings.scaling.cron)
+    return settings
+
+
+def cron_trigger(expression: str) -> CronTrigger:
+    try:
+        *fields, weekdays = expression.split()
+        if any(character.isdigit() for character in weekdays):
+            # APScheduler counts from Monday and cron from Sunday, so a number is ambiguous.
+            raise ValueError("name the weekdays, as in mon-fri")
+        return CronTrigger.from_crontab(" ".join([*fields, weekdays]))
+    except ValueError as error:
+        raise Invalid(f"scaling.cron {expression!r} cannot be used: {error}.") from error
+
+
+def _describe(problem: Any) -> str:
+    key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        return f"{key} is not a setting"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else str(message)

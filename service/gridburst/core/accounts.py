@@ -1,0 +1,83 @@
+"""Whose money a node spends."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self, TypeAlias
+
+from gridburst.core.billing import BudgetPeriod, period_start
+from gridburst.core.queue import Work
+from gridburst.core.settings import Budget
+from gridburst.core.units import Micros, Moment, micros
+
+Scope: TypeAlias = str
+"""A budget's name: ``site``, ``project:NAME``, ``user:NAME`` or ``job:GRID_ID``."""
+
+SITE: Scope = "site"
+LIFETIME: Moment = 0
+"""The period of a job's own budget, which does not start afresh with the calendar."""
+
+
+class Account(NamedTuple):
+    scope: Scope
+    period: Moment
+
+
+Charges: TypeAlias = Counter[Account]
+
+
+class Payer(NamedTuple):
+    """The job that a node is charged to, and with it the job's user and project."""
+
+    job: int
+    user: str
+    project: str | None = None
+
+    @classmethod
+    def of(cls, work: Work) -> Self:
+        return cls(work.job, work.owner, work.project)
+
+    def scopes(self) -> tuple[Scope, ...]:
+        return SITE, f"project:{self.project}", f"user:{self.user}", f"job:{self.job}"
+
+
+NOBODY = Payer(0, "")
+"""Pays, from the site's budget alone, for an instance that no record explains."""
+
+
+@dataclass(frozen=True, slots=True)
+class Books:
+    """The caps, and what the ledger holds against them."""
+
+    period: BudgetPeriod
+    caps: Mapping[Scope, Micros]
+    spent: Charges = field(default_factory=Counter)
+    reserved: Charges = field(default_factory=Counter)
+    approved: Charges = field(default_factory=Counter)
+
+    @classmethod
+    def empty(cls, budget: Budget, job_caps: Mapping[int, Micros]) -> Self:
+        caps = {
+            SITE: micros(budget.cap),
+            **{f"project:{name}": micros(own.cap) for name, own in budget.projects.items()},
+            **{f"user:{name}": micros(own.cap) for name, own in budget.users.items()},
+            **{f"job:{job}": cap for job, cap in job_caps.items()},
+        }
+        return cls(budget.period, caps)
+
+    def account(self, scope: Scope, moment: Moment) -> Account:
+        if scope.startswith("job:"):
+            return Account(scope, LIFETIME)
+        return Account(scope, period_start(self.period, moment))
+
+    def charges(self, payer: Payer, cost_by_day: Mapping[Moment, Micros]) -> Charges:
+        """One cost counts in full against every budget that the payer falls under."""
+        charges: Charges = Counter()
+        for scope in payer.scopes():
+            if scope in self.caps:
+                for day, cost in cost_by_day.items():
+                    charges[self.account(scope, day)] += cost
+        return charges
+
+    def limit(self, account: Account) -> Micros:
+        return self.caps[account.scope] + self.approved[account]

@@ -1,0 +1,80 @@
+"""What a decision asks for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gridburst.core.accounts import Payer, Scope
+from gridburst.core.settings import Pool
+from gridburst.core.snapshot import Instance
+from gridburst.core.states import ApprovalState, NodeState
+from gridburst.core.units import Micros, Moment
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    node: str
+    to: NodeState
+    reason: str
+    failed_boot: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Settle:
+    """Charge a node for running until this moment; if it has `ended`, free the rest."""
+
+    node: str
+    until: Moment
+    ended: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    node: str
+    until: Moment
+    payer: Payer
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    pool: Pool
+    subnet: str
+    payer: Payer
+    needed_until: Moment  # the lease that it boots with
+    lease_until: Moment  # the same with headroom, which it learns once it has enrolled
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """The one open request for more of a budget's money."""
+
+    scope: Scope
+    jobs: frozenset[int]
+    amounts: Mapping[Moment, Micros]  # by budget period
+    ceilings: Mapping[Moment, Micros]  # how far the jobs may take the budget, if approved
+    buys: str
+
+    @property
+    def amount(self) -> Micros:
+        return sum(self.amounts.values())
+
+
+@dataclass(frozen=True, slots=True)
+class CloseApproval:
+    approval: int
+    to: ApprovalState
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    settlements: tuple[Settle, ...]
+    moves: tuple[Move, ...]
+    strays: tuple[Instance, ...]  # ours by their tags, but in no record
+    leases: tuple[Lease, ...]
+    launches: tuple[Launch, ...]
+    replays: tuple[str, ...]  # nodes whose launch request is to be sent again, unchanged
+    asks: tuple[Ask, ...]
+    closed_approvals: tuple[CloseApproval, ...]
+    notes: tuple[str, ...]  # why waiting jobs got no node
+    wake_at: Moment | None  # when something next falls due

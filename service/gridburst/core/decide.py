@@ -1,0 +1,180 @@
+"""The one function that says what a tick does."""
+
+from dataclasses import replace
+
+from gridburst.core import lifecycle, retirement
+from gridburst.core.actions import Ask, CloseApproval, Decision, Lease, Move
+from gridburst.core.demand import Demand, demands
+from gridburst.core.leases import Leases, Tenancy
+from gridburst.core.purchases import Purchases, summarise
+from gridburst.core.purse import Claim, Purse
+from gridburst.core.queue import Queue
+from gridburst.core.settings import Scaling, Settings
+from gridburst.core.snapshot import Approval, Node, Snapshot
+from gridburst.core.states import ARRIVING, SERVING, ApprovalState, NodeState
+from gridburst.core.units import Moment
+
+CLOSING_SAMPLE = 50
+"""A node's next job is one of the first in the queue, so only this many are tried."""
+
+
+def decide(snapshot: Snapshot, settings: Settings) -> Decision:
+    """Money goes to running jobs, then to launches, then to headroom."""
+    scaling = settings.scaling
+    instances, strays = lifecycle.match_instances(snapshot)
+    if strays:
+        snapshot = replace(snapshot, halted_because="an unrecorded instance was found")
+    fates = [
+        lifecycle.fate(node, instances.get(node.id), snapshot, scaling) for node in snapshot.nodes
+    ]
+
+    purse = Purse(snapshot.books, _answered(snapshot))
+    leases = Leases(snapshot, scaling, purse)
+    fleet = _open_fleet(snapshot, fates, purse, leases)
+    leases.renew(fleet.values())
+
+    waiting, passed_over = demands(snapshot.queue or Queue(), settings.grid.queues)
+    closed = {node: _why_closed(node, fleet[node], waiting, leases) for node in fleet}
+    purchases = Purchases(snapshot, settings, purse, leases, _supply(snapshot, fleet, closed))
+    for demand in waiting:
+        purchases.provide_for(demand)
+    for node, tenancy in fleet.items():
+        if node.state in ARRIVING:
+            leases.keep_alive(tenancy)
+
+    tenancies = [*fleet.values(), *(order.tenancy for order in purchases.orders)]
+    asks = purse.asks()
+    leases.add_headroom(tenancies)
+
+    standings = (
+        retirement.standing(tenancy, node, closed[node], snapshot, scaling)
+        for node, tenancy in fleet.items()
+        if node.state in SERVING
+    )
+    moves = tuple(filter(None, [*(fate.move for fate in fates), *standings]))
+    notes = summarise(passed_over | purchases.unmet)
+    return Decision(
+        settlements=tuple(fate.settle for fate in fates),
+        moves=moves,
+        strays=strays,
+        leases=_changed_leases(fleet),
+        launches=tuple(order.launch() for order in purchases.orders),
+        replays=_replays(snapshot, fleet, scaling),
+        asks=asks,
+        closed_approvals=_closed_approvals(snapshot, asks),
+        notes=notes if snapshot.queue else ("The queue cannot be read: nothing is bought.",),
+        wake_at=_wake_at(snapshot, scaling, tenancies, moves, purchases),
+    )
+
+
+def _open_fleet(
+    snapshot: Snapshot, fates: list[lifecycle.Fate], purse: Purse, leases: Leases
+) -> dict[Node, Tenancy]:
+    """Count what every node has cost and holds; return those that stay, as their fate left them."""
+    fleet = {}
+    for node, fate in zip(snapshot.nodes, fates, strict=True):
+        settled_until = max(node.settled_until, fate.settle.until)
+        purse.commit(Claim(node.meter, node.payer, node.settled_until, settled_until))
+        moved = replace(node, state=fate.move.to) if fate.move else node
+        if moved.state in ARRIVING | SERVING:
+            fleet[moved] = leases.open(moved, settled_until)
+        elif not fate.settle.ended:
+            purse.commit(Claim(node.meter, node.payer, settled_until, 0, node.held_until))
+    return fleet
+
+
+def _why_closed(node: Node, tenancy: Tenancy, waiting: list[Demand], leases: Leases) -> str | None:
+    """Grid Engine fills any free slot, so a node that can see no waiting job through must close."""
+    if node.closed_because or node.state in ARRIVING:
+        return node.closed_because
+    candidates = [demand.work for demand in waiting[:CLOSING_SAMPLE]]
+    if candidates and not any(leases.could_finish(tenancy, work) for work in candidates):
+        return "the budget could not see another job through on it"
+    return None
+
+
+def _supply(
+    snapshot: Snapshot, fleet: dict[Node, Tenancy], closed: dict[Node, str | None]
+) -> list[tuple[Tenancy | str, int]]:
+    """Free slots in the order in which Grid Engine will fill them: local, running, booting."""
+    hosts = snapshot.queue.hosts if snapshot.queue else {}
+    cloud_hosts = {node.host for node in snapshot.nodes}
+    supply: list[tuple[Tenancy | str, int]] = [
+        (name, host.free_slots) for name, host in hosts.items() if name not in cloud_hosts
+    ]
+    for node in sorted(fleet, key=lambda node: node.state in ARRIVING):
+        host = hosts.get(node.host or "")
+        if closed[node] or (node.state in SERVING and host and not host.reachable):
+            continue
+        if node.state is NodeState.READY:
+            supply.append((fleet[node], host.free_slots if host else 0))
+        else:  # its queues are closed or not there yet, so Grid Engine counts nothing as free
+            supply.append((fleet[node], node.slots - sum(w.slots for w in fleet[node].running)))
+    return supply
+
+
+def _changed_leases(fleet: dict[Node, Tenancy]) -> tuple[Lease, ...]:
+    """Shortened leases come first, since they free the money for the longer ones."""
+    nodes = sorted(fleet, key=lambda node: fleet[node].granted.until > node.lease_until)
+    return tuple(
+        Lease(node.id, claim.until, claim.payer)
+        for node in nodes
+        if ((claim := fleet[node].granted).until, claim.payer) != (node.lease_until, node.payer)
+    )
+
+
+def _replays(snapshot: Snapshot, fleet: dict[Node, Tenancy], scaling: Scaling) -> tuple[str, ...]:
+    """A replay launches if the first call never arrived, so it must still be worth having."""
+    if snapshot.instances is None or snapshot.halted_because:
+        return ()
+    return tuple(
+        node.id
+        for node, tenancy in fleet.items()
+        if node.state is NodeState.LAUNCHING
+        and tenancy.wanted
+        and snapshot.now + scaling.boot_time + scaling.closing_seconds < node.told_until
+        and snapshot.now < node.meter.started_at + scaling.join_deadline - scaling.boot_time
+    )
+
+
+def _answered(snapshot: Snapshot) -> tuple[Approval, ...]:
+    """The approvals, with those that expire at this tick already counted as refusals."""
+    return tuple(
+        replace(approval, state=ApprovalState.EXPIRED)
+        if approval.state is ApprovalState.PENDING and approval.expires_at <= snapshot.now
+        else approval
+        for approval in snapshot.approvals
+    )
+
+
+def _closed_approvals(snapshot: Snapshot, asks: tuple[Ask, ...]) -> tuple[CloseApproval, ...]:
+    asked = {ask.scope for ask in asks}
+    buying = None not in (snapshot.queue, snapshot.instances) and not snapshot.halted_because
+    closed = []
+    for approval in snapshot.approvals:
+        if approval.state is not ApprovalState.PENDING:
+            continue
+        if approval.expires_at <= snapshot.now:
+            closed.append(CloseApproval(approval.id, ApprovalState.EXPIRED, "nobody answered"))
+        elif buying and approval.scope not in asked:
+            reason = "its jobs no longer need the money"
+            closed.append(CloseApproval(approval.id, ApprovalState.WITHDRAWN, reason))
+    return tuple(closed)
+
+
+def _wake_at(
+    snapshot: Snapshot,
+    scaling: Scaling,
+    tenancies: list[Tenancy],
+    moves: tuple[Move, ...],
+    purchases: Purchases,
+) -> Moment | None:
+    now = snapshot.now
+    moments = [due for each in tenancies for due in retirement.due_moments(each, now, scaling)]
+    moments.append(purchases.next_due or 0)
+    states = {node.id: node.state for node in snapshot.nodes} | {m.node: m.to for m in moves}
+    leaving = {NodeState.RETIRING, NodeState.TERMINATING} & set(states.values())
+    recalling = any(each.claim != each.granted for each in tenancies) or purchases.deferring
+    if leaving or recalling:
+        moments.append(now + min(retirement.CONFIRM_SECONDS, scaling.closing_seconds))
+    return min((moment for moment in moments if moment > now), default=None)

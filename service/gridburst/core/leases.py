@@ -1,0 +1,163 @@
+"""How long each node is funded: first what running jobs need, last the headroom for an outage."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from gridburst.core.accounts import Payer
+from gridburst.core.purse import Claim, Funding, Purse
+from gridburst.core.queue import Queue, Work
+from gridburst.core.runtimes import Runtimes
+from gridburst.core.settings import Scaling
+from gridburst.core.snapshot import Node, Snapshot
+from gridburst.core.states import ARRIVING
+from gridburst.core.units import Moment, round_up
+
+HEADROOM_STEPS = 8
+"""Headroom moves in steps of this part of itself, so most ticks add nothing to the ledger."""
+HEADROOM_HALVINGS = 8
+MISSED_BEATS = 4
+"""After this many, a node is not expected to hand back what it has been told of."""
+
+
+@dataclass(eq=False, slots=True)
+class Tenancy:
+    """A node's lease while a decision is being made. `node` is None for one not yet launched."""
+
+    claim: Claim
+    granted: Claim  # lags behind `claim` while the money for it is on its way back
+    node: Node | None = None
+    running: Sequence[Work] = ()
+    wanted: bool = False  # it runs a job, or a waiting job is counting on it
+
+
+class Leases:
+    def __init__(self, snapshot: Snapshot, scaling: Scaling, purse: Purse) -> None:
+        self._snapshot = snapshot
+        self._scaling = scaling
+        self._purse = purse
+        self._now = snapshot.now
+        self._pending = {work.job: work for work in (snapshot.queue or Queue()).pending}
+        self.runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)
+
+    def open(self, node: Node, settled_until: Moment) -> Tenancy:
+        """Start from what the node has and still needs. The rest was headroom, and is free."""
+        queue = self._snapshot.queue
+        running = queue.work_on(node.host) if queue else ()
+        claim = Claim(node.meter, node.payer, settled_until, node.lease_until, node.told_until)
+        tenancy = Tenancy(
+            claim, claim, node, running, bool(running) if queue else node.reports_busy
+        )
+        if queue:
+            keep = min(node.lease_until, self._still_needed(tenancy, node))
+            tenancy.claim = tenancy.granted = replace(claim, until=keep)
+        self._purse.commit(tenancy.claim)
+        return tenancy
+
+    def renew(self, tenancies: Iterable[Tenancy]) -> None:
+        """Fund busy nodes until their jobs end, soonest first, so that scarce money finishes most.
+
+        The others are kept alive from tick to tick while a person is asked.
+        """
+        needs = [(tenancy, self._needed(tenancy)) for tenancy in tenancies if tenancy.wanted]
+        needs.sort(key=lambda need: need[1].until)
+        short = [(tenancy, need) for tenancy, need in needs if not self._change(tenancy, need)]
+        for tenancy, need in short:
+            self.keep_alive(tenancy, need.payer)
+            self._purse.want(need, replacing=tenancy.claim)
+
+    def keep_alive(self, tenancy: Tenancy, payer: Payer | None = None) -> None:
+        until = self._next_tick(tenancy)
+        if until > tenancy.claim.until:
+            payer = payer or tenancy.claim.payer
+            self._change(tenancy, replace(tenancy.claim, until=until, payer=payer))
+
+    def count_on(self, tenancy: Tenancy, work: Work) -> None:
+        """A waiting task is expected to start here: cover it if there is money."""
+        tenancy.wanted = True
+        claim = self.covering(tenancy.claim, work, arriving=not _serves(tenancy))
+        if claim.until > tenancy.claim.until and not self._change(tenancy, claim):
+            self.keep_alive(tenancy)
+
+    def covering(self, claim: Claim, work: Work, arriving: bool) -> Claim:
+        ready_at = claim.meter.started_at + self._scaling.boot_time if arriving else self._now
+        end = max(ready_at, self._now) + self.runtimes.expected(work)
+        until = claim.meter.boundary(end + self._scaling.closing_seconds)
+        return replace(claim, until=until, payer=Payer.of(work))
+
+    def could_finish(self, tenancy: Tenancy, work: Work) -> bool:
+        """Whether this task, started here now, could be paid for to its end."""
+        end = self._now + self.runtimes.expected(work) + self._scaling.shutdown_seconds
+        claim = replace(tenancy.claim, until=end, payer=Payer.of(work))
+        return (
+            end <= tenancy.claim.until
+            or self._purse.funding(claim, replacing=tenancy.claim) is not Funding.SHORT
+        )
+
+    def add_headroom(self, tenancies: Iterable[Tenancy]) -> None:
+        """Share out at most half of what is left, so that launches seldom have to recall any."""
+        working = [tenancy for tenancy in tenancies if tenancy.wanted]
+        offers = [(tenancy, self._headroom(tenancy, 2 * len(working))) for tenancy in working]
+        for tenancy, claim in offers:
+            if claim and self._purse.funding(claim, replacing=tenancy.claim) is Funding.NOW:
+                self._change(tenancy, claim)
+
+    def _headroom(self, tenancy: Tenancy, parts: int) -> Claim | None:
+        allowance = self._scaling.outage_allowance
+        for _ in range(HEADROOM_HALVINGS):
+            step = max(allowance // HEADROOM_STEPS, 1)
+            end = round_up(self._now + allowance + self._scaling.closing_seconds, step)
+            claim = replace(tenancy.claim, until=tenancy.claim.meter.boundary(end))
+            if claim.until <= tenancy.claim.until:
+                break
+            if self._purse.spare(claim, tenancy.claim, parts):
+                return claim
+            allowance //= 2
+        return None
+
+    def _change(self, tenancy: Tenancy, claim: Claim) -> bool:
+        """Take the claim if it is affordable. Money on its way back counts as there."""
+        funding = self._purse.funding(claim, replacing=tenancy.claim)
+        if funding is not Funding.SHORT:
+            self._purse.commit(claim, replacing=tenancy.claim)
+            tenancy.claim = claim
+        if funding is Funding.NOW:
+            tenancy.granted = claim
+        return funding is not Funding.SHORT
+
+    def _needed(self, tenancy: Tenancy) -> Claim:
+        """A busy node is charged to the job that is expected to keep it longest."""
+        until, payer = self._next_tick(tenancy), tenancy.claim.payer
+        if self._snapshot.queue is None:
+            until = max(until, tenancy.claim.until)
+        if tenancy.running:
+            end, last = max(
+                ((self.runtimes.expected_end(work, self._now), work) for work in tenancy.running),
+                key=lambda pair: (pair[0], pair[1].job == payer.job),
+            )
+            boundary = tenancy.claim.meter.boundary(end + self._scaling.closing_seconds)
+            until, payer = max(until, boundary), Payer.of(last)
+        return replace(tenancy.claim, until=until, payer=payer)
+
+    def _still_needed(self, tenancy: Tenancy, node: Node) -> Moment:
+        # Even an idle node keeps the period that it is in, or by the second, until the next tick.
+        moments = [node.meter.boundary(self._now + 1)]
+        if tenancy.running or node.meter.per_second or node.state in ARRIVING:
+            moments.append(self._needed(tenancy).until)
+        if not tenancy.running and (bought_for := self._pending.get(node.payer.job)):
+            moments.append(self.covering(tenancy.claim, bought_for, node.state in ARRIVING).until)
+        if self._silent(node):
+            moments.append(node.told_until)
+        return max(moments)
+
+    def _next_tick(self, tenancy: Tenancy) -> Moment:
+        meter = tenancy.claim.meter
+        gap = max(self._snapshot.blind_seconds, self._scaling.interval if meter.per_second else 0)
+        return meter.boundary(self._now + gap + self._scaling.closing_seconds + 1)
+
+    def _silent(self, node: Node) -> bool:
+        patience = MISSED_BEATS * self._scaling.heartbeat_seconds
+        return node.heard_at is None or self._now - node.heard_at > patience
+
+
+def _serves(tenancy: Tenancy) -> bool:
+    return tenancy.node is not None and tenancy.node.state not in ARRIVING

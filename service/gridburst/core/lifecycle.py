@@ -1,0 +1,117 @@
+"""What has happened to each node, judged from EC2's listing, its heartbeats and its deadlines.
+
+These rules need no reading of the queue, so they hold the cap when Grid Engine is down.
+"""
+
+from dataclasses import dataclass
+
+from gridburst.core.actions import Move, Settle
+from gridburst.core.settings import Scaling
+from gridburst.core.snapshot import Instance, Node, Power, Snapshot
+from gridburst.core.states import ARRIVING, NodeState
+from gridburst.core.units import MINUTE, Seconds, duration
+
+LISTING_LAG: Seconds = 5 * MINUTE
+"""EC2 may take this long to list an instance, so until then absence proves nothing."""
+LISTING_MEMORY: Seconds = 45 * MINUTE
+"""EC2 forgets an ended instance after about an hour, so after that absence proves nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    settle: Settle
+    move: Move | None = None
+
+
+def match_instances(snapshot: Snapshot) -> tuple[dict[str, Instance], tuple[Instance, ...]]:
+    """Each node's instance, and the instances that belong to no node."""
+    unmatched = {instance.id: instance for instance in snapshot.instances or ()}
+    tagged = {instance.node: instance.id for instance in unmatched.values()}
+    matched = {}
+    for node in snapshot.nodes:
+        if instance := unmatched.pop(node.instance_id or tagged.get(node.id, ""), None):
+            matched[node.id] = instance
+    return matched, tuple(unmatched.values())
+
+
+def fate(node: Node, instance: Instance | None, snapshot: Snapshot, scaling: Scaling) -> Fate:
+    if node.state is NodeState.VACATING:
+        return Fate(Settle(node.id, node.settled_until, ended=True))
+    if instance and instance.power is not Power.ON:
+        return _ended(node, instance, snapshot, scaling)
+    if not instance and node.state is NodeState.LAUNCHING:
+        return _unanswered(node, snapshot)
+
+    # An instance that we cannot see is taken to have run, but not past its own timer.
+    until = snapshot.now if instance else min(snapshot.now, node.told_until)
+    settle = Settle(node.id, until if node.ended_at is None else node.settled_until)
+    if not instance and snapshot.instances is not None and _long_silent(node, snapshot):
+        if node.state is NodeState.TERMINATING:
+            gone = Move(node.id, NodeState.VACATING, "EC2 no longer knows its instance")
+            return Fate(Settle(node.id, settle.until, ended=True), gone)
+        return Fate(settle, Move(node.id, NodeState.TERMINATING, "EC2 does not list its instance"))
+    return Fate(settle, _overdue(node, snapshot, scaling))
+
+
+def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling) -> Fate:
+    ended_at = node.ended_at or instance.ended_at or min(snapshot.now, node.told_until)
+    settle = Settle(node.id, min(ended_at, snapshot.now), ended=True)
+    to = NodeState.VACATING if instance.power is Power.GONE else NodeState.TERMINATING
+    if node.state is NodeState.TERMINATING:
+        confirmed = Move(node.id, to, "EC2 confirms that the instance has ended")
+        return Fate(settle, confirmed if to is NodeState.VACATING else None)
+    reason = node.fault or instance.end_reason or "its instance ended"
+    if ended_at >= node.told_until - scaling.closing_seconds and node.state not in ARRIVING:
+        reason = _why_lease_ended(node)
+    # Being reclaimed says nothing about the image.
+    failed_boot = node.state in ARRIVING and not node.closed_because and "spot" not in reason
+    return Fate(settle, Move(node.id, to, reason, failed_boot))
+
+
+def _unanswered(node: Node, snapshot: Snapshot) -> Fate:
+    """The launch call's outcome is unknown, and no instance is listed."""
+    age = snapshot.now - node.called_at
+    if snapshot.instances is None or age < LISTING_LAG:
+        return Fate(Settle(node.id, node.settled_until))
+    if age < LISTING_MEMORY:
+        never = Move(node.id, NodeState.TERMINATED, "EC2 never started it")
+        return Fate(Settle(node.id, node.settled_until, ended=True), never)
+    unseen = Move(node.id, NodeState.TERMINATED, "it may have run unseen, so its lease is charged")
+    return Fate(Settle(node.id, min(snapshot.now, node.told_until), ended=True), unseen)
+
+
+def _long_silent(node: Node, snapshot: Snapshot) -> bool:
+    return snapshot.now - max(node.called_at, node.heard_at or 0) >= LISTING_LAG
+
+
+def _overdue(node: Node, snapshot: Snapshot, scaling: Scaling) -> Move | None:
+    if node.state is NodeState.TERMINATING:
+        return None
+    out_of_lease = snapshot.now >= node.told_until - scaling.shutdown_seconds
+    if node.state in ARRIVING and not _has_joined(node, snapshot):
+        waited = snapshot.now - node.meter.started_at
+        # With the queue unreadable we cannot tell who has joined, nor blame the image.
+        known = snapshot.queue is not None
+        if node.fault or out_of_lease or (known and waited >= scaling.join_deadline):
+            reason = node.fault or f"it had not joined Grid Engine after {duration(waited)}"
+            return Move(node.id, NodeState.TERMINATING, reason, failed_boot=known)
+    if out_of_lease:
+        return Move(node.id, NodeState.TERMINATING, _why_lease_ended(node))
+    if node.state is NodeState.LAUNCHING:
+        return Move(node.id, NodeState.BOOTING, "EC2 lists its instance")
+    if node.state is NodeState.JOINING and _has_joined(node, snapshot):
+        return Move(node.id, NodeState.READY, "its sge_execd has reported")
+    return None
+
+
+def _why_lease_ended(node: Node) -> str:
+    if node.lease_until > node.told_until:
+        return "it was out of touch with the service, and its lease ran out"
+    if node.reports_busy and node.state is NodeState.DRAINING:
+        return "its lease ran out, and the budget could not renew it"
+    return "its lease ran out"
+
+
+def _has_joined(node: Node, snapshot: Snapshot) -> bool:
+    host = snapshot.queue.hosts.get(node.host or "") if snapshot.queue else None
+    return node.state is NodeState.JOINING and host is not None and host.reachable

@@ -1,0 +1,62 @@
+"""When a node stops taking jobs, and when an idle one goes."""
+
+from gridburst.core.actions import Move
+from gridburst.core.leases import Tenancy
+from gridburst.core.settings import Scaling
+from gridburst.core.snapshot import Node, Snapshot
+from gridburst.core.states import ARRIVING, NodeState
+from gridburst.core.units import Moment, Seconds, duration
+
+CONFIRM_SECONDS: Seconds = 10
+"""How soon to look again at a node that is on its way out."""
+
+
+def standing(
+    tenancy: Tenancy, node: Node, closed_because: str | None, snapshot: Snapshot, scaling: Scaling
+) -> Move | None:
+    """The move, if any, of a node that has joined."""
+    soon = snapshot.now + snapshot.blind_seconds
+    known = snapshot.queue is not None and snapshot.instances is not None
+    if known and not tenancy.running and (reason := _why_retire(tenancy, node, soon, scaling)):
+        return _move(node, NodeState.RETIRING, reason)
+    if not closed_because and soon >= tenancy.granted.until - scaling.closing_seconds:
+        closed_because = "its lease is about to end"
+    if closed_because:
+        return _move(node, NodeState.DRAINING, closed_because)
+    if snapshot.queue and node.state in (NodeState.DRAINING, NodeState.RETIRING):
+        return Move(node.id, NodeState.REOPENING, "it is funded, and may take jobs again")
+    return None
+
+
+def _why_retire(tenancy: Tenancy, node: Node, soon: Moment, scaling: Scaling) -> str | None:
+    if node.closed_because:
+        return f"it is idle, and {node.closed_because}"
+    if node.meter.per_second:
+        return None if tenancy.wanted else "it is idle, and bills by the second"
+    boundary = node.meter.boundary(tenancy.claim.start + 1)
+    # A job that is only expected keeps the node into the margin, but never over the boundary.
+    margin = scaling.closing_seconds if tenancy.wanted else scaling.retire_margin
+    if soon >= boundary - margin:
+        return f"it is idle, and would bill again in {duration(boundary - tenancy.claim.start)}"
+    return None
+
+
+def _move(node: Node, to: NodeState, reason: str) -> Move | None:
+    return None if node.state is to else Move(node.id, to, reason)
+
+
+def due_moments(tenancy: Tenancy, now: Moment, scaling: Scaling) -> list[Moment]:
+    """The moments at which this node needs a tick, wherever the regular ones fall."""
+    claim, node = tenancy.granted, tenancy.node
+    moments = [
+        now + scaling.interval,  # a cron schedule may have long gaps
+        claim.until - scaling.closing_seconds,
+        (claim.told_until or claim.until) - scaling.shutdown_seconds,
+    ]
+    if not claim.meter.per_second:
+        boundary = claim.meter.boundary(now + 1)
+        for ahead in (boundary, boundary + claim.meter.period_seconds):
+            moments += [ahead - scaling.retire_margin, ahead - scaling.closing_seconds]
+    if node and node.state in ARRIVING:
+        moments.append(claim.meter.started_at + scaling.join_deadline)
+    return moments

@@ -1,0 +1,185 @@
+"""The settings' names, types and defaults. `gridburst.config` reads them from a file."""
+
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from gridburst.core.billing import BudgetPeriod, Meter
+from gridburst.core.units import (
+    DAY,
+    HOUR,
+    MINUTE,
+    Moment,
+    Seconds,
+    duration,
+    micros,
+    parse_duration,
+)
+
+
+def _seconds(value: Any) -> Any:
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+def _billing_seconds(value: Any) -> Seconds:
+    named = {"per-second": 1, "hourly": HOUR}
+    try:
+        return named.get(str(value).lower()) or parse_duration(str(value))
+    except ValueError:
+        raise ValueError('write "per-second", "hourly" or a duration such as "40s"') from None
+
+
+Duration = Annotated[Seconds, BeforeValidator(_seconds), Field(ge=0, le=366 * DAY)]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+Dollars = Annotated[Decimal, Field(ge=0, le=10**9)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=64)]
+Address = Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Pool(Section):
+    """A kind of node that may be bought."""
+
+    name: Name
+    instance_type: str
+    slots: int = Field(gt=0)
+    memory: ByteSize | None = None
+    price_per_hour: Decimal = Field(gt=0, le=10_000, decimal_places=6)
+    billing: Annotated[Seconds, BeforeValidator(_billing_seconds), Field(gt=0, le=DAY)] = 1
+    max_nodes: int = Field(default=100, ge=0)
+    spot: bool = False
+
+    @field_validator("instance_type")
+    @classmethod
+    def _has_a_fixed_price(cls, instance_type: str) -> str:
+        if instance_type[:1] == "t" and instance_type[1:2].isdigit():
+            raise ValueError("T types can bill CPU credits beyond any cap; choose a C, M or R type")
+        return instance_type
+
+    def meter(self, started_at: Moment) -> Meter:
+        return Meter(micros(self.price_per_hour), self.billing, started_at)
+
+
+class Scaling(Section):
+    interval: PositiveDuration = MINUTE
+    cron: str | None = None
+    max_wait: Duration = 0
+    retire_margin: Annotated[Duration, Field(ge=3)] = 5 * MINUTE
+    outage_allowance: Duration = 2 * HOUR
+    boot_time: PositiveDuration = 3 * MINUTE
+    assumed_runtime: PositiveDuration = 15 * MINUTE
+    join_deadline: PositiveDuration = 10 * MINUTE
+
+    @property
+    def shutdown_seconds(self) -> Seconds:
+        """A node powers off this long before the moment that it is paid up to."""
+        return min(max(self.retire_margin // 5, 1), MINUTE)
+
+    @property
+    def closing_seconds(self) -> Seconds:
+        """A node takes no more jobs this long before the moment that it is paid up to."""
+        return 3 * self.shutdown_seconds
+
+    @property
+    def heartbeat_seconds(self) -> Seconds:
+        """Short enough that a last-minute renewal reaches the node with beats to spare."""
+        return max(self.shutdown_seconds // 4, 1)
+
+
+class ProjectBudget(Section):
+    cap: Dollars
+    owners: tuple[str, ...] = ()
+
+
+class UserBudget(Section):
+    cap: Dollars
+
+
+class Budget(Section):
+    cap: Dollars = Decimal(0)
+    period: BudgetPeriod = "month"
+    approval_expiry: PositiveDuration = DAY
+    projects: dict[str, ProjectBudget] = {}
+    users: dict[str, UserBudget] = {}
+
+
+class Grid(Section):
+    root: Path = Path("/var/lib/gridengine")
+    cell: str = "default"
+    qmaster_port: int = 6444
+    execd_port: int = 6445
+    drmaa_library: Path = Path("/usr/lib/gridengine-drmaa/lib/libdrmaa.so.1.0")
+    queues: tuple[Name, ...] = Field(default=("all.q",), min_length=1)
+    timeout: PositiveDuration = 30
+    accounting_wait: PositiveDuration = 3 * MINUTE
+
+
+class Cloud(Section):
+    cluster: Name = "gridburst"
+    region: str | None = None
+    image: str = ""
+    subnets: tuple[str, ...] = ()
+    security_groups: tuple[str, ...] = ()
+
+
+class Jobs(Section):
+    allow_root: bool = False
+    max_requeues: int = Field(default=3, ge=0)
+
+
+class Service(Section):
+    listen: Address = "127.0.0.1:8642"
+    node_listen: Address = "127.0.0.1:8643"
+    state_dir: Path = Path("~/.local/state/gridburst")
+    database: str | None = None
+
+
+class Nodes(Section):
+    """What a node must find before it takes jobs."""
+
+    required_mounts: tuple[Path, ...] = ()
+    required_users: tuple[str, ...] = ()
+
+
+class Sandbox(Section):
+    local_slots: int = Field(default=2, ge=0, le=1024)
+    users: tuple[Name, ...] = ()
+
+
+class Settings(Section):
+    scaling: Scaling = Scaling()
+    budget: Budget = Budget()
+    pools: tuple[Pool, ...] = Field(default=(), alias="pool")
+    grid: Grid = Grid()
+    cloud: Cloud = Cloud()
+    jobs: Jobs = Jobs()
+    nodes: Nodes = Nodes()
+    service: Service = Service()
+    sandbox: Sandbox = Sandbox()
+
+    @model_validator(mode="after")
+    def _pools_agree(self) -> Self:
+        names = [pool.name for pool in self.pools]
+        for pool in self.pools:
+            if names.count(pool.name) > 1:
+                raise ValueError(f"two pools are named {pool.name}; rename one")
+            if 1 < pool.billing <= self.scaling.retire_margin:
+                raise ValueError(
+                    f"scaling.retire_margin ({duration(self.scaling.retire_margin)}) must be "
+                    f"shorter than the billing period of pool {pool.name} "
+                    f"({duration(pool.billing)})"
+                )
+        return self

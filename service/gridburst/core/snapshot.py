@@ -1,0 +1,84 @@
+"""Everything that a decision may depend on, frozen at one moment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from gridburst.core.accounts import Books, Payer, Scope
+from gridburst.core.billing import Meter
+from gridburst.core.queue import Queue
+from gridburst.core.states import ApprovalState, NodeState
+from gridburst.core.units import Micros, Moment, Seconds
+
+
+class Power(StrEnum):
+    ON = "on"
+    STOPPED = "stopped"  # no longer runs, but its volume still bills
+    GOING = "going"  # no longer bills, but may still be running jobs
+    GONE = "gone"
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """An EC2 instance that carries this installation's tags."""
+
+    id: str
+    node: str
+    pool: str
+    power: Power
+    launched_at: Moment
+    address: str | None = None
+    ended_at: Moment | None = None
+    end_reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    id: str
+    pool: str
+    slots: int
+    state: NodeState
+    meter: Meter
+    payer: Payer
+    lease_until: Moment  # what it is funded to, and will hear at its next heartbeat
+    told_until: Moment  # the longest lease that it may still believe in
+    settled_until: Moment
+    called_at: Moment  # when EC2 was last asked to launch it
+    instance_id: str | None = None
+    host: str | None = None
+    ended_at: Moment | None = None  # when it stopped billing
+    heard_at: Moment | None = None
+    reports_busy: bool = False
+    fault: str | None = None  # why its own checks keep it from joining
+    closed_because: str | None = None  # a spot notice or an admin's drain; never reopened
+
+    @property
+    def held_until(self) -> Moment:
+        return max(self.lease_until, self.told_until)
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    id: int
+    scope: Scope
+    state: ApprovalState
+    jobs: frozenset[int]
+    expires_at: Moment
+    ceilings: Mapping[Moment, Micros] = field(default_factory=dict)  # by budget period
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A part that could not be read is None: unknown, which is never the same as empty."""
+
+    now: Moment
+    books: Books
+    queue: Queue | None
+    instances: tuple[Instance, ...] | None
+    nodes: tuple[Node, ...] = ()
+    approvals: tuple[Approval, ...] = ()  # pending, or answered in this budget period
+    runtimes: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # by owner and name
+    resting: frozenset[tuple[str, str]] = frozenset()  # pool and subnet that EC2 lately refused
+    failed_boots: int = 0  # since the last node that joined
+    halted_because: str | None = None  # why nothing may be bought
+    blind_seconds: Seconds = 0  # how long until another tick can be had, if not on request

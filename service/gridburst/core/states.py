@@ -1,0 +1,83 @@
+"""The states of nodes, jobs and approvals, and the only moves allowed between them."""
+
+from collections.abc import Mapping, Set
+from enum import StrEnum
+from typing import TypeAlias
+
+from gridburst.core.errors import Conflict
+
+
+class NodeState(StrEnum):
+    LAUNCHING = "launching"  # money is reserved; EC2 may or may not have an instance
+    BOOTING = "booting"  # the instance exists; Grid Engine has no host for it yet
+    JOINING = "joining"  # the host exists; its sge_execd has not reported
+    READY = "ready"
+    DRAINING = "draining"  # keeps its jobs and takes no more
+    REOPENING = "reopening"
+    RETIRING = "retiring"  # seen idle; leaves Grid Engine unless a job has landed since
+    TERMINATING = "terminating"  # until EC2 confirms the end
+    VACATING = "vacating"  # the instance is gone; its jobs and its host are being cleared
+    TERMINATED = "terminated"
+
+
+class JobState(StrEnum):
+    SUBMITTING = "submitting"
+    QUEUED = "queued"
+    HELD = "held"
+    RUNNING = "running"
+    AWAITING_RESULT = "awaiting_result"  # out of the queue, not yet in the accounting file
+    CANCELLING = "cancelling"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+class ApprovalState(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+
+
+State: TypeAlias = NodeState | JobState | ApprovalState
+
+N, J, A = NodeState, JobState, ApprovalState
+
+ARRIVING = frozenset({N.LAUNCHING, N.BOOTING, N.JOINING})
+SERVING = frozenset({N.READY, N.DRAINING, N.REOPENING, N.RETIRING})
+JOB_ENDS = frozenset({J.SUCCEEDED, J.FAILED, J.CANCELLED, J.UNKNOWN})
+
+_LOST = {N.TERMINATING, N.VACATING}
+_NODE_MOVES: Mapping[State, Set[State]] = {
+    N.LAUNCHING: {N.BOOTING, N.TERMINATED, *_LOST},
+    N.BOOTING: {N.JOINING, *_LOST},
+    N.JOINING: {N.READY, N.DRAINING, N.RETIRING, *_LOST},
+    N.READY: {N.DRAINING, N.RETIRING, *_LOST},
+    N.DRAINING: {N.REOPENING, N.RETIRING, *_LOST},
+    N.REOPENING: {N.READY, N.DRAINING, N.RETIRING, *_LOST},
+    N.RETIRING: {N.DRAINING, N.REOPENING, *_LOST},
+    N.TERMINATING: {N.VACATING},
+    N.VACATING: {N.TERMINATED},
+}
+
+_IN_PLAY = {J.QUEUED, J.HELD, J.RUNNING, J.AWAITING_RESULT, J.CANCELLING}
+_JOB_MOVES: Mapping[State, Set[State]] = {
+    J.SUBMITTING: {J.QUEUED, J.FAILED, J.UNKNOWN},
+    **dict.fromkeys(_IN_PLAY, _IN_PLAY | JOB_ENDS),
+    # A job in Eqw is reported as failed, so that nothing waits on it for ever. It is still in
+    # the queue, though, and `qmod -cj` or a cancellation moves it on.
+    J.FAILED: _IN_PLAY | JOB_ENDS,
+}
+
+_APPROVAL_MOVES: Mapping[State, Set[State]] = {
+    A.PENDING: {A.APPROVED, A.DENIED, A.EXPIRED, A.WITHDRAWN},
+}
+
+_MOVES = {NodeState: _NODE_MOVES, JobState: _JOB_MOVES, ApprovalState: _APPROVAL_MOVES}
+
+
+def check_move(subject: str, old: State, new: State) -> None:
+    if new not in _MOVES[type(old)].get(old, ()):
+        raise Conflict(f"{subject.capitalize()} is {old}, so it cannot become {new}.")
