@@ -1,0 +1,248 @@
+"""Launch, list and terminate this installation's instances, and no others."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.parsers import ResponseParserError
+
+from gridburst.cloud.refusals import Blame, Refused, refusal
+from gridburst.core.errors import Unavailable
+from gridburst.core.settings import Cloud, Pool
+from gridburst.core.snapshot import Instance, Power
+from gridburst.core.units import MINUTE
+
+if TYPE_CHECKING:
+    from mypy_boto3_ec2 import EC2Client
+    from mypy_boto3_ec2.type_defs import InstanceTypeDef
+
+Request = dict[str, Any]
+
+CLUSTER_TAG = "gridburst:cluster"
+INSTALLATION_TAG = "gridburst:installation"
+NODE_TAG = "gridburst:node"
+POOL_TAG = "gridburst:pool"
+
+LAUNCH_BURST = 5
+LAUNCHES_PER_SECOND = 2
+"""EC2's allowance of RunInstances calls, which the account's other tools share."""
+
+# One attempt only: the controller must see each outcome, and the next tick is the retry.
+_CONFIG = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts": 1})
+_POWER = {
+    "pending": Power.ON,
+    "running": Power.ON,
+    "stopping": Power.STOPPED,
+    "stopped": Power.STOPPED,
+    "shutting-down": Power.GOING,
+    "terminated": Power.GONE,
+}
+_END_REASONS = {
+    "Client.UserInitiatedShutdown": "someone else terminated its instance",
+    "Client.InstanceInitiatedShutdown": "it powered itself off",
+    "Server.SpotInstanceTermination": "EC2 reclaimed the spot instance",
+    "Server.SpotInstanceShutdown": "EC2 reclaimed the spot instance",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    ours: tuple[Instance, ...]
+    foreign: int = 0  # running under this cluster's name, for another database
+
+
+class EC2:
+    def __init__(
+        self,
+        settings: Cloud,
+        installation: str,
+        client: "EC2Client | None" = None,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._given_client = client
+        self._sleep = sleep
+        self._settings = settings
+        self._installation = installation
+        self._bucket_empty_at = 0.0
+
+    def list_instances(self) -> Listing:
+        ours, foreign = [], 0
+        with _answering("list instances"):
+            pages = self._client.get_paginator("describe_instances").paginate(
+                Filters=[{"Name": f"tag:{CLUSTER_TAG}", "Values": [self._settings.cluster]}],
+                PaginationConfig={"PageSize": 1000},
+            )
+            reservations = [each for page in pages for each in page["Reservations"]]
+        for each in (each for reservation in reservations for each in reservation["Instances"]):
+            if _tags(each).get(INSTALLATION_TAG) == self._installation:
+                ours.append(_instance(each))
+            elif _instance(each).power is Power.ON:
+                foreign += 1
+        return Listing(tuple(ours), foreign)
+
+    def root_volume(self) -> Request:
+        """The image's own root volume, but encrypted, and never left behind to bill."""
+        with _answering(f"describe the image {self._settings.image}"):
+            images = self._client.describe_images(ImageIds=[self._settings.image])["Images"]
+        if not images:
+            raise Unavailable(f"EC2 has no image {self._settings.image}. Check cloud.image.")
+        device = images[0]["RootDeviceName"]
+        sizes = {
+            mapping["DeviceName"]: mapping["Ebs"]["VolumeSize"]
+            for mapping in images[0]["BlockDeviceMappings"]
+            if "Ebs" in mapping
+        }
+        if sizes.keys() != {device}:
+            raise Unavailable(f"The image {self._settings.image} must have just a root EBS volume.")
+        volume = {"VolumeSize": sizes[device], "DeleteOnTermination": True, "Encrypted": True}
+        return {"DeviceName": device, "Ebs": volume}
+
+    def launch_request(
+        self, node: str, pool: Pool, subnet: str, root_volume: Request, user_data: str
+    ) -> Request:
+        """The whole call, made to be stored: a replay must not differ from it in any way."""
+        tags = {
+            "Name": f"{self._settings.cluster}-{node}",
+            CLUSTER_TAG: self._settings.cluster,
+            INSTALLATION_TAG: self._installation,
+            NODE_TAG: node,
+            POOL_TAG: pool.name,
+        }
+        tagged = ["instance", "volume", "network-interface"]
+        request: Request = {
+            "ClientToken": f"{self._installation}-{node}",
+            "ImageId": self._settings.image,
+            "InstanceType": pool.instance_type,
+            "MinCount": 1,
+            "MaxCount": 1,
+            "UserData": user_data,
+            "NetworkInterfaces": [
+                {
+                    "DeviceIndex": 0,
+                    "SubnetId": subnet,
+                    "Groups": list(self._settings.security_groups),
+                    "AssociatePublicIpAddress": False,
+                    "DeleteOnTermination": True,
+                }
+            ],
+            "BlockDeviceMappings": [root_volume],
+            "MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 1},
+            "InstanceInitiatedShutdownBehavior": "terminate",
+        }
+        if pool.spot:
+            tagged.append("spot-instances-request")
+            request["InstanceMarketOptions"] = {
+                "MarketType": "spot",
+                "SpotOptions": {
+                    "MaxPrice": str(pool.price_per_hour),  # so that it cannot outrun the ledger
+                    "SpotInstanceType": "one-time",
+                    "InstanceInterruptionBehavior": "terminate",
+                },
+            }
+        pairs = [{"Key": key, "Value": value} for key, value in tags.items()]
+        request["TagSpecifications"] = [{"ResourceType": kind, "Tags": pairs} for kind in tagged]
+        return request
+
+    def launch(self, request: Request) -> Instance:
+        """Raises `Refused` if this call launched nothing, and `Unavailable` if it may have."""
+        self._pace()
+        with _answering("launch an instance"):
+            try:
+                launched = self._client.run_instances(**request)["Instances"]
+            except NoCredentialsError as error:
+                raise Refused("no AWS credentials were found", Blame.ACCOUNT, MINUTE) from error
+            except ClientError as error:
+                detail = error.response.get("Error", {})
+                status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+                if refused := refusal(detail.get("Code", ""), status, detail.get("Message", "")):
+                    raise refused from error
+                raise
+        if not launched:
+            raise Unavailable("EC2 accepted a launch but named no instance.")
+        return _instance(launched[0])
+
+    def terminate(self, instance_ids: Sequence[str]) -> set[str]:
+        """Return the instances that EC2 says have stopped billing."""
+        if not instance_ids:
+            return set()
+        with _answering("terminate instances"):
+            try:
+                reply = self._client.terminate_instances(InstanceIds=instance_ids)
+            except ClientError as error:
+                code = error.response.get("Error", {}).get("Code", "")
+                if len(instance_ids) > 1 and code != "RequestLimitExceeded":
+                    return self._terminate_singly(instance_ids)
+                if code == "InvalidInstanceID.NotFound":
+                    return set()
+                raise
+        return {
+            change["InstanceId"]
+            for change in reply["TerminatingInstances"]
+            if _POWER[change["CurrentState"]["Name"]] in (Power.GOING, Power.GONE)
+        }
+
+    def console_output(self, instance_id: str) -> str:
+        with _answering("read a console"):
+            return self._client.get_console_output(InstanceId=instance_id).get("Output", "")
+
+    def _terminate_singly(self, instance_ids: Sequence[str]) -> set[str]:
+        """One unknown or protected instance spoils a whole batch."""
+        ended, failure = set(), None
+        for instance_id in instance_ids:
+            try:
+                ended |= self.terminate([instance_id])
+            except Unavailable as error:
+                failure = error
+        if failure and not ended:
+            raise failure
+        return ended
+
+    def _pace(self) -> None:
+        now = time.monotonic()
+        earliest = now - LAUNCH_BURST / LAUNCHES_PER_SECOND
+        self._bucket_empty_at = max(self._bucket_empty_at, earliest) + 1 / LAUNCHES_PER_SECOND
+        self._sleep(max(0, self._bucket_empty_at - now))
+
+    @cached_property
+    def _client(self) -> "EC2Client":
+        """Made on first use, so that commands which never call AWS need no region."""
+        return self._given_client or boto3.Session().client(
+            "ec2", region_name=self._settings.region, config=_CONFIG
+        )
+
+
+@contextmanager
+def _answering(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (BotoCoreError, ClientError, ResponseParserError) as error:
+        raise Unavailable(f"Could not {doing}: {str(error)[:300]}") from error
+
+
+def _tags(described: "InstanceTypeDef") -> dict[str, str]:
+    return {tag["Key"]: tag["Value"] for tag in described.get("Tags", [])}
+
+
+def _instance(described: "InstanceTypeDef") -> Instance:
+    tags = _tags(described)
+    reason = described.get("StateReason", {})
+    stamp = re.search(r"\((\S+ \S+) (GMT|UTC)\)", described.get("StateTransitionReason", ""))
+    ended = datetime.fromisoformat(stamp[1]).replace(tzinfo=UTC) if stamp else None
+    return Instance(
+        id=described["InstanceId"],
+        node=tags.get(NODE_TAG, ""),
+        pool=tags.get(POOL_TAG, ""),
+        power=_POWER[described["State"]["Name"]],
+        launched_at=int(described["LaunchTime"].timestamp()),
+        address=described.get("PrivateIpAddress"),
+        ended_at=int(ended.timestamp()) + 1 if ended else None,  # the stamp is rounded down
+        end_reason=_END_REASONS.get(reason.get("Code", ""), reason.get("Message") or None),
+    )

@@ -1,0 +1,56 @@
+"""EC2's refusals of a launch, sorted by what is worth trying next."""
+
+from enum import Enum, auto
+
+from gridburst.core.errors import GridburstError
+from gridburst.core.units import MINUTE, Seconds
+
+
+class Blame(Enum):
+    PLACE = auto()  # this type in this subnet: another subnet or pool may do
+    POOL = auto()  # a quota or the type itself: no subnet will do
+    ACCOUNT = auto()  # credentials, settings or the rate of calls: nothing will do for now
+
+
+class Refused(GridburstError):
+    """This call launched nothing. An earlier call with its token still may have."""
+
+    def __init__(self, message: str, blame: Blame, rest_seconds: Seconds) -> None:
+        super().__init__(message)
+        self.blame = blame
+        self.rest_seconds = rest_seconds
+
+
+_KNOWN = {
+    **dict.fromkeys(
+        (
+            "InsufficientInstanceCapacity",
+            "UnfulfillableCapacity",
+            "Unsupported",
+            "SpotMaxPriceTooLow",
+            "InsufficientFreeAddressesInSubnet",
+            "InvalidSubnetID.NotFound",
+        ),
+        (Blame.PLACE, 5 * MINUTE),
+    ),
+    **dict.fromkeys(
+        (
+            "VcpuLimitExceeded",
+            "InstanceLimitExceeded",
+            "MaxSpotInstanceCountExceeded",
+            "InvalidParameterValue",
+            "InvalidParameterCombination",
+        ),
+        (Blame.POOL, 10 * MINUTE),
+    ),
+    "RequestLimitExceeded": (Blame.ACCOUNT, 15),
+}
+
+
+def refusal(code: str, status: int, message: str) -> Refused | None:
+    """None if the error leaves open whether an instance was launched."""
+    if code in _KNOWN:
+        return Refused(f"{code}: {message}", *_KNOWN[code])
+    if status >= 500 or code.startswith("Idempotent"):
+        return None
+    return Refused(f"{code}: {message}", Blame.ACCOUNT, 5 * MINUTE)

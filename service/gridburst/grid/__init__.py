@@ -1,0 +1,1 @@
+"""Grid Engine: its commands, its DRMAA library and its accounting file."""

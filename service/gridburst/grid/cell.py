@@ -1,0 +1,66 @@
+"""Run Grid Engine's commands against one cell."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from gridburst.core.errors import Unavailable
+from gridburst.core.settings import Grid
+
+
+class Cell:
+    def __init__(self, settings: Grid) -> None:
+        self.settings = settings
+        self.accounting_file = settings.root / settings.cell / "common" / "accounting"
+
+    def environment(self) -> dict[str, str]:
+        """All that a Grid Engine client gets: none of the service's own variables."""
+        binaries = sorted(map(str, self.settings.root.glob("bin/*/")))
+        return {
+            "SGE_ROOT": str(self.settings.root),
+            "SGE_CELL": self.settings.cell,
+            "SGE_QMASTER_PORT": str(self.settings.qmaster_port),
+            "SGE_EXECD_PORT": str(self.settings.execd_port),
+            "PATH": os.pathsep.join([*binaries, "/usr/local/bin", "/usr/bin", "/bin"]),
+        }
+
+    def run(self, *command: str, harmless: tuple[str, ...] = ()) -> str:
+        """Return the output. A failure all of whose lines hold a `harmless` phrase is none."""
+        try:
+            done = subprocess.run(
+                command,
+                env=self.environment() | {"SGE_SINGLE_LINE": "1", "TZ": "UTC"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                timeout=self.settings.timeout,
+            )
+        except FileNotFoundError as error:
+            raise Unavailable(
+                f"{command[0]} was not found. Install Grid Engine's clients, or set grid.root."
+            ) from error
+        except subprocess.TimeoutExpired as error:
+            raise Unavailable(
+                f"{command[0]} got no answer in {self.settings.timeout} s. Is sge_qmaster up?"
+            ) from error
+        complaints = (done.stderr or done.stdout).strip().splitlines()
+        excused = complaints and all(
+            any(phrase in line for phrase in harmless) for line in complaints
+        )
+        if done.returncode and not excused:
+            raise Unavailable(f"{' '.join(command[:2])} failed: {' '.join(complaints)[:500]}")
+        return done.stdout
+
+    def show(self, *arguments: str) -> dict[str, str]:
+        """A configuration object, as `qconf -s…` prints it."""
+        lines = (line.split(None, 1) for line in self.run("qconf", *arguments).splitlines())
+        return {words[0]: words[1].strip() for words in lines if len(words) == 2}
+
+    def load(self, flag: str, fields: Mapping[str, object], harmless: tuple[str, ...] = ()) -> None:
+        """Add or replace a configuration object, with `qconf -A…` or `-M…`."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "object")
+            file.write_text("".join(f"{name} {value}\n" for name, value in fields.items()))
+            self.run("qconf", flag, str(file), harmless=harmless)

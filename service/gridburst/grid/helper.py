@@ -1,0 +1,192 @@
+"""The process that acts as one Unix user: it holds their DRMAA session and reads their files.
+
+It answers one line of JSON with one line of JSON, and starts with a clean environment, so a
+script's `#$ -V` finds nothing of the service's. libdrmaa is loaded here and nowhere else.
+"""
+
+import json
+import os
+import pwd
+import re
+import select
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from gridburst.core.errors import GridburstError, Invalid, NotFound, Unavailable
+from gridburst.core.tasks import SINGLE, Tasks
+from gridburst.grid.script import Submission, Understood
+
+IDLE_SECONDS = 600
+"""qmaster takes a limited number of DRMAA sessions, so one that is not used is given back."""
+
+
+class Helper:
+    def __init__(self, drmaa: Any, account: pwd.struct_passwd, cell: dict[str, str]) -> None:
+        self._drmaa = drmaa
+        self._session: Any = None
+        self._cell = {name: value for name, value in cell.items() if name.startswith("SGE_")}
+        self._home = account.pw_dir
+        self._login = {
+            "HOME": account.pw_dir,
+            "USER": account.pw_name,
+            "LOGNAME": account.pw_name,
+            "SHELL": account.pw_shell,
+            "PATH": cell["PATH"],
+        }
+        self._become(self._login)
+
+    def verify(self, **fields: Any) -> dict[str, Any]:
+        with self._staged(Submission(**fields)) as script:
+            done = subprocess.run(
+                ["qsub", "-verify", script], stdin=subprocess.DEVNULL, capture_output=True
+            )
+        if done.returncode:
+            message = (done.stderr or done.stdout).decode(errors="replace").strip()
+            raise (Unavailable if re.search("qmaster|commlib", message) else Invalid)(message)
+        return asdict(Understood.parse(done.stdout, self._home))
+
+    def submit(self, native_options: str, tasks: str, **fields: Any) -> int:
+        submission, session = Submission(**fields), self._open_session()
+        template = session.createJobTemplate()
+        try:
+            with self._staged(submission) as script:
+                template.remoteCommand = script
+                template.args = submission.args
+                template.nativeSpecification = native_options
+                # libdrmaa takes -V, -v and SGE_O_PATH from this process, as qsub would.
+                self._become(self._login | submission.env)
+                if Tasks.parse(tasks) == SINGLE:
+                    return int(session.runJob(template))
+                (span,) = Tasks.parse(tasks).ranges  # runJob would silently drop -t
+                ids = session.runBulkJobs(template, span.start, span.stop - 1, span.step)
+                return int(ids[0].partition(".")[0])
+        except self._drmaa.errors.DeniedByDrmException as error:
+            raise Invalid(_message(error)) from error
+        finally:
+            self._become(self._login)
+            session.deleteJobTemplate(template)
+
+    def status(self, ids: list[str]) -> dict[str, str]:
+        """DRMAA's state of each job or task that qmaster still knows."""
+        session, states = self._open_session(), {}
+        for id_ in ids:
+            with suppress(self._drmaa.errors.InvalidJobException):
+                states[id_] = session.jobStatus(id_)
+        return states
+
+    def cancel(self, job: int) -> None:
+        try:
+            self._open_session().control(str(job), self._drmaa.JobControlAction.TERMINATE)
+        except self._drmaa.errors.InvalidJobException as error:
+            raise NotFound(f"Grid Engine no longer has job {job}.") from error
+
+    def read(self, path: str, name_if_folder: str, offset: int, limit: int) -> str:
+        """Bytes, carried as Latin-1 because the reply is JSON."""
+        file = Path(path)
+        try:
+            file = file / name_if_folder if file.is_dir() else file
+            # Without O_NONBLOCK, opening a named pipe would hang this user's helper.
+            with os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+                if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+                    raise NotFound(f"{file} is not an ordinary file, so there is no output.")
+                stream.seek(offset)
+                return stream.read(limit).decode("latin-1")
+        except OSError as error:
+            raise NotFound(f"Cannot read {file}: {error.strerror}.") from error
+
+    def close(self) -> None:
+        if self._session:
+            self._session.exit()
+
+    def _open_session(self) -> Any:
+        if not self._session:
+            session = self._drmaa.Session()
+            session.initialize()
+            self._session = session
+        return self._session
+
+    def _become(self, environment: dict[str, str]) -> None:
+        os.environ.clear()
+        os.environ.update(environment | self._cell)
+
+    @contextmanager
+    def _staged(self, submission: Submission) -> Iterator[str]:
+        """The script as a file, seen from its working directory. qmaster keeps its own copy."""
+        try:
+            os.chdir(submission.workdir)
+        except OSError as error:
+            raise Invalid(
+                f"{self._login['USER']} cannot enter {submission.workdir} on the service's host: "
+                f"{error.strerror}."
+            ) from error
+        try:
+            with tempfile.TemporaryDirectory(prefix=f"gridburst-{submission.key}-") as folder:
+                script = Path(folder, submission.name)
+                script.write_bytes(submission.script.encode())
+                yield str(script)
+        finally:
+            os.chdir("/")
+
+
+def main() -> None:
+    # Replies get a descriptor of their own, since libdrmaa prints warnings to standard output.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    opening = json.loads(sys.stdin.readline())
+    account = pwd.getpwnam(opening["user"])
+    try:
+        helper = Helper(_load_drmaa(opening["library"]), _switch_to(account), opening["cell"])
+    except Unavailable as error:
+        print(json.dumps(_failure(error)), file=replies, flush=True)
+        return
+    print(json.dumps({"value": None}), file=replies, flush=True)
+
+    while select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
+        request = json.loads(line)
+        try:
+            reply = {"value": getattr(helper, request["call"])(**request["arguments"])}
+        except Exception as error:
+            reply = _failure(error)
+        print(json.dumps(reply), file=replies, flush=True)
+    helper.close()
+
+
+def _load_drmaa(library: str) -> Any:
+    os.environ["DRMAA_LIBRARY_PATH"] = library
+    try:
+        import drmaa
+    except (OSError, RuntimeError) as error:
+        raise Unavailable(
+            f"libdrmaa cannot be loaded ({error}). Install it (on Debian: gridengine-drmaa1.0), "
+            "or set grid.drmaa_library."
+        ) from error
+    return drmaa
+
+
+def _switch_to(account: pwd.struct_passwd) -> pwd.struct_passwd:
+    """A root service's helper drops root here, after its imports: the user may not see them."""
+    if os.getuid() != account.pw_uid:
+        os.initgroups(account.pw_name, account.pw_gid)
+        os.setgid(account.pw_gid)
+        os.setuid(account.pw_uid)
+    return account
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    kind = type(error) if isinstance(error, GridburstError) else Unavailable
+    return {"error": kind.__name__, "message": _message(error)}
+
+
+def _message(error: Exception) -> str:
+    return re.sub(r"^code \d+: ", "", str(error)).strip()
+
+
+if __name__ == "__main__":
+    main()

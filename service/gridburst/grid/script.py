@@ -1,0 +1,92 @@
+"""What a job script asks for. `qsub -verify` does the reading, so we never disagree with qsub."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Self
+
+from gridburst.core.errors import Invalid
+from gridburst.core.tasks import SINGLE, Tasks
+
+MAX_SCRIPT_BYTES = 1024 * 1024
+MAX_ARRAY_TASKS = 75_000
+
+_VALIDATION_FLAGS = {"0": "n", "1": "w", "2": "e"}
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """All that `qsub` would have had. `key` marks the job, so that it can be found again."""
+
+    key: str
+    script: str
+    workdir: str
+    name: str
+    args: list[str]
+    env: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Understood:
+    """The parts of a script's options that DRMAA drops, or that locate its output."""
+
+    name: str
+    tasks: str
+    native_options: str
+    directory: str
+    stdout: str | None
+    stderr: str | None
+    merged: bool
+
+    @classmethod
+    def parse(cls, verified: bytes, home: str) -> Self:
+        head, _, rest = verified.partition(b"\nscript_ptr:")
+        fields = _fields(head)
+        # The script is echoed in the middle of the report, and may hold look-alike lines.
+        fields |= _fields(rest.partition(b"\n")[2][int(fields.get("script_size", 0)) :])
+
+        job_type = fields.get("job_type", "")
+        validation = _VALIDATION_FLAGS.get(fields.get("verify_suitable_queues", "0"))
+        tasks = fields.get("job-array tasks", "0")
+        if "binary" in job_type:
+            raise Invalid("`-b y` names a program instead of a script. Call it from the script.")
+        if validation is None:
+            raise Invalid("`-w v` and `-w p` ask for a check, not a job. Remove them to submit.")
+        if tasks.startswith("0-"):
+            raise Invalid("job rejected: 0 is an invalid task id")
+        if len(Tasks.parse(tasks)) > MAX_ARRAY_TASKS:
+            raise Invalid(f"An array may have at most {MAX_ARRAY_TASKS:,} tasks. Split it.")
+        if re.search(r"\s", fields["job_name"]):
+            raise Invalid("Grid Engine refuses a job name with a space in it. Change `-N`.")
+        return cls(
+            name=fields["job_name"],
+            tasks=tasks,
+            # DRMAA's own defaults are -b y (ignore the #$ lines), -w e and -shell n.
+            native_options=f"-b n -w {validation} -shell {'n' if 'noshell' in job_type else 'y'}",
+            directory=str(PurePosixPath(home, fields.get("cwd", ""))),
+            stdout=_default_path(fields.get("stdout_path_list")),
+            stderr=_default_path(fields.get("stderr_path_list")),
+            merged=fields.get("merge") == "y",
+        )
+
+    def output_path(self, stream: str, variables: dict[str, str]) -> tuple[str, str]:
+        """The path that the script names, and the file name that applies if that is a folder."""
+        is_error = stream == "stderr" and not self.merged
+        path = (self.stderr if is_error else self.stdout) or ""
+        path = re.sub(r"^~(?=/|$)", "$HOME", path)
+        path = re.sub(rf"\$({'|'.join(variables)})", lambda match: variables[match[1]], path)
+        suffix = "" if Tasks.parse(self.tasks) == SINGLE else f".{variables['TASK_ID']}"
+        default = f"{self.name}.{'e' if is_error else 'o'}{variables['JOB_ID']}{suffix}"
+        return str(PurePosixPath(self.directory, path)), default
+
+
+def _fields(report: bytes) -> dict[str, str]:
+    lines = (line.partition(":") for line in report.decode(errors="replace").split("\n"))
+    return {name: value.strip() for name, _, value in lines}
+
+
+def _default_path(path_list: str | None) -> str | None:
+    """Of ``HOST:FILE_HOST:PATH,…``, the path that is for every host, or else the first."""
+    entries = [entry.split(":", 2) for entry in (path_list or "").split(",") if entry]
+    entries.sort(key=lambda entry: entry[0] != "NONE")
+    return entries[0][-1] if entries else None
