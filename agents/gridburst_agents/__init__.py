@@ -1,0 +1,1 @@
+"""What runs on cloud nodes. Nothing here imports `gridburst`."""

@@ -1,0 +1,26 @@
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What the service wrote into this instance's user data."""
+
+    node: str
+    service: str
+    certificate: str
+    token: str
+    launched_at: int
+    lease_until: int
+    shutdown_seconds: int
+    heartbeat_seconds: int
+    patience_seconds: int
+    spot: bool
+    mounts: list[str]
+    users: dict[str, int]
+    cell: dict[str, str]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> Self:
+        """Unknown keys are passed over, so that an image outlives upgrades of the service."""
+        return cls(**{field.name: data[field.name] for field in fields(cls)})

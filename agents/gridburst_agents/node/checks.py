@@ -1,0 +1,37 @@
+"""What must be true of a node before it may take jobs."""
+
+import os
+import pwd
+import socket
+from pathlib import Path
+
+from gridburst_agents.node.brief import Brief
+
+
+def first_fault(brief: Brief, host: str) -> str | None:
+    for mount in brief.mounts:
+        if not os.path.ismount(mount):
+            return f"{mount} is not mounted"
+    for user, uid in brief.users.items():
+        try:
+            if (found := pwd.getpwnam(user).pw_uid) != uid:
+                return f"the user {user} has id {found} here, but {uid} on the cluster"
+        except KeyError:
+            return f"it has no user {user}"
+    pointer = Path(brief.cell["SGE_ROOT"], brief.cell["SGE_CELL"], "common", "act_qmaster")
+    try:
+        qmaster = pointer.read_text().strip()
+    except OSError as error:
+        return f"it cannot read {pointer}: {error.strerror}"
+    return _resolution_fault(qmaster) or _resolution_fault(host)
+
+
+def _resolution_fault(name: str) -> str | None:
+    """Grid Engine refuses a host whose name and address do not lead to each other."""
+    try:
+        primary, aliases, _ = socket.gethostbyaddr(socket.gethostbyname(name))
+    except OSError:
+        return f"it cannot resolve {name}"
+    if name.partition(".")[0] not in {each.partition(".")[0] for each in (primary, *aliases)}:
+        return f"the address of {name} resolves back to {primary}"
+    return None

@@ -1,0 +1,72 @@
+"""The agent's two conversations: with the service, and with EC2's metadata."""
+
+import http.client
+import json
+import secrets
+import ssl
+from typing import Any
+from urllib.parse import urlsplit
+
+from gridburst_agents.node.brief import Brief
+
+TIMEOUT_SECONDS = 5
+
+
+class Unreachable(Exception):
+    """No usable answer."""
+
+
+class Service:
+    def __init__(self, brief: Brief) -> None:
+        self._brief = brief
+        self._secret = secrets.token_urlsafe(32)  # only ever in the memory of this root process
+        self._enrolled = False
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.check_hostname = False  # the certificate itself is pinned
+        self._tls.load_verify_locations(cadata=brief.certificate)
+
+    def beat(self, report: dict[str, Any]) -> dict[str, Any]:
+        if not self._enrolled:
+            self._post("enrol", self._brief.token, {"secret": self._secret})
+            self._enrolled = True
+        return self._post("heartbeat", self._secret, report)
+
+    def _post(self, action: str, credential: str, body: dict[str, Any]) -> dict[str, Any]:
+        connection = http.client.HTTPSConnection(
+            urlsplit(self._brief.service).netloc, timeout=TIMEOUT_SECONDS, context=self._tls
+        )
+        headers = {"Authorization": f"Bearer {credential}", "Content-Type": "application/json"}
+        path = f"/nodes/{self._brief.node}/{action}"
+        status, answer = _ask(connection, "POST", path, headers, json.dumps(body))
+        if status != 200:
+            raise Unreachable(f"the service answered {status}")
+        return dict(json.loads(answer))
+
+
+def spot_notice(metadata_url: str) -> bool:
+    """Whether EC2 has given its two minutes' warning. IMDSv2 wants a token first."""
+    connection = http.client.HTTPConnection(urlsplit(metadata_url).netloc, timeout=1)
+    try:
+        lifetime = {"X-aws-ec2-metadata-token-ttl-seconds": "60"}
+        _, token = _ask(connection, "PUT", "/latest/api/token", lifetime)
+        headers = {"X-aws-ec2-metadata-token": token}
+        return _ask(connection, "GET", "/latest/meta-data/spot/instance-action", headers)[0] == 200
+    except Unreachable:
+        return False
+
+
+def _ask(
+    connection: http.client.HTTPConnection,
+    method: str,
+    path: str,
+    headers: dict[str, str],
+    body: str | None = None,
+) -> tuple[int, str]:
+    try:
+        connection.request(method, path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode(errors="replace")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise Unreachable(str(error)) from error
+    finally:
+        connection.close()

@@ -1,0 +1,96 @@
+"""The node agent: arm the lease's timer, enrol, check, join Grid Engine, and keep in touch."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import time
+from itertools import count
+
+from gridburst_agents.node.brief import Brief
+from gridburst_agents.node.checks import first_fault
+from gridburst_agents.node.execd import Execd
+from gridburst_agents.node.lease import Lease
+from gridburst_agents.node.links import Service, Unreachable, spot_notice
+
+METADATA_URL = os.environ.get("GRIDBURST_METADATA_URL", "http://169.254.169.254")
+SPOT_POLL_SECONDS = 5
+
+log = logging.getLogger("gridburst-node")
+
+
+def main() -> None:
+    """However this ends, the node powers off: nothing else would stop its bill."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s gridburst-node: %(message)s")
+    if sys.argv[1:] or sys.stdin.isatty():
+        sys.exit("gridburst-node is started by a cloud node's user data, and takes no arguments.")
+    brief = Brief.of(json.load(sys.stdin))
+    try:
+        lease = Lease(
+            brief.lease_until,
+            now=max(time.time(), brief.launched_at),
+            shutdown_seconds=brief.shutdown_seconds,
+            expire=lambda: power_off("the lease has ended"),
+        )
+        power_off(Agent(brief, lease).run())
+    except BaseException as error:
+        power_off(f"the agent failed: {error!r}")
+
+
+class Agent:
+    def __init__(self, brief: Brief, lease: Lease) -> None:
+        self._brief = brief
+        self._lease = lease
+        self._service = Service(brief)
+        self._execd: Execd | None = None
+        self._fault: str | None = None
+
+    def run(self) -> str:
+        """Return the reason to power off."""
+        brief = self._brief
+        pause = min(brief.heartbeat_seconds, SPOT_POLL_SECONDS if brief.spot else sys.maxsize)
+        needed_at = time.monotonic()  # when it last had a job, or heard from the service
+        for number in count(1):
+            busy = self._execd is not None and self._execd.busy
+            if self._beat(number, busy) or busy:
+                needed_at = time.monotonic()
+            elif time.monotonic() - needed_at > brief.patience_seconds:
+                break
+            if self._execd and not self._execd.alive:
+                return "sge_execd has ended"
+            time.sleep(pause if self._execd else 1)
+        return "it is idle, and has lost the service"
+
+    def _beat(self, number: int, busy: bool) -> bool:
+        report = {
+            "number": number,
+            "lease_until": self._lease.until,
+            "busy": busy,
+            "spot_notice": self._brief.spot and spot_notice(METADATA_URL),
+            "fault": self._fault,
+        }
+        try:
+            orders = self._service.beat(report)
+        except Unreachable as error:
+            log.warning("no answer from %s: %s", self._brief.service, error)
+            return False
+        self._lease.move_to(orders["lease_until"])
+        if orders["host"] and not self._execd and not self._fault:
+            self._join(orders["host"])
+        return True
+
+    def _join(self, host: str) -> None:
+        self._fault = first_fault(self._brief, host)
+        if self._fault:
+            log.error("not joining: %s", self._fault)
+        else:
+            log.info("joining as %s", host)
+            self._execd = Execd(host, self._brief.cell)
+
+
+def power_off(reason: str) -> None:
+    log.warning("powering off: %s", reason)
+    # Forced, because an orderly shutdown can hang on NFS, and would let Grid Engine record
+    # the jobs that it kills as having failed by themselves.
+    subprocess.run(["poweroff", "--force"], check=False)

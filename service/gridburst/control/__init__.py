@@ -1,0 +1,1 @@
+"""The tick, and the operations that the API and the dashboard share."""

@@ -1,0 +1,96 @@
+"""Tokens, log-ins, and who may do what."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import delete, select
+
+from gridburst.control.site import Site
+from gridburst.core.errors import Forbidden, NotFound, Unauthenticated
+from gridburst.core.units import HOUR, Seconds
+from gridburst.grid.helpers import unix_account
+from gridburst.store import events
+from gridburst.store.secrets import digest, new_secret
+from gridburst.store.tables import LoginRow, Role, TokenRow
+
+LOGIN_SECONDS: Seconds = 12 * HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    user: str
+    role: Role
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role is Role.ADMIN
+
+    def require_admin(self, to: str) -> None:
+        if not self.is_admin:
+            raise Forbidden(f"Only an admin may {to}.")
+
+
+def create_token(site: Site, user: str, role: Role) -> tuple[TokenRow, str]:
+    """The secret is returned this once, and only its hash is kept."""
+    unix_account(user)
+    secret, now = new_secret(), site.clock.now()
+    with site.database.write() as session:
+        row = TokenRow(hash=digest(secret), user=user, role=role, created_at=now, revoked_at=None)
+        session.add(row)
+        session.flush()
+        events.note(session, f"token {row.id}", f"created for {user} ({role})", now)
+    return row, secret
+
+
+def list_tokens(site: Site) -> Sequence[TokenRow]:
+    with site.database.read() as session:
+        return session.scalars(select(TokenRow).order_by(TokenRow.id)).all()
+
+
+def revoke_token(site: Site, token_id: int) -> TokenRow:
+    with site.database.write() as session:
+        if not (row := session.get(TokenRow, token_id)):
+            raise NotFound(f"There is no token {token_id}. See `gridburst token list`.")
+        if row.revoked_at is None:
+            row.revoked_at = site.clock.now()
+            events.note(session, f"token {row.id}", "revoked", row.revoked_at)
+    return row
+
+
+def authenticate(site: Site, secret: str) -> Caller:
+    row = _valid_token(site, secret)
+    return Caller(row.user, row.role)
+
+
+def log_in(site: Site, secret: str) -> str:
+    """Return a cookie's value, so that the browser never holds the token itself."""
+    token, cookie, now = _valid_token(site, secret), new_secret(), site.clock.now()
+    with site.database.write() as session:
+        session.execute(delete(LoginRow).where(LoginRow.expires_at <= now))
+        session.add(LoginRow(hash=digest(cookie), token=token.id, expires_at=now + LOGIN_SECONDS))
+    return cookie
+
+
+def logged_in(site: Site, cookie: str) -> Caller:
+    current = (LoginRow.hash == digest(cookie), LoginRow.expires_at > site.clock.now())
+    with site.database.read() as session:
+        row = session.scalar(select(TokenRow).join(LoginRow).where(*current))
+    if not row or row.revoked_at is not None:
+        raise Unauthenticated("Please log in.")
+    return Caller(row.user, row.role)
+
+
+def log_out(site: Site, cookie: str) -> None:
+    with site.database.write() as session:
+        session.execute(delete(LoginRow).where(LoginRow.hash == digest(cookie)))
+
+
+def _valid_token(site: Site, secret: str) -> TokenRow:
+    with site.database.read() as session:
+        row = session.scalar(select(TokenRow).where(TokenRow.hash == digest(secret)))
+    if not row or row.revoked_at is not None:
+        raise Unauthenticated(
+            "The token is missing, wrong or revoked. An admin makes one with "
+            "`gridburst token create USER`."
+        )
+    return row

@@ -1,0 +1,33 @@
+"""The service's time."""
+
+import time
+from collections.abc import Callable
+
+from gridburst.core.units import Moment, Seconds
+
+
+def _uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Clock:
+    """Reads the wall clock once and then counts, so a step of the system clock moves no deadline.
+
+    It starts no earlier than `not_before`, the last moment in the books.
+    """
+
+    def __init__(
+        self,
+        not_before: Moment = 0,
+        wall: Callable[[], float] = time.time,
+        uptime: Callable[[], float] = _uptime,
+    ) -> None:
+        self._wall = wall
+        self._uptime = uptime
+        self._origin = max(wall(), not_before) - uptime()
+
+    def now(self) -> Moment:
+        return int(self._origin + self._uptime())
+
+    def skew(self) -> Seconds:
+        return abs(round(self._wall() - self._origin - self._uptime()))

@@ -1,0 +1,106 @@
+"""Look at and cancel jobs. To a member, another's job does not exist."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from gridburst.control import views
+from gridburst.control.access import Caller
+from gridburst.control.paging import Window
+from gridburst.control.site import Site
+from gridburst.core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
+from gridburst.core.states import JobState
+from gridburst.core.tasks import SINGLE
+from gridburst.grid.script import Understood
+from gridburst.store import events
+from gridburst.store.jobs import progress, tasks_of
+from gridburst.store.tables import JobRow, ResultRow
+
+
+def list_jobs(
+    site: Site, caller: Caller, state: JobState | None, window: Window
+) -> views.Page[views.Job]:
+    query = select(JobRow).order_by(JobRow.id.desc())
+    if not caller.is_admin:
+        query = query.where(JobRow.user == caller.user)
+    if state:
+        query = query.where(JobRow.state == state)
+    with site.database.read() as session:
+        return window.of_query(session, query, views.Job.model_validate)
+
+
+def get_job(site: Site, caller: Caller, job: int) -> views.Job:
+    with site.database.read() as session:
+        return views.Job.model_validate(_visible(session, caller, job))
+
+
+def list_tasks(site: Site, caller: Caller, job: int, window: Window) -> views.Page[views.Task]:
+    with site.database.read() as session:
+        row = _visible(session, caller, job)
+        known = progress(session, row, site.settings.grid, site.clock.now())
+
+    def view(task: int) -> views.Task:
+        state, reason = known.of_task(task) if row.grid_id else (row.state, row.reason)
+        result = known.results.get(task)
+        return views.Task(
+            task=task or None,
+            state=state,
+            reason=reason,
+            exit_status=result.exit_status if result else None,
+            host=result.host if result else None,
+        )
+
+    return window.of_list(list(known.tasks), view)
+
+
+def read_output(
+    site: Site, caller: Caller, job: int, task: int | None, stream: str, offset: int
+) -> bytes:
+    """The file is read as the caller's own Unix user, so it shows nothing new to them."""
+    with site.database.read() as session:
+        row = _visible(session, caller, job)
+        result = session.get(ResultRow, (job, task or 0))
+    tasks = tasks_of(row)
+    if (task or 0) not in tasks:
+        have = "is not an array" if tasks == SINGLE else f"has the tasks {tasks}; name one of them"
+        raise Invalid(f"Job {job} {have}.")
+    if caller.user != row.user:
+        raise Forbidden(f"Only {row.user} may read the output of job {job}.")
+    if not row.grid_id:
+        raise NotFound(f"Job {job} has not reached Grid Engine, so it has no output.")
+    host = (result and result.host) or ""
+    understood = Understood(**row.understood)
+    return site.grid.read_output(
+        row.user, understood, (row.grid_id, task or 0), host, stream, offset
+    )
+
+
+def cancel(site: Site, caller: Caller, job: int) -> views.Job:
+    """The job is `cancelling` until a tick has seen that Grid Engine no longer has it."""
+    with site.database.read() as session:
+        row = _visible(session, caller, job)
+    if row.cancelled_at:
+        return views.Job.model_validate(row)
+    if not row.watched:
+        raise Conflict(f"Job {job} has already ended as {row.state}.")
+    if not row.grid_id:
+        raise Conflict(f"Job {job} is still being submitted. Try again once it is queued.")
+    try:
+        site.grid.cancel(row.user, row.grid_id)
+    except NotFound:
+        raise Conflict(f"Job {job} has already left the queue.") from None
+    except Unavailable:
+        pass  # every tick repeats the cancellation until it has taken effect
+    with site.database.write() as session:
+        row, now = session.get_one(JobRow, job), site.clock.now()
+        if not row.cancelled_at and row.state not in (JobState.SUCCEEDED, JobState.UNKNOWN):
+            row.cancelled_at, row.watched = now, True
+            events.move(session, row, JobState.CANCELLING, f"asked for by {caller.user}", now)
+    site.request_tick()
+    return views.Job.model_validate(row)
+
+
+def _visible(session: Session, caller: Caller, job: int) -> JobRow:
+    row = session.get(JobRow, job)
+    if not row or not (caller.is_admin or row.user == caller.user):
+        raise NotFound(f"There is no job {job} of yours. See `gridburst jobs`.")
+    return row

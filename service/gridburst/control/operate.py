@@ -1,0 +1,123 @@
+"""The state of the site and its nodes, and an admin's levers on them."""
+
+from collections import Counter
+
+from sqlalchemy import delete, func, or_, select
+from sqlalchemy.orm import Session
+
+from gridburst.control import views
+from gridburst.control.access import Caller
+from gridburst.control.paging import Window
+from gridburst.control.site import Site
+from gridburst.core.errors import NotFound
+from gridburst.core.units import MINUTE, dollars
+from gridburst.store import events
+from gridburst.store.approvals import PENDING
+from gridburst.store.database import site_row
+from gridburst.store.nodes import LIVE, live_nodes
+from gridburst.store.tables import EventRow, NodeRow, RestRow
+
+MISSED_TICKS = 3
+"""The service is unhealthy once this many intervals, plus a minute, pass with no finished tick."""
+
+
+def status(site: Site) -> views.Status:
+    with site.database.read() as session:
+        row = site_row(session)
+        states = Counter(session.scalars(select(NodeRow.state).where(LIVE)))
+        pending = session.scalar(select(func.count()).where(PENDING))
+    report = row.report or {}
+    patience = MISSED_TICKS * site.settings.scaling.interval + MINUTE
+    return views.Status.model_validate(
+        {
+            "ticked_at": row.ticked_at,
+            "healthy": site.clock.now() - (row.ticked_at or 0) <= patience,
+            "paused_because": row.paused_because,
+            "failed_boots": row.failed_boots,
+            "pending_approvals": pending,
+            "tasks": (report.get("queue") or {}).get("tasks"),
+            "nodes": states,
+            "notes": report.get("notes", []),
+            "alarms": report.get("alarms", []),
+        }
+    )
+
+
+def list_nodes(site: Site, ended_too: bool, window: Window) -> views.Page[views.Node]:
+    query = select(NodeRow).order_by(NodeRow.launched_at.desc(), NodeRow.host, NodeRow.id)
+    with site.database.read() as session:
+        used = ((site_row(session).report or {}).get("queue") or {}).get("used", {})
+
+        def view(row: NodeRow) -> views.Node:
+            extra = {
+                "slots_used": 0 if row.ended_at else used.get(row.host, 0),
+                "cost": dollars(row.meter.cost(row.settled_until)),
+            }
+            return views.Node.model_validate(row).model_copy(update=extra)
+
+        return window.of_query(session, query if ended_too else query.where(LIVE), view)
+
+
+def console(site: Site, caller: Caller, node: str) -> str:
+    caller.require_admin("read a node's console")
+    with site.database.read() as session:
+        row = _named(session, node)
+    if row.console or not row.instance_id:
+        return row.console or ""
+    return site.cloud.console_output(row.instance_id)
+
+
+def list_events(
+    site: Site, caller: Caller, subject: str | None, window: Window
+) -> views.Page[views.Event]:
+    caller.require_admin("read the event log")
+    query = select(EventRow).order_by(EventRow.id.desc())
+    if subject:
+        query = query.where(EventRow.subject == subject)
+    with site.database.read() as session:
+        return window.of_query(session, query, views.Event.model_validate)
+
+
+def pause(site: Site, caller: Caller) -> None:
+    """Stop buying. Running jobs are still paid for, and idle nodes still retire."""
+    caller.require_admin("pause buying")
+    with site.database.write() as session:
+        _pause(site, session, caller)
+
+
+def resume(site: Site, caller: Caller) -> None:
+    """Start buying again, after a pause, a tripped breaker or EC2's refusals."""
+    caller.require_admin("resume buying")
+    with site.database.write() as session:
+        row = site_row(session)
+        # Not to zero: after failed boots, one node must still prove itself before the rest.
+        row.paused_because, row.failed_boots = None, min(row.failed_boots, 1)
+        session.execute(delete(RestRow))
+        events.note(session, "site", f"{caller.user} resumed buying", site.clock.now())
+    site.request_tick()
+
+
+def drain(site: Site, caller: Caller, node: str | None) -> None:
+    """Let one node, or all, finish their jobs and go. Draining all pauses buying too."""
+    caller.require_admin("drain nodes")
+    with site.database.write() as session:
+        if node is None:
+            _pause(site, session, caller)
+        for row in live_nodes(session) if node is None else [_named(session, node)]:
+            row.closed_because = row.closed_because or f"{caller.user} drained it"
+    site.request_tick()
+
+
+def _pause(site: Site, session: Session, caller: Caller) -> None:
+    row = site_row(session)
+    row.paused_because = row.paused_because or f"{caller.user} paused buying"
+    events.note(session, "site", f"{caller.user} paused buying", site.clock.now())
+
+
+def _named(session: Session, name: str) -> NodeRow:
+    """By id, or the latest node of that host name or instance id."""
+    named = or_(NodeRow.id == name, NodeRow.host == name, NodeRow.instance_id == name)
+    row = session.scalar(select(NodeRow).where(named).order_by(NodeRow.launched_at.desc()))
+    if not row:
+        raise NotFound(f"There is no node {name}. See `gridburst nodes --all`.")
+    return row

@@ -1,0 +1,153 @@
+"""Write a decision down, in one transaction, before any of it is carried out."""
+
+import secrets
+
+from sqlalchemy.orm import Session
+
+from gridburst.cloud.ec2 import Request
+from gridburst.control.alarms import Alarms
+from gridburst.control.enrolment import listener_identity, user_data
+from gridburst.control.site import Site
+from gridburst.core.accounts import NOBODY, Payer
+from gridburst.core.actions import Decision, Launch, Move
+from gridburst.core.errors import Conflict
+from gridburst.core.lifecycle import match_instances
+from gridburst.core.queue import host_name
+from gridburst.core.settings import Pool
+from gridburst.core.snapshot import Instance, Power, Snapshot
+from gridburst.core.states import ApprovalState, NodeState
+from gridburst.core.units import Moment
+from gridburst.store import approvals, events
+from gridburst.store.database import site_row
+from gridburst.store.ledger import Ledger
+from gridburst.store.nodes import live_nodes
+from gridburst.store.secrets import digest, new_secret
+from gridburst.store.tables import ApprovalRow, NodeRow
+
+STRAY = (
+    "EC2 has an instance of ours that the database does not know, so past spending may be "
+    "missing too; compare `gridburst budget` with AWS's bill, then `gridburst resume`"
+)
+
+
+def record(
+    site: Site, snapshot: Snapshot, decision: Decision, epoch: int | None, alarms: Alarms
+) -> list[str]:
+    """Return the nodes for which EC2 is now to be called."""
+    root_volume: Request = {}
+    if decision.launches:
+        with alarms.catching():
+            root_volume = site.cloud.root_volume()
+
+    now = snapshot.now
+    with site.database.write() as session:
+        if site_row(session).epoch != epoch:
+            raise Conflict("Another controller has taken over, so this tick was dropped.")
+        rows = {row.id: row for row in live_nodes(session)}
+        ledger = Ledger(session, site.settings.budget, now)
+
+        for node, instance in match_instances(snapshot)[0].items():
+            identify(rows[node], instance)
+        for settle in decision.settlements:
+            ledger.settle(rows[settle.node], settle.until, settle.ended)
+        for move in decision.moves:
+            _move(session, rows[move.node], move, now)
+        for instance in decision.strays:
+            _adopt(site, session, ledger, instance, now)
+        for lease in decision.leases:
+            ledger.lease(rows[lease.node], lease.until, lease.payer)
+
+        calls = [rows[node] for node in decision.replays]
+        for launch in decision.launches if root_volume else ():
+            calls += _intend(site, session, ledger, launch, root_volume, now)
+        for row in calls:
+            row.calls, row.called_at = row.calls + 1, now
+        ledger.flush()
+        _record_approvals(site, session, snapshot, decision)
+        return [row.id for row in calls]
+
+
+def identify(row: NodeRow, instance: Instance) -> None:
+    row.instance_id, row.request = instance.id, None
+    if instance.address and not row.host:
+        row.host = host_name(instance.address)
+
+
+def _move(session: Session, row: NodeRow, move: Move, now: Moment) -> None:
+    site = site_row(session)
+    if move.failed_boot:
+        site.failed_boots += 1
+        row.fault = move.reason
+    elif row.state is NodeState.JOINING and move.to is NodeState.READY:
+        site.failed_boots = 0
+    if move.to in (NodeState.TERMINATING, NodeState.VACATING, NodeState.TERMINATED):
+        row.end_cause, row.request = row.end_cause or move.reason, None
+    events.move(session, row, move.to, move.reason, now)
+
+
+def _intend(
+    site: Site, session: Session, ledger: Ledger, launch: Launch, root_volume: Request, now: Moment
+) -> list[NodeRow]:
+    """Reserve the money and store the call. The ledger has the last word on what is affordable."""
+    row = _new_row(launch.pool, launch.subnet, launch.payer, now)
+    row.state, row.reason = NodeState.LAUNCHING, launch.reason
+    if not ledger.lease(row, launch.lease_until, launch.payer):
+        return []
+    token = new_secret()
+    row.told_until, row.enrolment_hash = launch.needed_until, digest(token)
+    script = user_data(site.settings, row, token, listener_identity(session).certificate)
+    row.request = site.cloud.launch_request(row.id, launch.pool, launch.subnet, root_volume, script)
+    session.add(row)
+    events.note(session, row.subject, row.reason, now, row.state)
+    return [row]
+
+
+def _adopt(site: Site, session: Session, ledger: Ledger, instance: Instance, now: Moment) -> None:
+    """Give an unrecorded instance a record, so that it is paid for, ended and cleaned up after."""
+    pools = sorted(site.settings.pools, key=lambda p: (p.name == instance.pool, p.price_per_hour))
+    row = _new_row(pools[-1], "", NOBODY, min(instance.launched_at, now))
+    row.state, row.pool = NodeState.TERMINATING, instance.pool
+    row.reason = row.end_cause = "the database had no record of it"
+    identify(row, instance)
+    if instance.power is not Power.ON:
+        row.host = None  # its address may be another node's by now
+    ledger.settle(row, min(instance.ended_at or now, now), ended=instance.power is not Power.ON)
+    session.add(row)
+    events.note(session, row.subject, row.reason, now, row.state)
+    site_row(session).paused_because = STRAY
+
+
+def _new_row(pool: Pool, subnet: str, payer: Payer, launched_at: Moment) -> NodeRow:
+    return NodeRow(
+        id=f"n-{secrets.token_hex(5)}",  # random, so that a restored database repeats none
+        pool=pool.name,
+        subnet=subnet,
+        slots=pool.slots,
+        price_per_hour=pool.meter(launched_at).price_per_hour,
+        billing_seconds=pool.billing,
+        launched_at=launched_at,
+        calls=0,
+        called_at=launched_at,
+        payer_job=payer.job,
+        payer_user=payer.user,
+        payer_project=payer.project,
+        lease_until=launched_at,
+        told_until=launched_at,
+        settled_until=launched_at,
+    )
+
+
+def _record_approvals(site: Site, session: Session, snapshot: Snapshot, decision: Decision) -> None:
+    pending = {
+        seen.id: session.get_one(ApprovalRow, seen.id)
+        for seen in snapshot.approvals
+        if seen.state is ApprovalState.PENDING
+    }
+    # Someone may have answered since the snapshot. Asking again would then ask twice.
+    answered = {row.scope for row in pending.values() if row.state is not ApprovalState.PENDING}
+    for closing in decision.closed_approvals:
+        if (row := pending[closing.approval]).scope not in answered:
+            approvals.close(session, row, closing.to, closing.reason, snapshot.now)
+    for ask in decision.asks:
+        if ask.scope not in answered:
+            approvals.ask(session, ask, site.settings.budget, snapshot.now)

@@ -1,0 +1,46 @@
+"""The parts that every operation works with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from gridburst.cloud.ec2 import EC2
+from gridburst.control.clock import Clock
+from gridburst.core.errors import Invalid
+from gridburst.core.settings import Settings
+from gridburst.grid.engine import GridEngine
+from gridburst.grid.helpers import unix_account
+from gridburst.store.database import Database, site_row
+
+
+@dataclass
+class Site:
+    settings: Settings
+    database: Database
+    grid: GridEngine
+    cloud: EC2
+    clock: Clock
+    request_tick: Callable[[], None] = lambda: None
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        _check(settings)
+        database = Database(settings.service)
+        with database.read() as session:
+            row = site_row(session)
+        cloud = EC2(settings.cloud, row.installation)
+        return cls(settings, database, GridEngine(settings.grid), cloud, Clock(row.ticked_at or 0))
+
+    def close(self) -> None:
+        self.grid.close()
+        self.database.engine.dispose()
+
+
+def _check(settings: Settings) -> None:
+    cloud = settings.cloud
+    if settings.pools and not (cloud.image and cloud.subnets):
+        raise Invalid("Nodes need cloud.image and cloud.subnets. Set them, or try the sandbox.")
+    if settings.pools and settings.service.node_listen.startswith(("127.", "0.0.0.0", "localhost")):
+        raise Invalid("Set service.node_listen to an address of this host that nodes can reach.")
+    for user in settings.nodes.required_users:
+        unix_account(user)

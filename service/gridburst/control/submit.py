@@ -1,0 +1,158 @@
+"""Submit a script exactly once, wherever the attempt is cut off."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from gridburst.control.access import Caller
+from gridburst.control.site import Site
+from gridburst.core.errors import Conflict, Forbidden, Invalid, Unavailable
+from gridburst.core.queue import Queue
+from gridburst.core.states import JobState
+from gridburst.core.tasks import Tasks
+from gridburst.core.units import Micros, Moment
+from gridburst.grid.accounting import Record
+from gridburst.grid.helpers import unix_account
+from gridburst.grid.script import Submission, Understood
+from gridburst.store import events
+from gridburst.store.secrets import digest
+from gridburst.store.tables import JobRow
+
+CLOCK_SLACK = 120
+"""Seconds by which qmaster's clock, which stamps submissions, may differ from ours."""
+
+
+def submit(
+    site: Site, caller: Caller, submission: Submission, cap: Micros | None, key: str | None
+) -> JobRow:
+    """A job that comes back as `submitting` has an unknown outcome, which ticks will resolve."""
+    _refuse_root(site, caller.user)
+    # The environment is left out: a retry from another shell is still the same request.
+    fingerprint = digest(json.dumps([asdict(replace(submission, key="", env={})), cap]))
+    with site.database.read() as session:
+        if earlier := _earlier(session, caller.user, key, fingerprint):
+            return earlier
+
+    submission = replace(submission, key=secrets.token_hex(8))
+    understood = site.grid.verify(caller.user, submission)
+    accounting_offset, now = site.grid.accounting_end(), site.clock.now()
+    with site.database.write() as session:
+        if earlier := _earlier(session, caller.user, key, fingerprint):
+            return earlier
+        row = JobRow(
+            state=JobState.SUBMITTING,
+            user=caller.user,
+            name=understood.name,
+            workdir=submission.workdir,
+            cap=cap,
+            idempotency_key=key,
+            fingerprint=fingerprint,
+            submission=asdict(submission),
+            understood=asdict(understood),
+            watched=True,
+            in_queue={},
+            task_counts={},
+            accounting_offset=accounting_offset,
+            submitted_at=now,
+            attempted_at=now,
+        )
+        session.add(row)
+
+    try:
+        grid_id = site.grid.submit(caller.user, submission, understood)
+    except Invalid:
+        with site.database.write() as session:
+            session.delete(session.get_one(JobRow, row.id))
+        raise
+    except Unavailable as error:
+        with site.database.write() as session:
+            row = session.get_one(JobRow, row.id)
+            row.reason = f"Grid Engine may or may not have it, and it will be looked for. {error}"
+        return row
+    return _accept(site, row.id, grid_id)
+
+
+def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: Moment) -> None:
+    """Look for a job whose submission had no answer, and submit again only if it is nowhere."""
+    with site.database.read() as session:
+        row = session.get(JobRow, job)
+        grid = site.settings.grid
+        if not row or not row.submission or now < row.attempted_at + 2 * grid.timeout:
+            return  # the first attempt may still be under way
+        submission, understood = Submission(**row.submission), Understood(**row.understood)
+        recent = select(JobRow.grid_id).where(JobRow.submitted_at >= row.submitted_at - CLOCK_SLACK)
+        claimed = set(session.scalars(recent))
+
+    listed = {w.job for w in queue.all_work() if (w.owner, w.name) == (row.user, row.name)}
+    marked = [id_ for id_ in listed - claimed if site.grid.carries_key(id_, submission.key)]
+    # Accounting does not keep the mark, so a job that has already ended is known by its likeness.
+    alike = (
+        {
+            record.job
+            for record in records
+            if (record.owner, record.name) == (row.user, row.name)
+            and record.submitted_at >= row.submitted_at - CLOCK_SLACK
+        }
+        - claimed
+        - listed
+    )
+    if marked or len(alike) == 1:
+        _accept(site, job, marked[0] if marked else alike.pop())
+    elif alike:
+        _give_up(site, job, JobState.UNKNOWN, f"it may have run as any of the jobs {sorted(alike)}")
+    elif row.missing_since is None or now < row.missing_since + grid.accounting_wait:
+        with site.database.write() as session:
+            session.get_one(JobRow, job).missing_since = row.missing_since or now
+    else:
+        _submit_again(site, row, submission, understood)
+
+
+def _submit_again(site: Site, seen: JobRow, submission: Submission, understood: Understood) -> None:
+    with site.database.write() as session:
+        row = session.get_one(JobRow, seen.id)
+        row.attempted_at, row.missing_since = site.clock.now(), None
+    try:
+        _accept(site, row.id, site.grid.submit(row.user, submission, understood))
+    except Invalid as error:
+        _give_up(site, row.id, JobState.FAILED, f"Grid Engine refused it: {error}")
+
+
+def _accept(site: Site, job: int, grid_id: int) -> JobRow:
+    with site.database.write() as session:
+        row = session.get_one(JobRow, job)
+        if row.state is JobState.SUBMITTING:
+            tasks = row.understood["tasks"]
+            row.grid_id, row.submission, row.missing_since = grid_id, None, None
+            row.attempted_at = site.clock.now()
+            row.in_queue = {JobState.QUEUED: tasks}
+            row.task_counts = {JobState.QUEUED: len(Tasks.parse(tasks))}
+            events.move(session, row, JobState.QUEUED, None, row.attempted_at)
+    return row
+
+
+def _give_up(site: Site, job: int, state: JobState, reason: str) -> None:
+    with site.database.write() as session:
+        row = session.get_one(JobRow, job)
+        row.watched, row.submission, row.finished_at = False, None, site.clock.now()
+        events.move(session, row, state, reason, row.finished_at)
+
+
+def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> JobRow | None:
+    row = session.scalar(select(JobRow).filter_by(user=user, idempotency_key=key)) if key else None
+    if row and row.fingerprint != fingerprint:
+        raise Conflict(
+            f"That Idempotency-Key was used for a different job, {row.id}. Use a new one."
+        )
+    return row
+
+
+def _refuse_root(site: Site, user: str) -> None:
+    if unix_account(user).pw_uid == 0 and not site.settings.jobs.allow_root:
+        raise Forbidden(
+            "This token belongs to root, and jobs do not run as root. Use an ordinary user's "
+            "token, or set jobs.allow_root."
+        )

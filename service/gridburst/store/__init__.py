@@ -1,0 +1,1 @@
+"""The database. No function here calls anything outside it."""

@@ -1,0 +1,65 @@
+"""Requests to overrun a budget. Each budget has at most one that is pending."""
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from gridburst.core.actions import Ask
+from gridburst.core.billing import period_end, period_start
+from gridburst.core.settings import Budget
+from gridburst.core.snapshot import Approval
+from gridburst.core.states import ApprovalState
+from gridburst.core.units import Moment, dollars
+from gridburst.store import events
+from gridburst.store.tables import ApprovalRow
+
+PENDING = ApprovalRow.state == ApprovalState.PENDING
+
+
+def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, ...]:
+    """What is pending, and the answers that still bind: a refusal lasts for its period."""
+    start = period_start(budget.period, now)
+    rows = session.scalars(
+        select(ApprovalRow).where(
+            or_(
+                PENDING,
+                ApprovalRow.created_at >= start,
+                ApprovalRow.state == ApprovalState.APPROVED,
+            )
+        )
+    )
+    return tuple(
+        Approval(
+            id=row.id,
+            scope=row.scope,
+            state=row.state,
+            jobs=frozenset(row.jobs),
+            expires_at=row.expires_at,
+            ceilings={int(period): ceiling for period, ceiling in row.ceilings.items()},
+        )
+        for row in rows
+    )
+
+
+def ask(session: Session, request: Ask, budget: Budget, now: Moment) -> None:
+    """Raise the request, or bring the one that is pending up to date."""
+    row = session.scalar(select(ApprovalRow).where(PENDING, ApprovalRow.scope == request.scope))
+    is_new = row is None
+    row = row or ApprovalRow(
+        state=ApprovalState.PENDING,
+        scope=request.scope,
+        created_at=now,
+        expires_at=min(now + budget.approval_expiry, period_end(budget.period, now)),
+    )
+    row.jobs, row.buys = sorted(request.jobs), request.buys
+    row.amounts = {str(period): amount for period, amount in request.amounts.items()}
+    row.ceilings = {str(period): ceiling for period, ceiling in request.ceilings.items()}
+    row.reason = f"${dollars(request.amount)} over the {request.scope} cap buys {request.buys}"
+    if is_new:
+        session.add(row)
+        session.flush()
+        events.note(session, row.subject, row.reason, now, row.state)
+
+
+def close(session: Session, row: ApprovalRow, to: ApprovalState, reason: str, now: Moment) -> None:
+    events.move(session, row, to, reason, now)
+    row.closed_at = now

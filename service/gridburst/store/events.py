@@ -1,0 +1,39 @@
+"""Every change of state goes through here, is checked against its table, and leaves an event."""
+
+import logging
+
+from sqlalchemy.orm import Session
+
+from gridburst.core.states import State, check_move
+from gridburst.core.units import Moment
+from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow
+
+log = logging.getLogger("gridburst.events")
+
+
+def move(
+    session: Session,
+    row: NodeRow | JobRow | ApprovalRow,
+    to: State,
+    reason: str | None,
+    now: Moment,
+) -> None:
+    check_move(row.subject, row.state, to)
+    row.state, row.reason = to, reason
+    note(session, row.subject, reason or "", now, to)
+
+
+def note(
+    session: Session,
+    subject: str,
+    message: str,
+    now: Moment,
+    state: State | None = None,
+    warning: bool = False,
+) -> None:
+    session.add(EventRow(at=now, subject=subject, state=state, message=message))
+    log.log(
+        logging.WARNING if warning else logging.INFO,
+        message,
+        extra={"subject": subject, "state": state},
+    )

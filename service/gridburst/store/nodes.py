@@ -1,0 +1,40 @@
+"""Nodes, as rows and as the values that `decide` reads."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from gridburst.core.snapshot import Node
+from gridburst.core.states import NodeState
+from gridburst.store.tables import NodeRow
+
+LIVE = NodeRow.state.in_(sorted(set(NodeState) - {NodeState.TERMINATED}))
+
+
+def live_nodes(session: Session) -> Sequence[NodeRow]:
+    return session.scalars(
+        select(NodeRow).where(LIVE).order_by(NodeRow.launched_at, NodeRow.id)
+    ).all()
+
+
+def as_node(row: NodeRow) -> Node:
+    return Node(
+        id=row.id,
+        pool=row.pool,
+        slots=row.slots,
+        state=row.state,
+        meter=row.meter,
+        payer=row.payer,
+        lease_until=row.lease_until,
+        told_until=row.told_until,
+        settled_until=row.settled_until,
+        called_at=row.called_at,
+        instance_id=row.instance_id,
+        host=row.host,
+        ended_at=row.ended_at,
+        heard_at=row.heard_at,
+        reports_busy=row.reports_busy,
+        fault=row.fault,
+        closed_because=row.closed_because,
+    )

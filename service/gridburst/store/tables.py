@@ -1,0 +1,258 @@
+"""The tables. A change here needs a migration under `migrations/versions`."""
+
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, Enum, ForeignKey, Index, Integer, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from gridburst.core.accounts import Payer
+from gridburst.core.billing import Meter
+from gridburst.core.states import ApprovalState, JobState, NodeState
+
+
+class Entry(StrEnum):
+    RESERVE = "reserve"
+    SETTLE = "settle"  # turns reserved money into spent money
+    RELEASE = "release"
+    GRANT = "grant"
+
+
+class Role(StrEnum):
+    MEMBER = "member"
+    ADMIN = "admin"
+
+
+def _words(kind: type[StrEnum]) -> Enum:
+    return Enum(kind, native_enum=False, length=32, values_callable=lambda _: list(map(str, kind)))
+
+
+class Row(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        int: BigInteger().with_variant(Integer, "sqlite"),
+        str: Text,
+        dict[str, Any]: JSON(none_as_null=True),
+        dict[str, int]: JSON,
+        list[int]: JSON,
+        list[str]: JSON,
+        **{kind: _words(kind) for kind in (NodeState, JobState, ApprovalState, Entry, Role)},
+    }
+
+
+class SiteRow(Row):
+    """The only row of its table. Every writer locks it, so writers take turns on any database."""
+
+    __tablename__ = "site"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    installation: Mapped[str]
+    listener_key: Mapped[str | None]
+    listener_certificate: Mapped[str | None]
+    epoch: Mapped[int] = mapped_column(default=0)  # of the one tick that may spend
+    paused_because: Mapped[str | None]
+    failed_boots: Mapped[int] = mapped_column(default=0)
+    ticked_at: Mapped[int | None]
+    report: Mapped[dict[str, Any] | None]  # what the last tick saw and said
+
+
+class NodeRow(Row):
+    """Written before its instance is asked for. `core.snapshot.Node` explains the fields."""
+
+    __tablename__ = "nodes"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[NodeState] = mapped_column(index=True)
+    reason: Mapped[str]
+    pool: Mapped[str]
+    subnet: Mapped[str]
+    slots: Mapped[int]
+    price_per_hour: Mapped[int]
+    billing_seconds: Mapped[int]
+    launched_at: Mapped[int] = mapped_column(index=True)
+    request: Mapped[dict[str, Any] | None]  # kept only while it may be replayed
+    calls: Mapped[int]
+    called_at: Mapped[int]
+    instance_id: Mapped[str | None] = mapped_column(index=True)
+    host: Mapped[str | None]
+    payer_job: Mapped[int]
+    payer_user: Mapped[str]
+    payer_project: Mapped[str | None]
+    lease_until: Mapped[int]
+    told_until: Mapped[int]
+    settled_until: Mapped[int]
+    ended_at: Mapped[int | None]
+    end_cause: Mapped[str | None]
+    enrolment_hash: Mapped[str | None]
+    secret_hash: Mapped[str | None]
+    beats: Mapped[int] = mapped_column(default=0)
+    heard_at: Mapped[int | None]
+    reports_busy: Mapped[bool] = mapped_column(default=False)
+    fault: Mapped[str | None]
+    closed_because: Mapped[str | None]
+    console: Mapped[str | None]  # of a node that failed to join
+
+    @property
+    def meter(self) -> Meter:
+        return Meter(self.price_per_hour, self.billing_seconds, self.launched_at)
+
+    @property
+    def payer(self) -> Payer:
+        return Payer(self.payer_job, self.payer_user, self.payer_project)
+
+    @property
+    def subject(self) -> str:
+        return f"node {self.id}"
+
+
+class LedgerRow(Row):
+    """Never changed or deleted. A grant has a scope; the other entries have a node and a payer."""
+
+    __tablename__ = "ledger"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[int]
+    entry: Mapped[Entry]
+    amount: Mapped[int]
+    day: Mapped[int] = mapped_column(index=True)  # the UTC day on which the cost falls
+    node: Mapped[str | None] = mapped_column(ForeignKey("nodes.id"), index=True)
+    job: Mapped[int | None] = mapped_column(index=True)
+    user: Mapped[str | None]
+    project: Mapped[str | None]
+    scope: Mapped[str | None]
+
+
+class ApprovalRow(Row):
+    __tablename__ = "approvals"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[ApprovalState] = mapped_column(index=True)
+    reason: Mapped[str]
+    scope: Mapped[str]
+    jobs: Mapped[list[int]]
+    buys: Mapped[str]
+    amounts: Mapped[dict[str, int]]  # by budget period, as are the ceilings
+    ceilings: Mapped[dict[str, int]]
+    created_at: Mapped[int]
+    expires_at: Mapped[int]
+    closed_at: Mapped[int | None]
+    closed_by: Mapped[str | None]
+
+    @property
+    def amount(self) -> int:
+        return sum(self.amounts.values())
+
+    @property
+    def subject(self) -> str:
+        return f"approval {self.id}"
+
+
+class JobRow(Row):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        Index(None, "user", "idempotency_key", unique=True),
+        Index(None, "user", "id"),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[JobState]
+    reason: Mapped[str | None]
+    user: Mapped[str]
+    name: Mapped[str]
+    workdir: Mapped[str]
+    cap: Mapped[int | None]
+    idempotency_key: Mapped[str | None]
+    fingerprint: Mapped[str]
+    submission: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # until it is queued
+    understood: Mapped[dict[str, Any]]
+    grid_id: Mapped[int | None] = mapped_column(index=True)
+    watched: Mapped[bool] = mapped_column(index=True)
+    in_queue: Mapped[dict[str, Any]]  # task lists by activity
+    task_counts: Mapped[dict[str, int]]
+    error: Mapped[str | None]
+    accounting_offset: Mapped[int]
+    submitted_at: Mapped[int]
+    attempted_at: Mapped[int]
+    missing_since: Mapped[int | None]  # when it was first looked for in the queue in vain
+    cancelled_at: Mapped[int | None]
+    finished_at: Mapped[int | None]
+
+    @property
+    def subject(self) -> str:
+        return f"job {self.id}"
+
+
+class ResultRow(Row):
+    """The latest run of a task. `core.outcomes.Result` explains the fields."""
+
+    __tablename__ = "results"
+
+    job: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    task: Mapped[int] = mapped_column(primary_key=True)
+    failure: Mapped[str | None]
+    exit_status: Mapped[int | None]
+    host: Mapped[str | None]
+    conclusive: Mapped[bool]
+
+
+class InterruptionRow(Row):
+    """A task, ours or a plain `qsub` one, that was running on a node when the node ended."""
+
+    __tablename__ = "interruptions"
+
+    grid_id: Mapped[int] = mapped_column(primary_key=True)
+    task: Mapped[int] = mapped_column(primary_key=True)
+    node: Mapped[str] = mapped_column(ForeignKey("nodes.id"), primary_key=True)
+    at: Mapped[int]
+    cause: Mapped[str]
+    requeued: Mapped[bool]
+
+
+class RestRow(Row):
+    """A pool and subnet that EC2 refused, and that is left alone for a while."""
+
+    __tablename__ = "rests"
+
+    pool: Mapped[str] = mapped_column(primary_key=True)
+    subnet: Mapped[str] = mapped_column(primary_key=True)
+    until: Mapped[int]
+    refusals: Mapped[int]
+    reason: Mapped[str]
+
+
+class TokenRow(Row):
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    hash: Mapped[str] = mapped_column(unique=True)
+    user: Mapped[str]
+    role: Mapped[Role]
+    created_at: Mapped[int]
+    revoked_at: Mapped[int | None]
+
+
+class LoginRow(Row):
+    """A browser's log-in. It lasts no longer than the token that opened it."""
+
+    __tablename__ = "logins"
+
+    hash: Mapped[str] = mapped_column(primary_key=True)
+    token: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
+    expires_at: Mapped[int]
+
+
+class EventRow(Row):
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[int]
+    subject: Mapped[str] = mapped_column(index=True)
+    state: Mapped[str | None]
+    message: Mapped[str]
