@@ -1,0 +1,3 @@
+from gridburst.cli.main import main
+
+main()

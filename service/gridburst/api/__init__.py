@@ -1,0 +1,1 @@
+"""The REST API, and the listener that nodes talk to."""

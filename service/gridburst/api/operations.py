@@ -1,0 +1,61 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import PlainTextResponse
+
+from gridburst.api.context import NO_NUL, Name, TheCaller, TheSite, TheWindow
+from gridburst.control import operate, views
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/status")
+def get_status(site: TheSite, _: TheCaller) -> views.Status:
+    return operate.status(site)
+
+
+@router.get("/nodes")
+def list_nodes(
+    site: TheSite, _: TheCaller, window: TheWindow, all: bool = False
+) -> views.Page[views.Node]:
+    """Live nodes, newest first; with `all`, ended ones too."""
+    return operate.list_nodes(site, all, window)
+
+
+@router.get("/nodes/{node}/console", response_class=PlainTextResponse)
+def read_console(site: TheSite, caller: TheCaller, node: Name) -> str:
+    return operate.console(site, caller, node)
+
+
+@router.get("/events")
+def list_events(
+    site: TheSite,
+    caller: TheCaller,
+    window: TheWindow,
+    subject: Annotated[str | None, Query(pattern=NO_NUL, examples=["job 7"])] = None,
+) -> views.Page[views.Event]:
+    return operate.list_events(site, caller, subject, window)
+
+
+@router.post("/pause")
+def pause(site: TheSite, caller: TheCaller) -> views.Status:
+    operate.pause(site, caller)
+    return operate.status(site)
+
+
+@router.post("/resume")
+def resume(site: TheSite, caller: TheCaller) -> views.Status:
+    operate.resume(site, caller)
+    return operate.status(site)
+
+
+@router.post("/drain")
+def drain_all(site: TheSite, caller: TheCaller) -> views.Status:
+    operate.drain(site, caller, None)
+    return operate.status(site)
+
+
+@router.post("/nodes/{node}/drain")
+def drain_node(site: TheSite, caller: TheCaller, node: Name) -> views.Status:
+    operate.drain(site, caller, node)
+    return operate.status(site)

@@ -1,0 +1,60 @@
+"""Talk to the service at `GRIDBURST_URL` with `GRIDBURST_TOKEN`."""
+
+import os
+from functools import cache
+from typing import Any
+
+import httpx
+
+from gridburst.core.errors import GridburstError, Unauthenticated, Unavailable
+
+DEFAULT_URL = "http://127.0.0.1:8642"
+TIMEOUT_SECONDS = 120
+PAGE_SIZE = 1000
+
+
+def get(path: str, **query: Any) -> Any:
+    return request("GET", path, params=query).json()
+
+
+def get_list(path: str, most: int | None = None, **query: Any) -> list[Any]:
+    items: list[Any] = []
+    offset = 0
+    while offset is not None and (most is None or len(items) < most):
+        page = get(path, offset=offset, limit=min(most or PAGE_SIZE, PAGE_SIZE), **query)
+        items += page["items"]
+        offset = page["next_offset"]
+    return items[:most]
+
+
+def post(path: str, body: Any = None) -> Any:
+    return request("POST", path, json=body).json()
+
+
+def request(
+    method: str, path: str, params: dict[str, Any] | None = None, **options: Any
+) -> httpx.Response:
+    url = os.environ.get("GRIDBURST_URL", DEFAULT_URL).rstrip("/")
+    given = {name: value for name, value in (params or {}).items() if value is not None}
+    try:
+        response = _http().request(method, f"{url}/api/v1{path}", params=given, **options)
+    except (httpx.TransportError, httpx.InvalidURL) as error:
+        raise Unavailable(
+            f"No answer from {url} ({error}). Is `gridburst serve` running? "
+            "Set GRIDBURST_URL if it is elsewhere."
+        ) from error
+    if response.is_success:
+        return response
+    if response.headers.get("content-type") == "application/problem+json":
+        raise GridburstError(response.json()["detail"])
+    raise GridburstError(f"{url} answered {response.status_code} {response.reason_phrase}.")
+
+
+@cache
+def _http() -> httpx.Client:
+    token = os.environ.get("GRIDBURST_TOKEN", "").strip()
+    if not token or not token.isascii():
+        raise Unauthenticated(
+            "Set GRIDBURST_TOKEN. An admin makes a token with `gridburst token create USER`."
+        )
+    return httpx.Client(headers={"Authorization": f"Bearer {token}"}, timeout=TIMEOUT_SECONDS)

@@ -1,0 +1,32 @@
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from gridburst.cli import fleet, jobs, money, service
+from gridburst.core.errors import GridburstError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+for commands in (jobs, money, fleet, service):
+    app.add_typer(commands.app)
+
+
+@app.callback(invoke_without_command=True)
+def options(
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Let a Grid Engine cluster overflow into EC2, under a cost cap.
+
+    Commands for jobs, money and nodes use GRIDBURST_URL and GRIDBURST_TOKEN.
+    """
+    if show_version:
+        print(version("gridburst"))
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="gridburst")
+    except GridburstError as error:
+        sys.exit(str(error))

@@ -1,0 +1,111 @@
+"""Run the API, the dashboard, the node listener and the autoscaler in one process."""
+
+import json
+import logging
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from gridburst.api.app import create_api
+from gridburst.api.listener import create_listener
+from gridburst.control.autoscaler import Autoscaler
+from gridburst.control.enrolment import listener_identity
+from gridburst.control.site import Site
+from gridburst.core.errors import Invalid
+from gridburst.core.settings import Settings
+from gridburst.core.units import utc
+from gridburst.web import pages
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, autoscale: bool) -> None:
+    """Return on SIGINT or SIGTERM. Nodes go on under their leases, so a restart harms no job."""
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    _log_as_json()
+
+    with closing(Site.open(settings)) as site, ExitStack() as stack:
+        stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
+        stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
+        if autoscale:
+            autoscaler = Autoscaler(site)
+            autoscaler.start()
+            stack.callback(autoscaler.stop)
+        log.info("The dashboard and the API are at http://%s", settings.service.listen)
+        stopping.wait()
+
+
+def create_app(site: Site) -> FastAPI:
+    app = create_api(site)
+    app.include_router(pages.router)
+    return app
+
+
+def _config(app: FastAPI, certificate: Path | None = None) -> uvicorn.Config:
+    config = uvicorn.Config(
+        app,
+        ssl_certfile=certificate,
+        headers=[("X-Content-Type-Options", "nosniff")],
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=5,
+    )
+    config.load()
+    return config
+
+
+def _listener_config(site: Site) -> uvicorn.Config:
+    with site.database.write() as session:
+        identity = listener_identity(session)
+    with tempfile.NamedTemporaryFile("w") as file:  # the ssl module reads keys from files only
+        file.write(identity.key + identity.certificate)
+        file.flush()
+        return _config(create_listener(site), Path(file.name))
+
+
+@contextmanager
+def _running(config: uvicorn.Config, address: str) -> Iterator[None]:
+    host, _, port = address.rpartition(":")
+    try:
+        listening = socket.create_server((host, int(port)))
+    except (OSError, OverflowError) as error:
+        raise Invalid(f"Cannot listen on {address}: {error}. Check [service].") from error
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listening],))
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "at": utc(int(record.created)).isoformat(),
+            "level": record.levelname.lower(),
+            "subject": getattr(record, "subject", None),
+            "state": getattr(record, "state", None),
+            "message": record.getMessage(),
+            "traceback": self.formatException(record.exc_info) if record.exc_info else None,
+        }
+        return json.dumps({name: value for name, value in line.items() if value})
+
+
+def _log_as_json() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    # Libraries stay at WARNING: below it botocore logs requests, and with them enrolment tokens.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("gridburst").setLevel(logging.INFO)
+    logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)

@@ -1,0 +1,1 @@
+"""The dashboard. It is rendered on the server, and needs no JavaScript."""
