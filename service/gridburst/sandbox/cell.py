@@ -1,0 +1,146 @@
+"""Create a Grid Engine cell like a small site's, and start its daemons."""
+
+import os
+import pwd
+import re
+import shlex
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from gridburst.core.errors import Unavailable
+from gridburst.core.settings import Settings
+from gridburst.grid.cell import Cell
+from gridburst.grid.hosts import Hosts
+from gridburst.sandbox import layout, system
+from gridburst.sandbox.machine import Machine
+
+PROGRAMS = Path("/usr/lib/gridengine")
+SHARED = layout.PACKAGES / "usr/share/gridengine"
+COMMON = layout.CELL / "default/common"
+SPOOL = layout.HOME / "qmaster"
+START_SECONDS = 60
+
+_CONFIGURATION = {
+    "execd_spool_dir": layout.SCRATCH,
+    "mailer": "/bin/true",
+    "login_shells": "none",
+    "min_uid": 0,
+    "min_gid": 0,
+    "load_report_time": "00:00:05",
+    "reporting_params": "accounting=true reporting=false flush_time=00:00:01",
+}
+_QUEUE = {
+    "qname": "all.q",
+    "hostlist": layout.LOCAL_HOST,
+    "load_thresholds": "NONE",
+    "pe_list": "smp mpi",
+    "tmpdir": layout.SCRATCH,
+    "shell": "/bin/bash",
+    "shell_start_mode": "unix_behavior",
+}
+_PARALLEL_ENVIRONMENT = {
+    "slots": 99999,
+    **dict.fromkeys(("user_lists", "xuser_lists", "start_proc_args", "stop_proc_args"), "NONE"),
+    "control_slaves": "TRUE",
+    "job_is_first_task": "FALSE",
+    "urgency_slots": "min",
+    "accounting_summary": "FALSE",
+    "qsort_args": "NONE",
+}
+
+
+def start_cell(settings: Settings) -> Cell:
+    cell = Cell(settings.grid)
+    _lay_out()
+    _spool(cell.environment() | {"LD_LIBRARY_PATH": str(PROGRAMS)})
+    with (layout.HOME / "qmaster.log").open("w") as log:
+        subprocess.Popen(
+            ["sge_qmaster"],
+            env=cell.environment() | {"SGE_ND": "1"},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    wait_for("sge_qmaster", lambda: bool(cell.run("qconf", "-sh")), layout.HOME / "qmaster.log")
+    _configure(cell, settings)
+
+    variables = shlex.join(f"{name}={value}" for name, value in cell.environment().items())
+    boot = f"#!/bin/sh\nexec env -i {variables} SGE_ND=1 sge_execd\n"
+    Machine(layout.LOCAL_HOST, layout.LOCAL_ADDRESS, boot.encode())
+    console = layout.HOME / "machines" / layout.LOCAL_HOST / "console"
+    wait_for("sge_execd", lambda: "-NA-" not in cell.run("qstat", "-f"), console)
+    return cell
+
+
+def wait_for(name: str, is_up: Callable[[], bool], log: Path) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(Unavailable):
+            if is_up():
+                return
+        time.sleep(0.1)
+    raise Unavailable(f"The sandbox's {name} did not start. It said:\n{log.read_text()[-2000:]}")
+
+
+def _lay_out() -> None:
+    arch = system.run(str(SHARED / "util/arch")).strip()
+    binaries = layout.CELL / "bin" / arch
+    for folder in (COMMON, SPOOL / "job_scripts", binaries):
+        folder.mkdir(parents=True)
+    for program in (*PROGRAMS.glob("q*"), *PROGRAMS.glob("sge_*")):
+        (binaries / program.name).symlink_to(program)
+    for name in ("lib", "utilbin"):
+        (layout.CELL / name).mkdir()
+        (layout.CELL / name / arch).symlink_to(PROGRAMS)
+    bootstrap = {
+        "admin_user": _user() if os.getuid() else "none",
+        "default_domain": "none",
+        "ignore_fqdn": "true",
+        "spooling_method": "classic",
+        "spooling_lib": "libspoolc",
+        "spooling_params": f"{COMMON};{SPOOL}",
+        "binary_path": layout.CELL / "bin",
+        "qmaster_spool_dir": SPOOL,
+        "security_mode": "none",
+        "listener_threads": 2,
+        "worker_threads": 2,
+        "scheduler_threads": 1,
+    }
+    (COMMON / "bootstrap").write_text("".join(f"{key} {bootstrap[key]}\n" for key in bootstrap))
+    (COMMON / "act_qmaster").write_text(f"{layout.MASTER}\n")
+
+
+def _spool(environment: dict[str, str]) -> None:
+    text = (SHARED / "default-configuration").read_text()
+    for name, value in _CONFIGURATION.items():
+        text = re.sub(rf"(?m)^{name}\s.*", f"{name} {value}", text)
+    configuration = layout.HOME / "configuration"
+    configuration.write_text(text)
+
+    spooling = ("classic", "libspoolc", f"{COMMON};{SPOOL}", "init")
+    system.run(str(PROGRAMS / "spoolinit"), *spooling, env=environment)
+    for kind, source in (
+        ("configuration", configuration),
+        ("complexes", SHARED / "util/resources/centry"),
+        ("usersets", SHARED / "util/resources/usersets"),
+        ("managers", _user()),
+    ):
+        system.run(str(PROGRAMS / "spooldefaults.bin"), kind, str(source), env=environment)
+
+
+def _configure(cell: Cell, settings: Settings) -> None:
+    cell.run("qconf", "-as", layout.MASTER)
+    cell.load("-Msconf", cell.show("-ssconf") | {"schedule_interval": "0:0:1"})
+    for name, rule in (("smp", "$pe_slots"), ("mpi", "$fill_up")):
+        cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **_PARALLEL_ENVIRONMENT})
+    cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "slots": settings.sandbox.local_slots})
+    Hosts(cell).install(settings.pools)
+
+
+def _user() -> str:
+    return pwd.getpwuid(os.getuid()).pw_name

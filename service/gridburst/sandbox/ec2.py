@@ -1,0 +1,166 @@
+"""The sandbox's EC2 endpoint: moto, behind a layer that behaves as EC2 does where we depend on it.
+
+The layer adds client tokens, the limit on user data, late listings, real consoles and the
+metadata service. Its routes under `/sandbox` inject faults.
+"""
+
+import base64
+import logging
+import re
+import threading
+import time
+from collections import defaultdict, deque
+from typing import Any
+from xml.etree import ElementTree
+
+from flask import Flask, Response, abort, request
+from moto.moto_server.werkzeug_app import create_backend_app
+from werkzeug.serving import make_server
+
+from gridburst.sandbox import layout
+from gridburst.sandbox.instances import Instances
+
+MAX_USER_DATA_BYTES = 16 * 1024
+SPOT_NOTICE_SECONDS = 120
+_READS = ("Describe", "Get")
+
+
+class Endpoint:
+    def __init__(self, instances: Instances) -> None:
+        self._instances = instances
+        self._moto = create_backend_app("ec2")
+        self._launches: dict[str, tuple[dict[str, str], bytes]] = {}  # by client token
+        self._errors: dict[str, deque[dict[str, Any]]] = defaultdict(deque)  # by action
+        self._listing_lag = 0.0
+        self._listed_from: dict[str, float] = {}
+        self._noticed: set[str] = set()  # addresses of spot instances that are being reclaimed
+
+        self.app = Flask(__name__)
+        self.app.post("/")(self._call)
+        self.app.post("/sandbox/faults")(self._set_faults)
+        self.app.post("/sandbox/instances/<instance>/<mishap>")(self._befall)
+        self.app.put("/latest/api/token")(self._metadata_token)
+        self.app.get("/latest/meta-data/spot/instance-action")(self._spot_action)
+
+    def start(self, host: str, port: int) -> int:
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        server = make_server(host, port, self.app, threaded=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return server.port
+
+    def _call(self) -> Response:
+        request.get_data()  # cached now, so that moto can have the body after we have parsed it
+        call = request.form.to_dict()
+        with self._instances.lock:
+            queued = self._errors[call.get("Action", "")]
+            fault = queued.popleft() if queued else None
+            if fault and not fault.get("after"):
+                return _error(fault["code"], fault.get("status", 400))
+            response = self._answer(call)
+        return _error(fault["code"], fault.get("status", 500)) if fault else response
+
+    def _answer(self, call: dict[str, str]) -> Response:
+        match call.get("Action", ""):
+            case "RunInstances":
+                return self._run_instances(call)
+            case "DescribeInstances":
+                return self._without_new_instances(self._forward())
+            case "GetConsoleOutput" if machine := self._instances.machines.get(call["InstanceId"]):
+                output = base64.b64encode(machine.console()).decode()
+                body = f"<instanceId>{call['InstanceId']}</instanceId><output>{output}</output>"
+                return _xml(f"<GetConsoleOutputResponse>{body}</GetConsoleOutputResponse>")
+            case _:
+                return self._forward()
+
+    def _run_instances(self, call: dict[str, str]) -> Response:
+        if len(base64.b64decode(call.get("UserData", ""))) > MAX_USER_DATA_BYTES:
+            return _error("InvalidParameterValue", 400)
+        if earlier := self._launches.get(call.get("ClientToken", "")):
+            first_call, reply = earlier
+            if call != first_call:
+                return _error("IdempotentParameterMismatch", 400)
+            if not all(map(self._instances.is_running, _instance_ids(reply))):
+                return _error("IdempotentInstanceTerminated", 400)
+            return _xml(reply)
+        response = self._forward()
+        if response.status_code == 200:
+            listed_from = time.monotonic() + self._listing_lag
+            self._listed_from |= dict.fromkeys(_instance_ids(response.data), listed_from)
+            if token := call.get("ClientToken"):
+                self._launches[token] = call, response.data
+        return response
+
+    def _without_new_instances(self, response: Response) -> Response:
+        hidden = {id_ for id_, moment in self._listed_from.items() if moment > time.monotonic()}
+        if not hidden or response.status_code != 200:
+            return response
+        listing = ElementTree.fromstring(response.data)
+        for instances in listing.iterfind(".//{*}instancesSet"):
+            instances[:] = [i for i in instances if i.findtext("{*}instanceId") not in hidden]
+        return _xml(ElementTree.tostring(listing))
+
+    def _forward(self) -> Response:
+        headers = dict(request.headers)
+        answer = self._moto.test_client().post("/", data=request.get_data(), headers=headers)
+        if not request.form.get("Action", "").startswith(_READS):
+            self._instances.synchronise()
+        return _xml(answer.data, answer.status_code)
+
+    def _set_faults(self) -> dict[str, str]:
+        faults = request.get_json(force=True)
+        with self._instances.lock:
+            for error in faults.get("errors", ()):
+                self._errors[error["action"]].extend([error] * error.get("times", 1))
+            self._listing_lag = faults.get("listing_lag", self._listing_lag)
+            self._instances.broken_image = faults.get("broken_image", self._instances.broken_image)
+        return {}
+
+    def _befall(self, instance: str, mishap: str) -> dict[str, str]:
+        machine = self._instances.machines.get(instance) or abort(404)
+        match mishap:
+            case "crash":
+                self._end(instance, "Server.InternalError")
+            case "cut" | "mend":
+                machine.connect(mishap == "mend")
+            case "reclaim":
+                self._noticed.add(machine.address)
+                notice = request.args.get("seconds", SPOT_NOTICE_SECONDS, type=int)
+                timer = threading.Timer(
+                    notice, self._end, [instance, "Server.SpotInstanceTermination"]
+                )
+                timer.daemon = True
+                timer.start()
+            case _:
+                abort(404)
+        return {}
+
+    def _end(self, instance: str, code: str) -> None:
+        with self._instances.lock:
+            self._instances.end(instance, code)
+
+    def _metadata_token(self) -> str:
+        return f"token-for-{request.remote_addr}"
+
+    def _spot_action(self) -> dict[str, str]:
+        if request.headers.get("X-aws-ec2-metadata-token") != self._metadata_token():
+            abort(401)
+        return {"action": "terminate"} if request.remote_addr in self._noticed else abort(404)
+
+
+def start_ec2() -> Instances:
+    instances = Instances()
+    Endpoint(instances).start("0.0.0.0", layout.EC2_PORT)  # all of the sandbox's private network
+    return instances
+
+
+def _instance_ids(reply: bytes) -> list[str]:
+    return re.findall(r"<instanceId>(.*?)</instanceId>", reply.decode())
+
+
+def _error(code: str, status: int) -> Response:
+    error = f"<Error><Code>{code}</Code><Message>from the sandbox</Message></Error>"
+    return _xml(f"<Response><Errors>{error}</Errors></Response>", status)
+
+
+def _xml(body: str | bytes, status: int = 200) -> Response:
+    return Response(body, status, mimetype="text/xml")

@@ -1,0 +1,131 @@
+"""Process 1 of a sandbox: bring everything up, run the command, and end, which ends all else."""
+
+import os
+import pwd
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import tomllib
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NoReturn
+
+import httpx
+import tomli_w
+
+from gridburst.config import Table, validate
+from gridburst.control.access import create_token
+from gridburst.control.site import Site
+from gridburst.core.errors import GridburstError, Unavailable
+from gridburst.core.settings import Settings
+from gridburst.sandbox import layout, machine, system
+from gridburst.sandbox.cell import start_cell, wait_for
+from gridburst.sandbox.defaults import with_facts
+from gridburst.sandbox.door import open_door
+from gridburst.sandbox.ec2 import start_ec2
+from gridburst.store.tables import Role
+
+PROGRAMS = layout.HOME / "bin"
+SERVICE_LOG = layout.HOME / "service.log"
+
+
+def main() -> NoReturn:
+    if os.getpid() != 1:
+        sys.exit("This is started by `gridburst sandbox run`, in namespaces of its own.")
+    tree, door, settings, *command = sys.argv[1:]
+    if child := os.fork():
+        _reap_until(child)
+    try:
+        with os.fdopen(int(settings), "rb") as file:
+            table = tomllib.load(file)
+        port = open_door(socket.socket(fileno=int(door)))
+        status = _run(command, _bring_up(Path(tree), table, port))
+    except GridburstError as error:
+        print(error, file=sys.stderr, flush=True)
+        status = 1
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    os._exit(status)
+
+
+def _reap_until(child: int) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while True:
+        pid, status = os.wait()
+        if pid == child:
+            os._exit(_exit_status(os.waitstatus_to_exitcode(status)))
+
+
+def _bring_up(tree: Path, table: Table, port: int) -> dict[str, str]:
+    """Return the command's environment."""
+    umask = os.umask(0o022)
+    system.mount_files(tree)
+    system.start_network()
+    machine.build_image()
+    system.write_program(PROGRAMS / "gridburst", system.python_program("gridburst.cli.main"))
+
+    table = with_facts(table, port, start_ec2().create_vpc())
+    layout.SETTINGS.write_text(tomli_w.dumps(table))
+    settings = validate(table, None)
+    system.add_users(settings.sandbox.users)
+    cell = start_cell(settings).environment()
+
+    with closing(Site.open(settings)) as site:
+        _, token = create_token(site, pwd.getpwuid(os.getuid()).pw_name, Role.ADMIN)
+    clients = cell["PATH"].partition(os.pathsep)[0]
+    environment = {
+        **os.environ,
+        **cell,
+        "PATH": os.pathsep.join([str(PROGRAMS), clients, os.environ.get("PATH", os.defpath)]),
+        "GRIDBURST_CONFIG": str(layout.SETTINGS),
+        "GRIDBURST_URL": f"http://{settings.service.listen}",
+    }
+    service = _start_service(settings, environment)
+    os.umask(umask)
+    return environment | {"GRIDBURST_TOKEN": token, "GRIDBURST_PID": str(service.pid)}
+
+
+def _start_service(settings: Settings, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    with SERVICE_LOG.open("a") as log:
+        service = subprocess.Popen(
+            _unprivileged(["gridburst", "serve"]),
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=service.wait, daemon=True).start()  # so that it leaves no zombie
+
+    def has_ticked() -> bool:
+        if service.returncode is not None:
+            raise GridburstError(f"The service did not start:\n{SERVICE_LOG.read_text()[-2000:]}")
+        try:
+            return httpx.get(f"http://{settings.service.listen}/healthz").is_success
+        except httpx.TransportError as error:
+            raise Unavailable(str(error)) from error
+
+    wait_for("service", has_ticked, SERVICE_LOG)
+    return service
+
+
+def _run(command: Sequence[str], environment: dict[str, str]) -> int:
+    signal.signal(signal.SIGINT, lambda *_: None)  # the terminal sends it to the command as well
+    return _exit_status(subprocess.call(_unprivileged(command), env=environment))
+
+
+def _unprivileged(command: Sequence[str]) -> list[str]:
+    """An ordinary user's programs do not get the capabilities that built the sandbox."""
+    drop = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"] if os.getuid() else []
+    return [*drop, "env", "--", *command]
+
+
+def _exit_status(returncode: int) -> int:
+    return returncode if returncode >= 0 else 128 - returncode
+
+
+if __name__ == "__main__":
+    main()

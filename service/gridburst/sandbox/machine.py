@@ -1,0 +1,82 @@
+"""A machine: its own network, host name, scratch space and processes, on the shared files."""
+
+import subprocess
+from ipaddress import IPv4Address
+
+from gridburst.sandbox import layout, system
+
+IMAGE_PROGRAMS = layout.HOME / "image"
+
+# Process 1 of the machine. When it ends, the kernel kills all the rest: a power-off.
+_INIT = """
+trap 'exit 0' TERM
+echo && read plugged_in
+exec >"$FOLDER/console" 2>&1 </dev/null
+hostname "$NAME"
+ip link set lo up && ip address add "$ADDRESS" dev eth0 && ip link set eth0 up
+mount -t tmpfs -o mode=1777 tmpfs "$SCRATCH"
+"$FOLDER/boot" &
+while true; do sleep infinity & wait $!; done
+"""
+
+
+def build_image() -> None:
+    """What a node image provides, beyond this machine's own programs."""
+    agent = system.python_program("gridburst_agents.node.main")
+    system.write_program(IMAGE_PROGRAMS / "gridburst-node", agent)
+    system.write_program(IMAGE_PROGRAMS / "poweroff", "kill -TERM 1")
+
+
+class Machine:
+    def __init__(self, name: str, address: str, boot_script: bytes) -> None:
+        self.address = address
+        self._folder = layout.HOME / "machines" / name
+        self._cable = f"v{int(IPv4Address(address)):08x}"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        (self._folder / "console").touch()
+        (self._folder / "boot").write_bytes(boot_script)
+        (self._folder / "boot").chmod(0o755)
+        namespaces = (
+            "--net",
+            "--uts",
+            "--mount",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+        )
+        self._process = subprocess.Popen(
+            ["unshare", *namespaces, "sh", "-c", _INIT],
+            env={
+                "PATH": f"{IMAGE_PROGRAMS}:{system.TOOLS_PATH}",
+                "FOLDER": str(self._folder),
+                "NAME": name,
+                "ADDRESS": f"{address}/{layout.NETWORK.prefixlen}",
+                "SCRATCH": str(layout.SCRATCH),
+                "GRIDBURST_METADATA_URL": f"http://{layout.MASTER_ADDRESS}:{layout.EC2_PORT}",
+            },
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        with self._process.stdin, self._process.stdout:
+            self._process.stdout.readline()  # its namespaces now exist
+            peer = ("peer", "name", "eth0", "netns", str(self._process.pid))
+            ours = (self._cable, "master", layout.BRIDGE, "up")
+            system.run("ip", "link", "add", *ours, "type", "veth", *peer)
+            self._process.stdin.write(b"\n")
+
+    def console(self) -> bytes:
+        return (self._folder / "console").read_bytes()
+
+    def connect(self, connected: bool) -> None:
+        system.run("ip", "link", "set", self._cable, "up" if connected else "down")
+
+    def power_off(self) -> None:
+        self._process.kill()
+
+    def wait_until_off(self) -> None:
+        self._process.wait()
