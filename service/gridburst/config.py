@@ -34,7 +34,6 @@ def read_table(path: Path | None) -> Table:
         raise Invalid(f"A GRIDBURST_ variable is wrong: {error}.") from error
     except (ValueError, RecursionError) as error:
         raise Invalid(f"{path} is not valid UTF-8 TOML: {error}.") from error
-    overrides.pop("pool", None)  # an alias has no prefix, so any $POOL would match it
     return merged(table, overrides)
 
 

@@ -13,6 +13,7 @@ class Brief:
     launched_at: int
     lease_until: int
     shutdown_seconds: int
+    closing_seconds: int
     heartbeat_seconds: int
     patience_seconds: int
     spot: bool

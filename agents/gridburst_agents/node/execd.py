@@ -3,32 +3,56 @@
 import os
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
+
+STOP_SECONDS = 10
 
 
 class Execd:
-    def __init__(self, host: str, cell: dict[str, str]) -> None:
-        socket.sethostname(host)
+    def __init__(self, cell: dict[str, str]) -> None:
         binaries = sorted(map(str, Path(cell["SGE_ROOT"]).glob("bin/*/")))
         path = os.pathsep.join([*binaries, "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin"])
         # Jobs inherit this environment. SGE_ND keeps the daemon in the foreground, as our child.
-        self._process = subprocess.Popen(
-            ["sge_execd"], env=cell | {"PATH": path, "SGE_ND": "1"}, stdin=subprocess.DEVNULL
-        )
+        self._environment = cell | {"PATH": path, "SGE_ND": "1"}
+        self._process: subprocess.Popen[bytes] | None = None
 
     @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
+    def started(self) -> bool:
+        return self._process is not None
+
+    @property
+    def died(self) -> bool:
+        return self._process is not None and self._process.poll() is not None
 
     @property
     def busy(self) -> bool:
-        """Each running job has an `sge_shepherd`, whose parent is the daemon."""
-        return any(_is_shepherd_of(self._process.pid, f) for f in Path("/proc").glob("[0-9]*/stat"))
+        """Each running job has an `sge_shepherd`. A job cannot fake one, since they are root's."""
+        return any(map(_is_our_shepherd, Path("/proc").glob("[0-9]*/status")))
+
+    def start(self, host: str) -> None:
+        socket.sethostname(host)
+        self._process = subprocess.Popen(
+            ["sge_execd"], env=self._environment, stdin=subprocess.DEVNULL
+        )
+
+    def leave_if_idle(self) -> bool:
+        """Sign off, so that qmaster sends nothing to a host that is about to vanish.
+
+        If a job has slipped in meanwhile, the daemon is started again and takes it back.
+        """
+        if self._process:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(STOP_SECONDS)
+        if busy := self.busy:
+            self.start(socket.gethostname())
+        return not busy
 
 
-def _is_shepherd_of(parent: int, stat: Path) -> bool:
+def _is_our_shepherd(status: Path) -> bool:
     try:
-        name, _, rest = stat.read_bytes().rpartition(b") ")
+        text = status.read_bytes()
     except OSError:  # it ended as we looked
         return False
-    return b"(sge_shepherd" in name and int(rest.split()[1]) == parent
+    return text.startswith(b"Name:\tsge_shepherd") and b"\nUid:\t%d\t" % os.getuid() in text

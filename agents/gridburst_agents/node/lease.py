@@ -29,9 +29,10 @@ class Lease:
 
     def _watch(self) -> None:
         with self._changed:
-            while (left := self._seconds_left()) > 0:
+            while (left := self.seconds_left()) > 0:
                 self._changed.wait(left)
         self._expire()
 
-    def _seconds_left(self) -> float:
+    def seconds_left(self) -> float:
+        """Until power-off."""
         return self.until - self._shutdown_seconds - (self._origin + time.monotonic())

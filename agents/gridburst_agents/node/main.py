@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import time
-from itertools import count
 
 from gridburst_agents.node.brief import Brief
 from gridburst_agents.node.checks import first_fault
@@ -43,30 +42,34 @@ class Agent:
         self._brief = brief
         self._lease = lease
         self._service = Service(brief)
-        self._execd: Execd | None = None
+        self._execd = Execd(brief.cell)
+        self._beats = 0
         self._fault: str | None = None
 
     def run(self) -> str:
         """Return the reason to power off."""
-        brief = self._brief
+        brief, execd = self._brief, self._execd
         pause = min(brief.heartbeat_seconds, SPOT_POLL_SECONDS if brief.spot else sys.maxsize)
         needed_at = time.monotonic()  # when it last had a job, or heard from the service
-        for number in count(1):
-            busy = self._execd is not None and self._execd.busy
-            if self._beat(number, busy) or busy:
+        while not execd.died:
+            if self._beat() or execd.busy:
                 needed_at = time.monotonic()
-            elif time.monotonic() - needed_at > brief.patience_seconds:
-                break
-            if self._execd and not self._execd.alive:
-                return "sge_execd has ended"
-            time.sleep(pause if self._execd else 1)
-        return "it is idle, and has lost the service"
+            elif self._has_waited_enough(needed_at) and execd.leave_if_idle():
+                return "it is idle, and has lost the service"
+            time.sleep(pause if execd.started else 1)
+        return "sge_execd has ended"
 
-    def _beat(self, number: int, busy: bool) -> bool:
+    def _has_waited_enough(self, since: float) -> bool:
+        brief = self._brief
+        closing = self._lease.seconds_left() <= brief.closing_seconds - brief.shutdown_seconds
+        return closing or time.monotonic() - since > brief.patience_seconds
+
+    def _beat(self) -> bool:
+        self._beats += 1
         report = {
-            "number": number,
+            "number": self._beats,
             "lease_until": self._lease.until,
-            "busy": busy,
+            "busy": self._execd.busy,
             "spot_notice": self._brief.spot and spot_notice(METADATA_URL),
             "fault": self._fault,
         }
@@ -76,7 +79,7 @@ class Agent:
             log.warning("no answer from %s: %s", self._brief.service, error)
             return False
         self._lease.move_to(orders["lease_until"])
-        if orders["host"] and not self._execd and not self._fault:
+        if orders["host"] and not self._execd.started and not self._fault:
             self._join(orders["host"])
         return True
 
@@ -86,7 +89,7 @@ class Agent:
             log.error("not joining: %s", self._fault)
         else:
             log.info("joining as %s", host)
-            self._execd = Execd(host, self._brief.cell)
+            self._execd.start(host)
 
 
 def power_off(reason: str) -> None:

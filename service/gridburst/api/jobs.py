@@ -24,7 +24,6 @@ class NewJob(BaseModel):
     workdir: str = Field(max_length=4096, description="where `qsub` would have been typed")
     name: str = Field(
         default="STDIN",
-        max_length=200,
         description="the script's file name, which names the job unless it has `-N`",
     )
     args: list[Word] = Field(default=[], max_length=1000)
@@ -54,6 +53,8 @@ class NewJob(BaseModel):
     def _is_a_file_name(cls, name: str) -> str:
         if "/" in name or name in ("", ".", "..") or not name.isprintable():
             raise ValueError("give a file name, without its folder")
+        if len(name.encode()) > 255:
+            raise ValueError("a file name may be at most 255 bytes")
         return name
 
 

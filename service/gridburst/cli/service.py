@@ -3,7 +3,6 @@
 Each imports what it needs when it runs, which keeps every other command quick to start.
 """
 
-import logging
 import os
 from contextlib import closing
 from pathlib import Path
@@ -47,7 +46,6 @@ def tick(config: Config = None, as_json: Json = False) -> None:
     from gridburst.control.operate import status
     from gridburst.control.tick import Controller
 
-    logging.getLogger("gridburst").addHandler(logging.NullHandler())
     with _site(config) as site:
         decision = Controller(site).tick(blind_seconds=site.settings.scaling.interval)
         report = status(site)

@@ -13,7 +13,7 @@ def _uptime() -> float:
 class Clock:
     """Reads the wall clock once and then counts, so a step of the system clock moves no deadline.
 
-    It starts no earlier than `not_before`, the last moment in the books.
+    It starts no earlier than `not_before`, the last moment charged to a node that still runs.
     """
 
     def __init__(

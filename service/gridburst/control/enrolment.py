@@ -56,12 +56,13 @@ def user_data(settings: Settings, node: NodeRow, token: str, certificate: str) -
     grid, scaling = settings.grid, settings.scaling
     brief = {
         "node": node.id,
-        "service": f"https://{settings.service.node_listen}",
+        "service": f"https://{settings.service.node_address or settings.service.node_listen}",
         "certificate": certificate,
         "token": token,
         "launched_at": node.launched_at,
         "lease_until": node.told_until,
         "shutdown_seconds": scaling.shutdown_seconds,
+        "closing_seconds": scaling.closing_seconds,
         "heartbeat_seconds": scaling.heartbeat_seconds,
         "patience_seconds": scaling.retire_margin,
         "spot": any(pool.spot for pool in settings.pools if pool.name == node.pool),

@@ -17,6 +17,7 @@ from gridburst.store.database import site_row
 from gridburst.store.nodes import as_node, live_nodes
 from gridburst.store.tables import NodeRow, RestRow
 
+BREAKER_FAILURES = 3
 TOLERATED_SKEW: Seconds = 2 * MINUTE
 HISTORY_BYTES = 8 * 1024 * 1024
 """How much of the end of the accounting file is read at start: some 25,000 jobs."""
@@ -59,12 +60,12 @@ class Observer:
                 runtimes=self._runtimes(queue),
                 resting=frozenset((rest.pool, rest.subnet) for rest in rests),
                 failed_boots=row.failed_boots,
-                halted_because=row.paused_because or self._doubt(listing, alarms),
+                halted_because=row.paused_because or self._doubt(listing, row.failed_boots, alarms),
                 blind_seconds=blind_seconds,
             )
 
-    def _doubt(self, listing: Listing | None, alarms: Alarms) -> str | None:
-        """A reason not to trust the books, and so not to buy."""
+    def _doubt(self, listing: Listing | None, failed_boots: int, alarms: Alarms) -> str | None:
+        """A reason to think that money spent now would be wasted, or wrongly counted."""
         doubt = None
         if (skew := self._site.clock.skew()) > TOLERATED_SKEW:
             doubt = (
@@ -75,6 +76,11 @@ class Observer:
             doubt = (
                 f"another database has {counted(listing.foreign, 'instance')} running under this "
                 "cloud.cluster; give each installation its own name, or let them end"
+            )
+        elif failed_boots >= BREAKER_FAILURES:
+            doubt = (
+                f"{failed_boots} nodes in a row failed to join; see `gridburst nodes --all` and "
+                "`gridburst console NODE`, mend the cause, then `gridburst resume`"
             )
         if doubt:
             alarms.raise_(f"Nothing is bought, because {doubt}.")

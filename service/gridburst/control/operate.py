@@ -5,20 +5,22 @@ from collections import Counter
 from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session
 
+from gridburst.config import cron_trigger
 from gridburst.control import views
 from gridburst.control.access import Caller
 from gridburst.control.paging import Window
 from gridburst.control.site import Site
 from gridburst.core.errors import NotFound
-from gridburst.core.units import MINUTE, dollars
+from gridburst.core.settings import Scaling
+from gridburst.core.units import MINUTE, Moment, dollars, utc
 from gridburst.store import events
 from gridburst.store.approvals import PENDING
 from gridburst.store.database import site_row
 from gridburst.store.nodes import LIVE, live_nodes
 from gridburst.store.tables import EventRow, NodeRow, RestRow
 
-MISSED_TICKS = 3
-"""The service is unhealthy once this many intervals, plus a minute, pass with no finished tick."""
+SPARE_INTERVALS = 2
+"""The service is unhealthy once a tick is this many intervals, plus a minute, overdue."""
 
 
 def status(site: Site) -> views.Status:
@@ -27,11 +29,10 @@ def status(site: Site) -> views.Status:
         states = Counter(session.scalars(select(NodeRow.state).where(LIVE)))
         pending = session.scalar(select(func.count()).where(PENDING))
     report = row.report or {}
-    patience = MISSED_TICKS * site.settings.scaling.interval + MINUTE
     return views.Status.model_validate(
         {
             "ticked_at": row.ticked_at,
-            "healthy": site.clock.now() - (row.ticked_at or 0) <= patience,
+            "healthy": site.clock.now() <= _overdue_at(row.ticked_at or 0, site.settings.scaling),
             "paused_because": row.paused_because,
             "failed_boots": row.failed_boots,
             "pending_approvals": pending,
@@ -106,6 +107,13 @@ def drain(site: Site, caller: Caller, node: str | None) -> None:
         for row in live_nodes(session) if node is None else [_named(session, node)]:
             row.closed_because = row.closed_because or f"{caller.user} drained it"
     site.request_tick()
+
+
+def _overdue_at(ticked_at: Moment, scaling: Scaling) -> Moment:
+    due = ticked_at + scaling.interval
+    if scaling.cron:
+        due = int(cron_trigger(scaling.cron).get_next_fire_time(None, utc(due)).timestamp())
+    return due + SPARE_INTERVALS * scaling.interval + MINUTE
 
 
 def _pause(site: Site, session: Session, caller: Caller) -> None:

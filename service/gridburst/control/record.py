@@ -10,7 +10,7 @@ from gridburst.control.enrolment import listener_identity, user_data
 from gridburst.control.site import Site
 from gridburst.core.accounts import NOBODY, Payer
 from gridburst.core.actions import Decision, Launch, Move
-from gridburst.core.errors import Conflict
+from gridburst.core.errors import Conflict, Unavailable
 from gridburst.core.lifecycle import match_instances
 from gridburst.core.queue import host_name
 from gridburst.core.settings import Pool
@@ -34,6 +34,8 @@ def record(
     site: Site, snapshot: Snapshot, decision: Decision, epoch: int | None, alarms: Alarms
 ) -> list[str]:
     """Return the nodes for which EC2 is now to be called."""
+    if epoch is None:
+        raise Unavailable(f"Nothing can be recorded. {alarms.messages[0]}")
     root_volume: Request = {}
     if decision.launches:
         with alarms.catching():

@@ -11,6 +11,7 @@ from gridburst.core.settings import Settings
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.helpers import unix_account
 from gridburst.store.database import Database, site_row
+from gridburst.store.nodes import latest_settlement
 
 
 @dataclass
@@ -27,9 +28,9 @@ class Site:
         _check(settings)
         database = Database(settings.service)
         with database.read() as session:
-            row = site_row(session)
-        cloud = EC2(settings.cloud, row.installation)
-        return cls(settings, database, GridEngine(settings.grid), cloud, Clock(row.ticked_at or 0))
+            cloud = EC2(settings.cloud, site_row(session).installation)
+            clock = Clock(not_before=latest_settlement(session))
+        return cls(settings, database, GridEngine(settings.grid), cloud, clock)
 
     def close(self) -> None:
         self.grid.close()
@@ -40,7 +41,8 @@ def _check(settings: Settings) -> None:
     cloud = settings.cloud
     if settings.pools and not (cloud.image and cloud.subnets):
         raise Invalid("Nodes need cloud.image and cloud.subnets. Set them, or try the sandbox.")
-    if settings.pools and settings.service.node_listen.startswith(("127.", "0.0.0.0", "localhost")):
+    dialled = settings.service.node_address or settings.service.node_listen
+    if settings.pools and dialled.startswith(("127.", "0.0.0.0", "localhost")):
         raise Invalid("Set service.node_listen to an address of this host that nodes can reach.")
     for user in settings.nodes.required_users:
         unix_account(user)

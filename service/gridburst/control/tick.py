@@ -26,21 +26,23 @@ class Controller:
 
     def tick(self, blind_seconds: Seconds = 0) -> Decision:
         """`blind_seconds` is for a caller that cannot come back when something falls due."""
+        with self._site.database.lock("tick", wait=True):
+            return self.tick_holding_lock(blind_seconds)
+
+    def tick_holding_lock(self, blind_seconds: Seconds = 0) -> Decision:
         site, alarms = self._site, Alarms()
-        with site.database.lock("tick", wait=True):
-            epoch, began = self._take_epoch(alarms), site.clock.now()
-            snapshot = self._observer.observe(alarms, blind_seconds)
-            decision = decide(snapshot, site.settings)
-            fleet = Fleet(site, alarms)
-            try:
-                calls = record(site, snapshot, decision, epoch, alarms)
-            except Unavailable:
-                fleet.terminate_unrecorded(snapshot, decision)
-                raise
-            fleet.advance(calls)
-            with alarms.catching():
-                watch_jobs(site, snapshot.queue, began, alarms)
-            self._report(snapshot, decision, alarms)
+        epoch, began = self._take_epoch(alarms), site.clock.now()
+        snapshot = self._observer.observe(alarms, blind_seconds)
+        decision = decide(snapshot, site.settings)
+        try:
+            calls = record(site, snapshot, decision, epoch, alarms)
+        except Unavailable:
+            Fleet(site, alarms).terminate_unrecorded(snapshot, decision)
+            raise
+        Fleet(site, alarms).advance(calls)
+        with alarms.catching():
+            watch_jobs(site, snapshot.queue, began, alarms)
+        self._report(snapshot, decision, alarms)
         return decision
 
     def _take_epoch(self, alarms: Alarms) -> int | None:

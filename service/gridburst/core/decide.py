@@ -132,6 +132,7 @@ def _replays(snapshot: Snapshot, fleet: dict[Node, Tenancy], scaling: Scaling) -
         for node, tenancy in fleet.items()
         if node.state is NodeState.LAUNCHING
         and tenancy.wanted
+        and (node.pool, node.subnet) not in snapshot.resting
         and snapshot.now + scaling.boot_time + scaling.closing_seconds < node.told_until
         and snapshot.now < node.meter.started_at + scaling.join_deadline - scaling.boot_time
     )

@@ -58,12 +58,16 @@ class Leases:
 
         The others are kept alive from tick to tick while a person is asked.
         """
-        needs = [(tenancy, self._needed(tenancy)) for tenancy in tenancies if tenancy.wanted]
-        needs.sort(key=lambda need: need[1].until)
-        short = [(tenancy, need) for tenancy, need in needs if not self._change(tenancy, need)]
-        for tenancy, need in short:
-            self.keep_alive(tenancy, need.payer)
-            self._purse.want(need, replacing=tenancy.claim)
+        needs = [(tenancy, self._needs(tenancy)) for tenancy in tenancies if tenancy.wanted]
+        needs.sort(key=lambda pair: pair[1][0].until)
+        short = [(tenancy, own) for tenancy, own in needs if not self._change(tenancy, own[0])]
+        for tenancy, (longest, *shorter) in short:
+            # A job that cannot be paid for must not take its neighbours down with it.
+            for claim in shorter:
+                if claim.until > tenancy.claim.until:
+                    self._change(tenancy, claim)
+            self.keep_alive(tenancy, longest.payer)
+            self._purse.want(longest, replacing=tenancy.claim)
 
     def keep_alive(self, tenancy: Tenancy, payer: Payer | None = None) -> None:
         until = self._next_tick(tenancy)
@@ -124,25 +128,23 @@ class Leases:
             tenancy.granted = claim
         return funding is not Funding.SHORT
 
-    def _needed(self, tenancy: Tenancy) -> Claim:
-        """A busy node is charged to the job that is expected to keep it longest."""
-        until, payer = self._next_tick(tenancy), tenancy.claim.payer
-        if self._snapshot.queue is None:
-            until = max(until, tenancy.claim.until)
-        if tenancy.running:
-            end, last = max(
-                ((self.runtimes.expected_end(work, self._now), work) for work in tenancy.running),
-                key=lambda pair: (pair[0], pair[1].job == payer.job),
-            )
-            boundary = tenancy.claim.meter.boundary(end + self._scaling.closing_seconds)
-            until, payer = max(until, boundary), Payer.of(last)
-        return replace(tenancy.claim, until=until, payer=payer)
+    def _needs(self, tenancy: Tenancy) -> list[Claim]:
+        """What each running task needs, longest first. The longest pays for the node."""
+        claim, least = tenancy.claim, self._next_tick(tenancy)
+        if not tenancy.running:
+            return [replace(claim, until=max(least, 0 if self._snapshot.queue else claim.until))]
+        needs = []
+        for work in tenancy.running:
+            end = self.runtimes.expected_end(work, self._now) + self._scaling.closing_seconds
+            until = max(least, claim.meter.boundary(end))
+            needs.append(replace(claim, until=until, payer=Payer.of(work)))
+        return sorted(needs, key=lambda need: (-need.until, need.payer != claim.payer))
 
     def _still_needed(self, tenancy: Tenancy, node: Node) -> Moment:
         # Even an idle node keeps the period that it is in, or by the second, until the next tick.
         moments = [node.meter.boundary(self._now + 1)]
         if tenancy.running or node.meter.per_second or node.state in ARRIVING:
-            moments.append(self._needed(tenancy).until)
+            moments.append(self._needs(tenancy)[0].until)
         if not tenancy.running and (bought_for := self._pending.get(node.payer.job)):
             moments.append(self.covering(tenancy.claim, bought_for, node.state in ARRIVING).until)
         if self._silent(node):

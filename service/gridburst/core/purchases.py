@@ -15,9 +15,6 @@ from gridburst.core.states import ARRIVING
 from gridburst.core.tasks import spell_out
 from gridburst.core.units import Moment, counted
 
-BREAKER_FAILURES = 3
-"""After this many nodes in a row have failed to join, nothing is bought until a person looks."""
-
 
 @dataclass(eq=False, slots=True)
 class Order:
@@ -118,11 +115,6 @@ class Purchases:
             return f"waiting because {snapshot.halted_because}"
         if snapshot.instances is None:
             return "waiting because EC2 cannot be read"
-        if snapshot.failed_boots >= BREAKER_FAILURES:
-            return (
-                f"waiting because {snapshot.failed_boots} nodes in a row failed to join; "
-                "see `gridburst nodes --all`, mend the cause, then `gridburst resume`"
-            )
         if snapshot.failed_boots and (
             self._orders or any(node.state in ARRIVING for node in snapshot.nodes)
         ):

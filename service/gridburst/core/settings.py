@@ -143,6 +143,7 @@ class Jobs(Section):
 class Service(Section):
     listen: Address = "127.0.0.1:8642"
     node_listen: Address = "127.0.0.1:8643"
+    node_address: Address | None = None  # what nodes dial, if that is not `node_listen`
     state_dir: Path = Path("~/.local/state/gridburst")
     database: str | None = None
 
@@ -162,13 +163,18 @@ class Sandbox(Section):
 class Settings(Section):
     scaling: Scaling = Scaling()
     budget: Budget = Budget()
-    pools: tuple[Pool, ...] = Field(default=(), alias="pool")
+    pool: tuple[Pool, ...] = ()
     grid: Grid = Grid()
     cloud: Cloud = Cloud()
     jobs: Jobs = Jobs()
     nodes: Nodes = Nodes()
     service: Service = Service()
     sandbox: Sandbox = Sandbox()
+
+    @property
+    def pools(self) -> tuple[Pool, ...]:
+        """The file says ``[[pool]]``, as TOML has it for a list of tables."""
+        return self.pool
 
     @model_validator(mode="after")
     def _pools_agree(self) -> Self:

@@ -36,6 +36,7 @@ class Instance:
 class Node:
     id: str
     pool: str
+    subnet: str
     slots: int
     state: NodeState
     meter: Meter

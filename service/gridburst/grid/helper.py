@@ -21,7 +21,7 @@ from typing import Any
 
 from gridburst.core.errors import GridburstError, Invalid, NotFound, Unavailable
 from gridburst.core.tasks import SINGLE, Tasks
-from gridburst.grid.script import Submission, Understood
+from gridburst.grid.script import ONLY_A_CHECK, Submission, Understood
 
 IDLE_SECONDS = 600
 """qmaster takes a limited number of DRMAA sessions, so one that is not used is given back."""
@@ -43,7 +43,10 @@ class Helper:
         self._become(self._login)
 
     def verify(self, **fields: Any) -> dict[str, Any]:
-        with self._staged(Submission(**fields)) as script:
+        submission = Submission(**fields)
+        if re.search(r"^#\$[^#\n]*-verify\b", submission.script, re.MULTILINE):
+            raise Invalid(ONLY_A_CHECK)  # our own -verify would hide it, and DRMAA ignores it
+        with self._staged(submission) as script:
             done = subprocess.run(
                 ["qsub", "-verify", script], stdin=subprocess.DEVNULL, capture_output=True
             )

@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import socket
 import subprocess
 import sys
 import threading
@@ -11,6 +12,8 @@ from typing import Any
 
 from gridburst.core.errors import Invalid, NotFound, Unavailable
 from gridburst.grid.cell import Cell
+
+MAX_REPLY_BYTES = 16 * 1024 * 1024
 
 _ERRORS = {kind.__name__: kind for kind in (Invalid, NotFound, Unavailable)}
 # libdrmaa links jemalloc, which can be loaded late only if thread-local room was set aside.
@@ -30,14 +33,15 @@ class HelperProcess:
     def __init__(self, cell: Cell, user: str) -> None:
         self._cell = cell
         self._user = user
+        self._timeout = cell.settings.timeout
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[str] | None = None
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def call(self, name: str, /, **arguments: Any) -> Any:
-        if not self._lock.acquire(timeout=self._cell.settings.timeout):
+        if not self._lock.acquire(timeout=self._timeout):
             raise Unavailable(f"Earlier requests of {self._user} are still waiting. Try again.")
         try:
-            if not self._process or self._process.poll() is not None:
+            if not self._running or self._running[0].poll() is not None:
                 self._start()
             return self._exchange({"call": name, "arguments": arguments})
         except Unavailable:
@@ -47,50 +51,53 @@ class HelperProcess:
             self._lock.release()
 
     def close(self) -> None:
-        if process := self._process:
-            self._process = None
-            _stop(process)
-            with suppress(OSError, subprocess.TimeoutExpired):
-                process.communicate(timeout=1)
+        if not self._running:
+            return
+        (process, line), self._running = self._running, None
+        line.close()
+        # It ends by itself unless it is stuck. sudo passes SIGTERM on, but could not SIGKILL.
+        for stop in (process.terminate, process.kill):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=1)
+            with suppress(OSError):
+                stop()
 
     def _start(self) -> None:
         self.close()
         uid = unix_account(self._user).pw_uid
         sudo = [] if os.getuid() in (0, uid) else ["sudo", "-n", "-u", self._user]
         python = [sys.executable, "-I", "-X", "utf8", "-m", "gridburst.grid.helper"]
-        self._process = subprocess.Popen(
-            ["/usr/bin/env", *sudo, "/usr/bin/env", "-i", _TUNABLES, *python],
-            env={"PATH": os.defpath},
-            cwd="/",
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
+        ours, theirs = socket.socketpair()  # unlike a pipe, it takes a timeout
+        ours.settimeout(self._timeout)
+        with theirs:
+            process = subprocess.Popen(
+                ["/usr/bin/env", *sudo, "/usr/bin/env", "-i", _TUNABLES, *python],
+                env={"PATH": os.defpath},
+                cwd="/",
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                start_new_session=True,
+            )
+        self._running = process, ours
         library = str(self._cell.settings.drmaa_library)
         self._exchange({"user": self._user, "library": library, "cell": self._cell.environment()})
 
     def _exchange(self, request: dict[str, Any]) -> Any:
-        process = self._process
-        assert process and process.stdin and process.stdout
-        deadline = threading.Timer(self._cell.settings.timeout, _stop, [process])
-        deadline.start()
+        assert self._running
+        _, line = self._running
         try:
-            print(json.dumps(request), file=process.stdin, flush=True)
-            reply = json.loads(process.stdout.readline())
+            line.sendall(json.dumps(request).encode() + b"\n")
+            with line.makefile("rb") as replies:
+                reply = json.loads(replies.readline(MAX_REPLY_BYTES))
+        except TimeoutError as error:
+            raise Unavailable(
+                f"DRMAA got no answer in {self._timeout} s. Is sge_qmaster up?"
+            ) from error
         except (OSError, ValueError) as error:
             raise Unavailable(
-                f"The helper for {self._user} ended, or had no answer from Grid Engine in "
-                f"{self._cell.settings.timeout} s. Check sge_qmaster and the service's sudo rule."
+                f"The helper that acts as {self._user} ended. Check that the service may run it "
+                "with sudo; the service's log has its last words."
             ) from error
-        finally:
-            deadline.cancel()
         if "error" in reply:
             raise _ERRORS.get(reply["error"], Unavailable)(reply["message"])
         return reply["value"]
-
-
-def _stop(process: subprocess.Popen[str]) -> None:
-    # SIGTERM, because sudo passes that on to the helper, and could not pass on SIGKILL.
-    with suppress(OSError):
-        process.terminate()

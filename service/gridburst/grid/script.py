@@ -10,6 +10,7 @@ from gridburst.core.tasks import SINGLE, Tasks
 
 MAX_SCRIPT_BYTES = 1024 * 1024
 MAX_ARRAY_TASKS = 75_000
+ONLY_A_CHECK = "`-verify`, `-w v` and `-w p` ask for a check, not a job. Remove them to submit."
 
 _VALIDATION_FLAGS = {"0": "n", "1": "w", "2": "e"}
 
@@ -51,7 +52,7 @@ class Understood:
         if "binary" in job_type:
             raise Invalid("`-b y` names a program instead of a script. Call it from the script.")
         if validation is None:
-            raise Invalid("`-w v` and `-w p` ask for a check, not a job. Remove them to submit.")
+            raise Invalid(ONLY_A_CHECK)
         if tasks.startswith("0-"):
             raise Invalid("job rejected: 0 is an invalid task id")
         if len(Tasks.parse(tasks)) > MAX_ARRAY_TASKS:

@@ -9,6 +9,7 @@ from gridburst.core.units import Moment
 from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow
 
 log = logging.getLogger("gridburst.events")
+log.addHandler(logging.NullHandler())  # only `serve` prints events
 
 
 def move(

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.snapshot import Node
 from gridburst.core.states import NodeState
+from gridburst.core.units import Moment
 from gridburst.store.tables import NodeRow
 
 LIVE = NodeRow.state.in_(sorted(set(NodeState) - {NodeState.TERMINATED}))
@@ -18,10 +19,15 @@ def live_nodes(session: Session) -> Sequence[NodeRow]:
     ).all()
 
 
+def latest_settlement(session: Session) -> Moment:
+    return session.scalar(select(func.max(NodeRow.settled_until)).where(LIVE)) or 0
+
+
 def as_node(row: NodeRow) -> Node:
     return Node(
         id=row.id,
         pool=row.pool,
+        subnet=row.subnet,
         slots=row.slots,
         state=row.state,
         meter=row.meter,

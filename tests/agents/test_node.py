@@ -1,0 +1,54 @@
+import os
+import pwd
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+
+import pytest
+
+from gridburst_agents.node.brief import Brief
+from gridburst_agents.node.checks import first_fault
+from gridburst_agents.node.lease import Lease
+
+ME = pwd.getpwuid(os.getuid()).pw_name
+
+
+@pytest.fixture
+def brief(tmp_path):
+    (tmp_path / "default/common").mkdir(parents=True)
+    (tmp_path / "default/common/act_qmaster").write_text("localhost\n")
+    cell = {"SGE_ROOT": str(tmp_path), "SGE_CELL": "default"}
+    known = {"mounts": ["/"], "users": {ME: os.getuid()}, "cell": cell, "from_the_future": 1}
+    return Brief.of(dict.fromkeys(Brief.__annotations__) | known)
+
+
+def test_a_sound_node_passes_its_checks(brief):
+    assert first_fault(brief, "localhost") is None
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ({"mounts": ["/no/such/export"]}, "/no/such/export is not mounted"),
+        ({"users": {"nonesuch": 1}}, "it has no user nonesuch"),
+        ({"users": {ME: 54321}}, "but 54321 on the cluster"),
+        ({"cell": {"SGE_ROOT": "/nowhere", "SGE_CELL": "default"}}, "cannot read /nowhere"),
+    ],
+)
+def test_a_fault_is_named(brief, change, fault):
+    assert fault in first_fault(replace(brief, **change), "localhost")
+
+
+def test_the_timer_fires_ahead_of_the_leases_end_and_follows_its_changes():
+    expired = threading.Event()
+    lease = Lease(until=1061, now=1000, shutdown_seconds=60, expire=expired.set)
+    lease.move_to(5000)
+    assert not expired.wait(1.3)
+    lease.move_to(1060)
+    assert expired.wait(10)
+
+
+def test_the_agent_needs_only_the_standard_library():
+    command = [sys.executable, "-S", "-c", "import gridburst_agents.node.main"]
+    assert subprocess.run(command, cwd="agents").returncode == 0

@@ -1,0 +1,150 @@
+import os
+import pwd
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gridburst.core.errors import Unavailable
+from gridburst.core.queue import Activity
+from gridburst.core.settings import Grid
+from gridburst.grid.accounting import read_records
+from gridburst.grid.engine import GridEngine
+from gridburst.grid.qstat import parse_queue
+
+SAMPLES = Path("../shared/data/grid-engine")
+needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no sample listings here")
+
+
+def listing(queues="", pending=""):
+    xml = f"<job_info><queue_info>{queues}</queue_info><job_info>{pending}</job_info></job_info>"
+    return parse_queue(xml, ["all.q"], {})
+
+
+def row(state, more=""):
+    return (
+        f"<job_list><JB_job_number>7</JB_job_number><state>{state}</state><slots>1</slots>"
+        f"<JB_submission_time>2026-03-10T12:00:00</JB_submission_time>{more}</job_list>"
+    )
+
+
+def instance(name, total, used=0, more=""):
+    slots = f"<slots_used>{used}</slots_used><slots_total>{total}</slots_total>"
+    return f"<Queue-List><name>{name}</name>{slots}{more}</Queue-List>"
+
+
+def record(failed=0, status=0, start=5, wall=3, memory=900, requests="NONE", pe_task="NONE"):
+    fields = ["0"] * 45
+    fields[1:6] = "host", "group", "ann", "job", "12"
+    fields[9], fields[11], fields[12], fields[13], fields[16] = start, failed, status, wall, memory
+    fields[39], fields[41] = requests, pe_task
+    return ":".join(map(str, fields)) + "\n"
+
+
+@pytest.fixture
+def accounting(tmp_path):
+    def read(text, offset=0):
+        (tmp_path / "accounting").write_text(text)
+        return read_records(tmp_path / "accounting", offset)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("state", "activity"),
+    [("qw", "queued"), ("Rq", "queued"), ("hqw", "held"), ("hRq", "held"), ("Eqw", "error")],
+)
+def test_pending_states(state, activity):
+    assert listing(pending=row(state)).pending[0].activity == activity
+
+
+def test_a_task_list_with_commas_ranges_and_steps():
+    (work,) = listing(pending=row("qw", "<tasks>2,4-10:3</tasks>")).pending
+    assert list(work.tasks) == [2, 4, 7, 10]
+
+
+@pytest.mark.parametrize("state", ["t", "s", "S", "dr", "hr"])
+def test_any_task_on_a_host_makes_it_busy(state):
+    (work,) = listing(instance("all.q@a.example", 2, 1, row(state))).work_on("a")
+    assert work.activity is Activity.RUNNING
+
+
+def test_only_usable_slots_are_free():
+    hosts = listing(
+        instance("all.q@shared", 8, 1)
+        + instance("long.q@shared", 8, 3)
+        + instance("all.q@off", 4, more="<state>au</state>")
+        + instance("gpu.q@other", 4)
+    ).hosts
+    assert {name: host.free_slots for name, host in hosts.items()} == {
+        "shared": 4,
+        "off": 0,
+        "other": 0,
+    }
+    assert not hosts["off"].reachable
+
+
+@pytest.mark.parametrize("xml", ["", "<job_info><queue_info>", "<comunication_error/>"])
+def test_an_unreadable_queue_is_not_an_empty_one(xml):
+    with pytest.raises(Unavailable):
+        parse_queue(xml, ["all.q"], {})
+
+
+@needs_samples
+def test_a_real_sites_queue_states():
+    queue = parse_queue((SAMPLES / "qstat-soge-queue-states.xml").read_text(), ["all.q"], {})
+    assert [host.free_slots for host in queue.hosts.values()] == [1, 0, 0]
+    assert [work.activity for work in queue.pending] == ["queued"] * 3 + ["held"]
+
+
+@needs_samples
+def test_a_real_sites_accounting():
+    lines = [line.split(":") for line in (SAMPLES / "accounting-soge").read_text().splitlines()]
+    jobs = [line for line in lines if len(line) > 44 and line[41] == "NONE"]
+    records, _ = read_records(SAMPLES / "accounting-soge", 0)
+    assert len(records) == len(jobs) > 900
+    assert [bool(each.result.failure) for each in records] == [j[11:13] != ["0"] * 2 for j in jobs]
+
+
+@pytest.mark.parametrize(
+    ("line", "failure"),
+    [
+        (record(), None),
+        (record(memory=0), None),  # a site that collects no usage
+        (record(status=3), "exit status 3"),
+        (record(failed=27, start=0), "its shell was not found"),
+        (record(failed=1), "Grid Engine could not run it (failed 1)"),
+        (record(37, 137, requests="-l h_rt=2,h_vmem=1G"), "killed at its limit h_rt=2"),
+        (record(37, 137, requests="-l h_vmem=1G"), "killed at a limit (h_vmem=1G)"),
+        (record(100, 137), "killed by signal 9"),
+        (record(wall=0, memory=0), "it was deleted by force, so its end was never reported"),
+    ],
+)
+def test_success_needs_both_fields_to_be_zero(accounting, line, failure):
+    (found,), _ = accounting(line)
+    assert found.result.failure == failure
+
+
+def test_accounting_is_followed_across_half_lines_and_rotation(accounting):
+    whole = "# comment\n" + record(pe_task="1.host") + record()
+    records, offset = accounting(whole + record()[:20])
+    assert (len(records), offset) == (1, len(whole))
+    assert len(accounting(whole + record(), offset)[0]) == 1
+    assert len(accounting(record(), offset)[0]) == 1
+
+
+def test_an_unreadable_accounting_file_says_what_follows(tmp_path):
+    with pytest.raises(Unavailable, match="jobs end as `unknown`"):
+        read_records(tmp_path, 0)
+
+
+def test_a_missing_libdrmaa_says_how_to_get_it():
+    grid = GridEngine(Grid(drmaa_library="/nowhere/libdrmaa.so"))
+    with pytest.raises(Unavailable, match=r"gridengine-drmaa1\.0.*grid\.drmaa_library"):
+        grid.cancel(pwd.getpwuid(os.getuid()).pw_name, 1)
+
+
+def test_the_service_never_loads_libdrmaa_itself():
+    check = "import sys, gridburst.server, gridburst.cli.main; sys.exit('drmaa' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,0 +1,68 @@
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import select, text
+
+from gridburst.core.accounts import Payer
+from gridburst.core.errors import Invalid
+from gridburst.core.settings import Service
+from gridburst.store.database import Database
+from gridburst.store.ledger import Ledger
+from gridburst.store.nodes import live_nodes
+from gridburst.store.tables import LedgerRow, Row
+from tests.world.world import HOURLY, NOON, World
+
+
+def test_the_migrations_build_the_tables_that_the_code_expects(world):
+    with world.database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Row.metadata) == []
+
+
+def test_a_database_from_a_newer_version_is_refused(world):
+    with world.database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(Invalid, match="A newer Gridburst"):
+        Database(world.settings.service)
+
+
+def test_the_ledger_refuses_an_overspend_whatever_was_decided(new_world):
+    world = new_world(budget={"cap": "2"}, pool=[HOURLY])
+    world.grid.qsub()
+    world.tick()
+    with world.database.write() as session:
+        ledger, (node,) = Ledger(session, world.settings.budget, NOON), live_nodes(session)
+        assert not ledger.lease(node, NOON + 7201, Payer(1, "ann"))
+        assert ledger.lease(node, NOON + 7200, Payer(1, "ann"))
+
+
+def test_the_ledger_only_grows(world):
+    def entries():
+        with world.database.read() as session:
+            return session.execute(select(LedgerRow.__table__).order_by(LedgerRow.id)).all()
+
+    world.grid.qsub()
+    world.run(120)
+    early = entries()
+    world.run_until(world.settled)
+    assert 0 < len(early) < len(entries())
+    assert entries()[: len(early)] == early
+
+
+def test_a_lock_has_one_holder(world):
+    with world.database.lock("x", wait=False) as first, world.database.lock("x", False) as second:
+        assert (first, second) == (True, False)
+    with world.database.lock("x", wait=True) as later:
+        assert later
+
+
+def test_a_backup_is_whole_private_and_overwrites_nothing(tmp_path):
+    world, copy = World({"state_dir": str(tmp_path / "live")}), tmp_path / "copy.db"
+    world.grid.qsub()
+    world.tick()
+    with world.database.write():  # a writer is at work meanwhile
+        world.database.backup(copy)
+    with Database(Service(database=f"sqlite:///{copy}")).read() as session:
+        assert len(live_nodes(session)) == 1
+    assert copy.stat().st_mode & 0o077 == 0
+    with pytest.raises(Invalid, match="exists"):
+        world.database.backup(copy)

@@ -1,0 +1,234 @@
+"""A seeded run: a random site and workload, a spell of faults, then calm, then the checker."""
+
+import random
+import tempfile
+from collections import Counter
+from fractions import Fraction
+
+from sqlalchemy import func, select
+
+from gridburst.control import money, operate
+from gridburst.store.tables import ApprovalRow, Entry, LedgerRow
+from tests.world import checker
+from tests.world.cloud import error, timeout
+from tests.world.world import ADMIN, NOON, POOL, Crash, World
+
+STORM_MINUTES = 14
+CALM_MINUTES = 240
+MIDNIGHT = NOON + 12 * 3600
+LAUNCH_ERRORS = (
+    lambda: error("RequestLimitExceeded", 503),
+    lambda: error("InsufficientInstanceCapacity", 500),
+    lambda: error("VcpuLimitExceeded"),
+    lambda: error("InternalError", 500),
+    timeout,
+)
+
+
+def run_seed(seed):
+    """Return what the checker found, and how often each kind of fault struck."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        run = Run(seed, folder)
+        try:
+            run.storm()
+            run.calm()
+            return run.check(), run.struck
+        finally:
+            run.world.close()
+
+
+class Run:
+    def __init__(self, seed, folder):
+        self.random = rng = random.Random(seed)
+        billing = rng.choice(["per-second", "per-second", "10m", "15m"])
+        pools = [
+            POOL | {"billing": billing, "max_nodes": 3, "spot": rng.random() < 0.3},
+            POOL | {"name": "big", "slots": 4, "price_per_hour": "2.1", "max_nodes": 1},
+        ]
+        self.world = World(
+            {"state_dir": folder},
+            local_slots=rng.choice([0, 0, 1]),
+            start=rng.choice([NOON, MIDNIGHT - rng.randrange(900)]),
+            budget={"cap": rng.choice(["0", "0.3", "0.6", "1", "50"]), "period": "day"},
+            scaling={"assumed_runtime": "3m", "outage_allowance": rng.choice(["0", "8m", "2h"])},
+            jobs={"max_requeues": 2},
+            pool=pools,
+        )
+        self.world.ec2.stamps_ends = rng.random() < 0.5
+        self.struck = Counter()
+        self.mend_at = {}  # by the function that ends a fault
+        self.unanswered, self.submitted = {}, {}
+        self.granted_by_day, self.unfunded = Counter(), set()
+        self.crash_chance = rng.choice([0, 0.005, 0.02])
+
+    def storm(self):
+        world, rng = self.world, self.random
+        world.on_step, world.ec2.on_launch = self._between_steps, self._maybe_break
+        for minute in range(STORM_MINUTES):
+            for _ in range(rng.choice([0, 0, 1, 3]) if minute else 4):
+                self._new_job()
+            if rng.random() < 0.5:
+                self._strike()
+            self._live_a_minute(approve_chance=0.7, answer_chance=0.3)
+
+    def calm(self):
+        world = self.world
+        world.on_step, world.ec2.on_launch = (lambda name: None), (lambda box: None)
+        world.ec2.errors.clear()
+        world.ec2.lost_replies = world.ec2.listing_lag = 0
+        world.grid.lost_replies = world.grid.lost_requests = 0
+        self._mend(everything=True)
+        for _ in range(CALM_MINUTES):
+            self._live_a_minute(approve_chance=1, answer_chance=1)
+            status = world.status()
+            # The admin does as the alarms say.
+            if any("restart the service" in alarm for alarm in status.alarms):
+                world.start_service()
+            if status.paused_because or status.alarms:
+                operate.resume(world.site, ADMIN)
+            waiting = {job.id for job in world.grid.queued()} - self.unfunded
+            if not (waiting or status.nodes or self.unanswered or self._unresolved()):
+                break
+        world.run(90)
+
+    def check(self):
+        world = self.world
+        with world.database.read() as session:
+            settled = select(func.sum(LedgerRow.amount)).where(LedgerRow.entry == Entry.SETTLE)
+            booked = Fraction(session.scalar(settled) or 0, 10**6)
+        return [
+            *world.violations,
+            *checker.overspending(world, self.granted_by_day),
+            *checker.unbooked(world, booked),
+            *checker.leaks(world),
+            *checker.job_faults(world, self.submitted, self.unfunded),
+        ]
+
+    def _live_a_minute(self, approve_chance, answer_chance):
+        world = self.world
+        self._mend()
+        if not world.alive and world.start_service not in self.mend_at:
+            world.start_service()
+        for name, traits in list(self.unanswered.items()):  # as a client retries under its key
+            if world.alive:
+                with world.surviving():
+                    self.submitted[name] = world.submit(key=name, name=name, **traits)
+                    del self.unanswered[name]
+        if world.alive and self.random.random() < answer_chance:
+            for request in world.pending():
+                with world.surviving():
+                    self._answer(request, self.random.random() < approve_chance)
+        world.run(60)
+
+    def _answer(self, request, approve):
+        with self.world.database.read() as session:
+            amounts = session.get_one(ApprovalRow, request.id).amounts
+        money.answer(self.world.site, ADMIN, request.id, approve)
+        if not approve:
+            self.unfunded.update(request.jobs)
+        for day, amount in amounts.items() if approve else ():
+            self.granted_by_day[int(day) // checker.DAY] += Fraction(amount, 10**6)
+
+    def _unresolved(self):
+        states = (self.world.job(id_).state for id_ in self.submitted.values())
+        return any(state in ("submitting", "awaiting_result") for state in states)
+
+    def _new_job(self):
+        rng = self.random
+        runtime = rng.choice([20, 100, 200, 400])
+        traits = {
+            "runtime": runtime,
+            "h_rt": rng.choice([None, runtime + 30]),
+            "slots": rng.choice([1, 1, 1, 2, 4]),
+            "rerun": rng.random() < 0.6,
+            "exit_status": rng.choice([0, 0, 0, 3]),
+        }
+        if rng.random() < 0.6:
+            self.world.grid.qsub(**traits)
+        else:
+            self.unanswered[f"ours{len(self.submitted) + len(self.unanswered)}"] = traits
+
+    def _between_steps(self, step):
+        world, rng = self.world, self.random
+        if rng.random() < self.crash_chance:
+            self.struck["crash"] += 1
+            raise Crash
+        if step == "close" and rng.random() < 0.3:
+            self.struck["job arrives during a retirement"] += 1
+            world.grid.qsub(runtime=100)
+            world.grid.schedule()
+
+    def _maybe_break(self, box):
+        if self.random.random() < 0.07:
+            self.struck["failed boot"] += 1
+            box.fault = "/home is not mounted"
+
+    def _strike(self):
+        world, rng = self.world, self.random
+        box = rng.choice(world.ec2.running() or [None])
+        faults = {
+            "service outage": self._service_outage,
+            "qmaster outage": lambda: self._for_a_while(world.grid, "down"),
+            "EC2 outage": lambda: self._for_a_while(world.ec2, "down"),
+            "full disk": lambda: self._for_a_while(world, "disk_full"),
+            "late listings": lambda: self._for_a_while(world.ec2, "listing_lag", 200),
+            "clock jump": self._clock_jump,
+            "lost launch reply": self._lose_launch_replies,
+            "lost submission reply": lambda: setattr(world.grid, "lost_replies", 1),
+            "lost submission": lambda: setattr(world.grid, "lost_requests", 1),
+            "launch error": lambda: world.ec2.errors["run_instances"].append(
+                rng.choice(LAUNCH_ERRORS)()
+            ),
+            "throttled termination": lambda: world.ec2.errors["terminate_instances"].append(
+                error("RequestLimitExceeded", 503)
+            ),
+        }
+        if box:
+            faults |= {
+                "dead node": lambda: world.ec2.end(box, "Server.InternalError"),
+                "stopped node": lambda: self._stop(box),
+                "cut network": lambda: self._cut(box),
+                "spot reclaim": lambda: self._reclaim(box),
+            }
+        name = rng.choice(list(faults))
+        self.struck[name] += 1
+        faults[name]()
+
+    def _service_outage(self):
+        self.world.alive = False
+        self._later(self.world.start_service)
+
+    def _clock_jump(self):
+        # A service that starts under a wrong clock has nothing to tell it so, hence only backwards.
+        self._for_a_while(self.world, "clock_error", -3600)
+
+    def _lose_launch_replies(self):
+        self.world.ec2.lost_replies = 2
+        if self.random.random() < 0.5:
+            self._for_a_while(self.world.ec2, "listing_lag", 200)
+
+    def _stop(self, box):
+        self.world.ec2.end(box, "Server.ScheduledStop")
+        box.stopped = True
+
+    def _cut(self, box):
+        if host := self.world.grid.exec_hosts.get(box.host):
+            host.up = False
+        self._for_a_while(box, "cut_off")
+
+    def _reclaim(self, box):
+        box.spot_notice = True
+        self._later(lambda: self.world.ec2.end(box, "Server.SpotInstanceTermination"), seconds=120)
+
+    def _for_a_while(self, thing, attribute, value=True):
+        setattr(thing, attribute, value)
+        self._later(lambda: setattr(thing, attribute, 0))
+
+    def _later(self, mend, seconds=None):
+        self.mend_at[mend] = self.world.now + (seconds or self.random.choice([60, 180, 600]))
+
+    def _mend(self, everything=False):
+        for mend, moment in sorted(self.mend_at.items(), key=lambda item: item[1]):
+            if everything or moment <= self.world.now:
+                del self.mend_at[mend]
+                mend()

@@ -1,0 +1,87 @@
+"""Judge a run by what the fake cloud and cluster really did, not by the service's books."""
+
+from collections import Counter
+from fractions import Fraction
+from math import ceil
+
+DAY = 86400
+
+
+def real_cost_by_day(world):
+    """Dollars by UTC day. Time is counted from the request, as the documented promise has it."""
+    pools = {pool.name: pool for pool in world.settings.pools}
+    days = Counter()
+    for box in world.ec2.boxes.values():
+        pool = pools[box.tags["gridburst:pool"]]
+        ran = (world.now if box.on else box.ended_at) - box.started_at
+        start, rate = box.brief["launched_at"], Fraction(pool.price_per_hour) / 3600
+        first = 60 if pool.billing == 1 else pool.billing
+        days[start // DAY] += rate * first
+        if pool.billing > 1:
+            for period in range(1, ceil(ran / pool.billing)):
+                days[(start + period * pool.billing) // DAY] += rate * pool.billing
+        elif ran > first:
+            for day in range((start + first) // DAY, (start + ran) // DAY + 1):
+                seconds = min(start + ran, (day + 1) * DAY) - max(start + first, day * DAY)
+                days[day] += rate * seconds
+    return days
+
+
+def real_cost(world):
+    return sum(real_cost_by_day(world).values())
+
+
+def overspending(world, granted_by_day):
+    cap = Fraction(world.settings.budget.cap)
+    return [
+        f"overspent: ${float(cost):.4f} against ${float(cap + granted_by_day[day]):.4f}"
+        for day, cost in real_cost_by_day(world).items()
+        if cost > cap + granted_by_day[day]
+    ]
+
+
+def unbooked(world, booked):
+    missing = real_cost(world) - Fraction(booked)
+    return [f"the ledger misses ${float(missing):.4f}"] if missing > 0 else []
+
+
+def leaks(world):
+    per_node = Counter(box.tags["gridburst:node"] for box in world.ec2.boxes.values())
+    return [
+        *(f"leaked {box.id}" for box in world.ec2.boxes.values() if box.on or box.stopped),
+        *(f"leaked the host {name}" for name in world.grid.exec_hosts if name != "local"),
+        *(f"bought node {node} twice" for node, count in per_node.items() if count > 1),
+        *(f"node {node.id} is still {node.state}" for node in world.nodes()),
+        *(["money is still reserved"] if world.budget()["reserved"] else []),
+    ]
+
+
+def job_faults(world, submitted, unfunded):
+    """`submitted` maps the name of each job that the API took to its id there."""
+    faults = [
+        f"the funded job {job.id} never finished"
+        for job in world.grid.queued()
+        if job.id not in unfunded
+    ]
+    for name, id_ in submitted.items():
+        real, told = [j for j in world.grid.jobs.values() if j.name == name], world.job(id_)
+        if len(real) != 1:
+            faults.append(f"{name} was submitted {len(real)} times")
+        elif told.state != (truth := _true_state(real[0])):
+            faults.append(f"{name} is reported as {told.state}, but is {truth}")
+        elif real[0].ending == "abandoned" and "ended under it" not in told.reason:
+            faults.append(f"{name} failed without its cause: {told.reason}")
+    for job in world.grid.jobs.values():
+        if (
+            job.ending == "abandoned"
+            and job.rerun
+            and job.starts <= world.settings.jobs.max_requeues
+        ):
+            faults.append(f"the rerunnable job {job.id} was lost")
+    return faults
+
+
+def _true_state(job):
+    if job.ending == "finished":
+        return "failed" if job.exit_status else "succeeded"
+    return {None: "queued", "deleted": "cancelled", "abandoned": "failed"}[job.ending]

@@ -1,0 +1,162 @@
+"""EC2 as boto3's client shows it, with instances that behave like nodes."""
+
+import json
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import count
+
+from botocore.exceptions import ClientError, ReadTimeoutError
+
+LISTED_AFTER_END = 3600
+
+
+def error(code, status=400):
+    response = {"Error": {"Code": code, "Message": "no"}}
+    return ClientError(response | {"ResponseMetadata": {"HTTPStatusCode": status}}, "call")
+
+
+def timeout():
+    return ReadTimeoutError(endpoint_url="fake")
+
+
+@dataclass(eq=False)
+class Box:
+    """An instance, and what its agent knows."""
+
+    id: str
+    request: dict
+    address: str
+    started_at: int
+    listed_at: int
+    ended_at: int | None = None
+    end_code: str = ""
+    stopped: bool = False
+    protected: bool = False
+    hung: bool = False  # its agent does nothing, not even power off
+    cut_off: bool = False
+    fault: str | None = None
+    spot_notice: bool = False
+    enrolled: bool = False
+    beats: int = 0
+    brief: dict = field(init=False)
+
+    def __post_init__(self):
+        self.tags = {t["Key"]: t["Value"] for t in self.request["TagSpecifications"][0]["Tags"]}
+        self.host = "ip-" + self.address.replace(".", "-")
+        self.brief = json.loads(self.request["UserData"].splitlines()[2])
+        self.lease_until = self.brief["lease_until"]
+        self.needed_at = self.started_at
+
+    @property
+    def on(self):
+        return self.ended_at is None
+
+    @property
+    def off_at(self):
+        return self.lease_until - self.brief["shutdown_seconds"]
+
+
+class FakeEC2Client:
+    def __init__(self, world):
+        self.world = world
+        self.boxes = {}
+        self.calls = []
+        self.errors = defaultdict(deque)  # by call: raised instead of acting
+        self.lost_replies = 0  # launches that act, and then time out
+        self.listing_lag = 0
+        self.down = False
+        self.stamps_ends = True
+        self.on_launch = lambda box: None
+        self._by_token = {}
+
+    def running(self):
+        return [box for box in self.boxes.values() if box.on]
+
+    def end(self, box, code, at=None):
+        if box.on:
+            box.ended_at, box.end_code = max(at or self.world.now, box.started_at), code
+            self.world.grid.host_died(box.host)
+
+    def run_instances(self, **request):
+        self._enter("run_instances", request)
+        token = request.get("ClientToken")
+        box = self._by_token.get(token) if token else None
+        if box and box.request != request:
+            raise error("IdempotentParameterMismatch")
+        if box and not box.on:
+            raise error("IdempotentInstanceTerminated")
+        if not box:
+            taken = {each.address for each in self.running()}
+            address = next(a for n in count(4) if (a := f"10.0.{n // 256}.{n % 256}") not in taken)
+            now = self.world.now
+            box = Box(f"i-{len(self.boxes):04}", request, address, now, now + self.listing_lag)
+            self.boxes[box.id] = self._by_token[token] = box
+            self.on_launch(box)
+        self.world.step("launched")
+        if self.lost_replies:
+            self.lost_replies -= 1
+            raise timeout()
+        return {"Instances": [self._describe(box)]}
+
+    def terminate_instances(self, InstanceIds):
+        self._enter("terminate_instances", InstanceIds)
+        boxes = [self.boxes.get(id_) for id_ in InstanceIds]
+        if not all(box and self._listed(box) for box in boxes):
+            raise error("InvalidInstanceID.NotFound")
+        if any(box.protected for box in boxes):
+            raise error("OperationNotPermitted")
+        for box in boxes:
+            self.world.notice_termination(box)
+            self.end(box, "Client.UserInitiatedShutdown")
+            box.stopped = False
+        self.world.step("terminated")
+        state = {"CurrentState": {"Name": "shutting-down"}}
+        return {"TerminatingInstances": [{"InstanceId": box.id} | state for box in boxes]}
+
+    def get_paginator(self, _):
+        return self
+
+    def paginate(self, Filters, PaginationConfig):
+        self._enter("describe_instances", Filters)
+        (wanted,) = Filters
+        key, (value,) = wanted["Name"].removeprefix("tag:"), wanted["Values"]
+        boxes = [b for b in self.boxes.values() if b.tags.get(key) == value and self._listed(b)]
+        return [{"Reservations": [{"Instances": list(map(self._describe, boxes))}]}]
+
+    def describe_images(self, ImageIds):
+        self._enter("describe_images", ImageIds)
+        mapping = {"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 16}}
+        return {"Images": [{"RootDeviceName": "/dev/xvda", "BlockDeviceMappings": [mapping]}]}
+
+    def get_console_output(self, InstanceId):
+        self._enter("get_console_output", InstanceId)
+        return {"Output": f"console of {InstanceId}"}
+
+    def _enter(self, name, argument):
+        self.world.step(name)
+        self.calls.append((name, argument))
+        if self.down:
+            raise timeout()
+        if self.errors[name]:
+            raise self.errors[name].popleft()
+
+    def _listed(self, box):
+        forgotten = not (box.on or box.stopped) and self.world.now > box.ended_at + LISTED_AFTER_END
+        return self.world.now >= box.listed_at and not forgotten
+
+    def _describe(self, box):
+        described = {
+            "InstanceId": box.id,
+            "LaunchTime": datetime.fromtimestamp(box.started_at, UTC),
+            "Tags": box.request["TagSpecifications"][0]["Tags"],
+        }
+        if box.on:
+            return described | {"State": {"Name": "running"}, "PrivateIpAddress": box.address}
+        state = "terminated" if self.world.now > box.ended_at else "shutting-down"
+        stamp = f"({datetime.fromtimestamp(box.ended_at, UTC):%Y-%m-%d %H:%M:%S} GMT)"
+        return described | {
+            "State": {"Name": "stopped" if box.stopped else state},
+            "StateReason": {"Code": box.end_code, "Message": box.end_code},
+            "StateTransitionReason": f"User initiated {stamp if self.stamps_ends else ''}",
+        }

@@ -1,0 +1,215 @@
+"""The service, the fakes and the passing of time."""
+
+import json
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from sqlalchemy import event
+from sqlalchemy.exc import OperationalError
+
+from gridburst.cloud.ec2 import EC2
+from gridburst.config import merged, validate
+from gridburst.control import enrolment, jobs, money, operate
+from gridburst.control.access import Caller
+from gridburst.control.clock import Clock
+from gridburst.control.paging import Window
+from gridburst.control.site import Site
+from gridburst.control.submit import submit
+from gridburst.control.tick import Controller
+from gridburst.core.errors import GridburstError
+from gridburst.core.states import ApprovalState
+from gridburst.grid.script import Submission
+from gridburst.store.database import Database, site_row
+from gridburst.store.nodes import latest_settlement
+from gridburst.store.tables import Role
+from tests.world.cloud import FakeEC2Client
+from tests.world.grid import FakeGrid
+
+NOON = int(datetime(2026, 3, 10, 12, tzinfo=UTC).timestamp())
+BEAT_SECONDS = 30
+ADMIN = Caller("root", Role.ADMIN)
+MEMBER = Caller("daemon", Role.MEMBER)
+OTHER_MEMBER = Caller("nobody", Role.MEMBER)
+EVERYTHING = Window(limit=10_000)
+
+POOL = {"name": "small", "instance_type": "c7a.large", "slots": 2, "price_per_hour": "1"}
+HOURLY = POOL | {"billing": "hourly"}
+SETTINGS = {
+    "budget": {"cap": "100"},
+    "scaling": {"boot_time": "2m", "assumed_runtime": "10m"},
+    "cloud": {"image": "ami-1", "subnets": ["subnet-a", "subnet-b"]},
+    "service": {"node_listen": "10.0.0.1:8643"},
+    "pool": [POOL],
+}
+
+
+class Crash(BaseException):
+    """The service's process dies here."""
+
+
+class World:
+    def __init__(self, storage, local_slots=0, start=NOON, **settings):
+        self.settings = validate(merged(SETTINGS, settings | {"service": storage}), None)
+        self.now = start
+        self.clock_error = 0
+        self.boot_seconds = 60
+        self.disk_full = False
+        self.violations = []
+        self.on_step = lambda name: None
+        self.grid = FakeGrid(self, local_slots)
+        self.ec2 = FakeEC2Client(self)
+        self.database = Database(self.settings.service)
+        event.listen(self.database.engine, "commit", self._before_commit)
+        self._beat_at = start
+        self.start_service()
+
+    def close(self):
+        self.database.engine.dispose()
+
+    def start_service(self):
+        self.site = self.open_site()
+        self.site.request_tick = self._tick_soon
+        self.controller = Controller(self.site)
+        self.alive, self._tick_at = True, self.now
+
+    def open_site(self):
+        with self.database.read() as session:
+            row, not_before = site_row(session), latest_settlement(session)
+        clock = Clock(not_before, lambda: self.now + self.clock_error, lambda: self.now)
+        cloud = EC2(self.settings.cloud, row.installation, self.ec2, sleep=lambda seconds: None)
+        return Site(self.settings, self.database, self.grid, cloud, clock)
+
+    def step(self, name):
+        """Called between any two things that the service does."""
+        self.on_step(name)
+
+    def crash_at(self, step):
+        def crash(name):
+            if name == step:
+                self.on_step = lambda name: None
+                raise Crash
+
+        self.on_step = crash
+
+    @contextmanager
+    def surviving(self):
+        try:
+            with suppress(GridburstError):
+                yield
+        except Crash:
+            self.alive = False
+
+    def run(self, seconds):
+        end = self.now + seconds
+        while self.now < end:
+            if self.alive and self.now >= self._tick_at:
+                self.tick()
+            due = [self._beat_at, end, *([self._tick_at] if self.alive else [])]
+            self._advance_to(max(min(due), self.now + 1))
+
+    def run_until(self, condition, within=7200):
+        for _ in range(within // BEAT_SECONDS):
+            if condition():
+                return
+            self.run(BEAT_SECONDS)
+        raise AssertionError(f"not within {within} s: {self.status()}")
+
+    def tick(self):
+        self._tick_at = self.now + self.settings.scaling.interval
+        with self.surviving():
+            decision = self.controller.tick()
+            if decision.wake_at:
+                wait = decision.wake_at - self.site.clock.now()
+                self._tick_at = min(self._tick_at, self.now + wait)
+            return decision
+        return None
+
+    def notice_termination(self, box):
+        at_work = box.on and any(job.running for job in self.grid.on(box.host))
+        if at_work and self.now < box.off_at:
+            self.violations.append(f"{box.host} was terminated under a job that was paid for")
+
+    # Shorthands for what people do and see.
+
+    def submit(self, caller=MEMBER, key=None, cap=None, **traits):
+        submission = Submission("", json.dumps(traits), "/", "job.sh", [], {})
+        return submit(self.site, caller, submission, cap, key).id
+
+    def job(self, job):
+        return jobs.get_job(self.site, ADMIN, job)
+
+    def pending(self):
+        return money.list_approvals(self.site, ADMIN, ApprovalState.PENDING, EVERYTHING).items
+
+    def approvals(self):
+        return money.list_approvals(self.site, ADMIN, None, EVERYTHING).items
+
+    def answer(self, approve=True, caller=ADMIN):
+        (request,) = self.pending()
+        return money.answer(self.site, caller, request.id, approve)
+
+    def budget(self, scope="site"):
+        (view,) = (each for each in money.budgets(self.site, ADMIN) if each.scope == scope)
+        names = ("cap", "approved", "spent", "reserved")
+        return {name: Decimal(getattr(view, name)) for name in names}
+
+    def nodes(self, ended_too=False):
+        return operate.list_nodes(self.site, ended_too, EVERYTHING).items
+
+    def status(self):
+        return operate.status(self.site)
+
+    def settled(self):
+        return not self.grid.queued() and not self.nodes()
+
+    def _tick_soon(self):
+        self._tick_at = min(self._tick_at, self.now + 1)
+
+    def _before_commit(self, _):
+        if self.disk_full:
+            raise OperationalError("COMMIT", None, OSError("database or disk is full"))
+        self.step("commit")
+
+    def _advance_to(self, moment):
+        self.now = moment
+        for box in self.ec2.running():
+            if not box.hung and box.off_at <= moment:
+                self.ec2.end(box, "Client.InstanceInitiatedShutdown", at=box.off_at)
+        self.grid.finish_jobs()
+        if moment >= self._beat_at:
+            self._beat_at = moment + BEAT_SECONDS
+            for box in self.ec2.running():
+                if not box.hung and moment >= box.started_at + self.boot_seconds:
+                    self.beat(box)
+        self.grid.schedule()
+
+    def beat(self, box):
+        """One round of the node agent."""
+        busy = any(job.running for job in self.grid.on(box.host))
+        if busy:
+            box.needed_at = self.now
+        if self.alive and not box.cut_off:
+            with self.surviving():
+                self._report(box, busy)
+        if self.now - box.needed_at > box.brief["patience_seconds"]:
+            self.ec2.end(box, "Client.InstanceInitiatedShutdown")
+
+    def _report(self, box, busy):
+        node, secret = box.brief["node"], f"secret of {box.id}"
+        if not box.enrolled:
+            enrolment.enrol(self.site, node, box.brief["token"], secret)
+            box.enrolled = True
+        box.beats += 1
+        beat = enrolment.Heartbeat(
+            number=box.beats,
+            lease_until=box.lease_until,
+            busy=busy,
+            spot_notice=box.spot_notice,
+            fault=box.fault,
+        )
+        orders = enrolment.hear(self.site, node, secret, beat)
+        self.step("heard")
+        box.lease_until, box.needed_at = orders.lease_until, self.now
+        if orders.host in self.grid.exec_hosts and not box.fault:
+            self.grid.exec_hosts[orders.host].up = True
