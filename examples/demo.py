@@ -38,7 +38,9 @@ def main(folder: Path) -> None:
     qsub(LONG_JOB, folder, times=2)
     watch(lambda: tasks()["running"] == 2)
 
-    step(f"{JOBS} more jobs arrive by plain qsub. The cap of ${get('/budget')['cap']} buys 4 nodes.")
+    step(
+        f"{JOBS} more jobs arrive by plain qsub. The cap of ${get('/budget')['cap']} buys 4 nodes."
+    )
     qsub(JOB, folder, times=JOBS)
     watch(lambda: tasks()["running"] == 10 and bool(pending()))
 

@@ -152,3 +152,14 @@ def test_after_a_restore_unrecorded_instances_are_charged_ended_and_reported(wor
     assert (world.ec2.running(), job.host, job.ending) == ([], None, None)
     assert world.budget()["spent"] >= 600 / 3600
     assert "compare `gridburst budget`" in world.status().paused_because
+
+
+def test_a_job_that_grid_engine_will_not_start_stops_buying_and_holding_nodes(world):
+    world.grid.qsub(startable=False)
+    world.run(3600)
+    assert (len(world.ec2.boxes), world.ec2.running()) == (1, [])
+    assert world.budget()["spent"] < 0.1
+    assert "did not use a free cloud slot" in world.status().notes[0]
+    world.grid.jobs[1].startable = True
+    operate.resume(world.site, ADMIN)
+    world.run_until(world.settled)

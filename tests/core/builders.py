@@ -60,14 +60,14 @@ def node(name="n1", age=600, billing=1, state=NodeState.READY, running=(), lease
     return replace(value, **more), Host(free, state not in ARRIVING, work)
 
 
-def decision(waiting=(), nodes=(), local=(), approvals=(), snapshot=None, **settings):
+def decision(waiting=(), nodes=(), local=(), approvals=(), limits=None, snapshot=None, **settings):
     settings = validate(merged(SETTINGS, settings), None)
     hosts = {f"local{i}": Host(free) for i, free in enumerate(local)}
     hosts |= {value.host: host for value, host in nodes}
     seen = Snapshot(
         now=NOON,
         books=Books.empty(settings.budget, {}),
-        queue=Queue(hosts, tuple(waiting), RULES),
+        queue=Queue(hosts, tuple(waiting), RULES, limits or {}),
         instances=tuple(
             Instance(value.instance_id, value.id, value.pool, Power.ON, value.meter.started_at)
             for value, _ in nodes

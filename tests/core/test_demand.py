@@ -98,3 +98,10 @@ def test_nothing_is_bought_on_a_failed_observation(unknown):
 def test_a_resting_subnet_is_passed_over():
     result = decision([job()], snapshot={"resting": frozenset({("small", "subnet-a")})})
     assert [launch.subnet for launch in result.launches] == ["subnet-b"]
+
+
+def test_a_task_limit_counts_the_tasks_that_already_run():
+    array = {"number": 9, "tasks": "3-1000"}
+    busy = node(running=[job(number=9, tasks="1"), job(number=9, tasks="2")])
+    assert bought([job(**array)], nodes=[busy], limits={9: 5}) == {"small": 2}
+    assert bought([job(**array)], nodes=[busy], limits={9: 2}) == {}

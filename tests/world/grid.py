@@ -25,6 +25,7 @@ class Job:
     project: str | None = None
     rerun: bool = False
     exit_status: int = 0
+    startable: bool = True
     key: str | None = None
     host: str | None = None
     started_at: int | None = None
@@ -69,7 +70,7 @@ class FakeGrid:
     def schedule(self):
         if self.down:
             return
-        waiting = [job for job in self.queued() if not job.host]
+        waiting = [job for job in self.queued() if not job.host and job.startable]
         for name, host in self.exec_hosts.items() if waiting else ():
             free = self._free(name) if host.up else 0
             for job in waiting if free else ():

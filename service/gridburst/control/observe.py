@@ -59,6 +59,7 @@ class Observer:
                 approvals=approvals.in_force(session, budget, now),
                 runtimes=self._runtimes(queue),
                 resting=frozenset((rest.pool, rest.subnet) for rest in rests),
+                offered_at=row.offered_at,
                 failed_boots=row.failed_boots,
                 halted_because=row.paused_because or self._doubt(listing, row.failed_boots, alarms),
                 blind_seconds=blind_seconds,

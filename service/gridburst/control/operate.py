@@ -87,12 +87,13 @@ def pause(site: Site, caller: Caller) -> None:
 
 
 def resume(site: Site, caller: Caller) -> None:
-    """Start buying again, after a pause, a tripped breaker or EC2's refusals."""
+    """Start buying again, after a pause, a tripped breaker, or a refusal by EC2 or Grid Engine."""
     caller.require_admin("resume buying")
     with site.database.write() as session:
         row = site_row(session)
         # Not to zero: after failed boots, one node must still prove itself before the rest.
         row.paused_because, row.failed_boots = None, min(row.failed_boots, 1)
+        row.offered_at = {}
         session.execute(delete(RestRow))
         events.note(session, "site", f"{caller.user} resumed buying", site.clock.now())
     site.request_tick()

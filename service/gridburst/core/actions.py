@@ -76,5 +76,6 @@ class Decision:
     replays: tuple[str, ...]  # nodes whose launch request is to be sent again, unchanged
     asks: tuple[Ask, ...]
     closed_approvals: tuple[CloseApproval, ...]
+    offered_at: Mapping[str, Moment]  # for the next snapshot
     notes: tuple[str, ...]  # why waiting jobs got no node
     wake_at: Moment | None  # when something next falls due

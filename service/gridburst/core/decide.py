@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gridburst.core import lifecycle, retirement
 from gridburst.core.actions import Ask, CloseApproval, Decision, Lease, Move
+from gridburst.core.declines import Declines
 from gridburst.core.demand import Demand, demands
 from gridburst.core.leases import Leases, Tenancy
 from gridburst.core.purchases import Purchases, summarise
@@ -33,7 +34,8 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     fleet = _open_fleet(snapshot, fates, purse, leases)
     leases.renew(fleet.values())
 
-    waiting, passed_over = demands(snapshot.queue or Queue(), settings.grid.queues)
+    declines = Declines(snapshot, scaling)
+    waiting, passed_over = demands(snapshot.queue or Queue(), settings.grid.queues, declines)
     closed = {node: _why_closed(node, fleet[node], waiting, leases) for node in fleet}
     purchases = Purchases(snapshot, settings, purse, leases, _supply(snapshot, fleet, closed))
     for demand in waiting:
@@ -62,6 +64,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         replays=_replays(snapshot, fleet, scaling),
         asks=asks,
         closed_approvals=_closed_approvals(snapshot, asks),
+        offered_at=declines.remembering(purchases.offered),
         notes=notes if snapshot.queue else ("The queue cannot be read: nothing is bought.",),
         wake_at=_wake_at(snapshot, scaling, tenancies, moves, purchases),
     )

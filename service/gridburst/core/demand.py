@@ -1,10 +1,12 @@
 """Which waiting jobs a node could start, and how their slots fit on hosts."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
+from gridburst.core.declines import DECLINED, Declines
 from gridburst.core.queue import Activity, Queue, Work
 
 Place = TypeVar("Place")
@@ -27,23 +29,37 @@ class Shape:
 class Demand:
     work: Work
     shape: Shape
+    task_count: int
 
 
-def demands(queue: Queue, cloud_queues: Sequence[str]) -> tuple[list[Demand], dict[int, str]]:
+def demands(
+    queue: Queue, cloud_queues: Sequence[str], declined: Declines
+) -> tuple[list[Demand], dict[int, str]]:
     """The waiting work that lacks only slots; and by job, why the rest buys nothing."""
     wanted, passed_over = [], {}
+    running = {(work.job, work.tasks) for host in queue.hosts.values() for work in host.work}
+    started = Counter(job for job, _ in running)
     for work in queue.pending:
-        shape = _shape(work, queue)
+        shape, count = _shape(work, queue), len(work.tasks)
+        if work.job in queue.task_limits:
+            count = min(count, queue.task_limits[work.job] - started[work.job])
         if work.activity is Activity.HELD:
             passed_over[work.job] = "on hold"
         elif work.activity is Activity.ERROR:
             passed_over[work.job] = "in error (Eqw)"
+        elif work.job in queue.postponed:
+            passed_over[work.job] = "not due to start yet (-a)"
+        elif count <= 0:
+            passed_over[work.job] = "running as many tasks as -tc allows"
         elif not _may_use(work, cloud_queues):
             passed_over[work.job] = "tied to a queue or host that cloud nodes are not in"
         elif shape is None:
             passed_over[work.job] = "asking for slots that no parallel environment here can give"
+        elif work in declined:
+            passed_over[work.job] = DECLINED
         else:
-            wanted.append(Demand(work, shape))
+            wanted.append(Demand(work, shape, count))
+            started[work.job] += count
     return wanted, passed_over
 
 

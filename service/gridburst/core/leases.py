@@ -9,7 +9,7 @@ from gridburst.core.queue import Queue, Work
 from gridburst.core.runtimes import Runtimes
 from gridburst.core.settings import Scaling
 from gridburst.core.snapshot import Node, Snapshot
-from gridburst.core.states import ARRIVING
+from gridburst.core.states import ARRIVING, NodeState
 from gridburst.core.units import Moment, round_up
 
 HEADROOM_STEPS = 8
@@ -28,6 +28,10 @@ class Tenancy:
     node: Node | None = None
     running: Sequence[Work] = ()
     wanted: bool = False  # it runs a job, or a waiting job is counting on it
+
+    @property
+    def is_ready(self) -> bool:
+        return self.node is not None and self.node.state is NodeState.READY
 
 
 class Leases:

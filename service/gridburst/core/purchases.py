@@ -9,6 +9,7 @@ from gridburst.core.actions import Launch
 from gridburst.core.demand import Demand, Rooms, Shape
 from gridburst.core.leases import Leases, Tenancy
 from gridburst.core.purse import Claim, Funding, Purse
+from gridburst.core.queue import Work
 from gridburst.core.settings import Pool, Settings
 from gridburst.core.snapshot import Snapshot
 from gridburst.core.states import ARRIVING
@@ -60,6 +61,7 @@ class Purchases:
         self._orders: dict[Tenancy, Order] = {}
         self._deferred: set[Tenancy] = set()
         self.unmet: dict[int, str] = {}  # by job, why some of its tasks get no slot
+        self.offered: set[Work] = set()  # has room on a node that is ready
         self.next_due: Moment | None = None
 
     @property
@@ -72,7 +74,7 @@ class Purchases:
 
     def provide_for(self, demand: Demand) -> None:
         # Every task uses up a slot or a node, so even a huge array soon ends this loop.
-        for _ in range(len(demand.work.tasks)):
+        for _ in range(demand.task_count):
             if not self._provide_for_one_task(demand):
                 break
 
@@ -101,7 +103,10 @@ class Purchases:
         return self._wish(demand, pool, count)
 
     def _place(self, demand: Demand) -> bool:
-        for place in self._rooms.take(demand.shape):
+        places = self._rooms.take(demand.shape)
+        if all(isinstance(place, Tenancy) and place.is_ready for place in places):
+            self.offered.add(demand.work)
+        for place in places:
             if isinstance(place, Tenancy):
                 self._leases.count_on(place, demand.work)
                 if order := self._orders.get(place):

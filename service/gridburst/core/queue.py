@@ -46,6 +46,8 @@ class Queue:
     hosts: Mapping[str, Host] = field(default_factory=dict)
     pending: tuple[Work, ...] = ()  # highest priority first
     allocation_rules: Mapping[str, str] = field(default_factory=dict)  # by parallel environment
+    task_limits: Mapping[int, int] = field(default_factory=dict)  # -tc, by job
+    postponed: frozenset[int] = frozenset()  # jobs whose -a is still ahead
 
     def work_on(self, host: str | None) -> tuple[Work, ...]:
         return self.hosts[host].work if host and host in self.hosts else ()

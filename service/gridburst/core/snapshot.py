@@ -80,6 +80,7 @@ class Snapshot:
     approvals: tuple[Approval, ...] = ()  # pending, or answered in this budget period
     runtimes: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # by owner and name
     resting: frozenset[tuple[str, str]] = frozenset()  # pool and subnet that EC2 lately refused
+    offered_at: Mapping[str, Moment] = field(default_factory=dict)  # see `core.declines`
     failed_boots: int = 0  # since the last node that joined
     halted_because: str | None = None  # why nothing may be bought
     blind_seconds: Seconds = 0  # how long until another tick can be had, if not on request

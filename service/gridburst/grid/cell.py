@@ -27,7 +27,7 @@ class Cell:
         }
 
     def run(self, *command: str, harmless: tuple[str, ...] = ()) -> str:
-        """Return the output. A failure all of whose lines hold a `harmless` phrase is none."""
+        """Return the output. A failure whose first line holds a `harmless` phrase is none."""
         try:
             done = subprocess.run(
                 command,
@@ -46,9 +46,7 @@ class Cell:
                 f"{command[0]} got no answer in {self.settings.timeout} s. Is sge_qmaster up?"
             ) from error
         complaints = (done.stderr or done.stdout).strip().splitlines()
-        excused = complaints and all(
-            any(phrase in line for phrase in harmless) for line in complaints
-        )
+        excused = complaints and any(phrase in complaints[0] for phrase in harmless)
         if done.returncode and not excused:
             raise Unavailable(f"{' '.join(command[:2])} failed: {' '.join(complaints)[:500]}")
         return done.stdout

@@ -5,11 +5,12 @@ import pwd
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.queue import Activity, Queue
 from gridburst.core.settings import Grid
+from gridburst.core.tasks import SINGLE
 from gridburst.grid import accounting, qstat
 from gridburst.grid.cell import Cell
 from gridburst.grid.helpers import HelperProcess, unix_account
@@ -17,6 +18,7 @@ from gridburst.grid.hosts import Hosts
 from gridburst.grid.script import Submission, Understood
 
 MAX_OUTPUT_BYTES = 1024 * 1024
+JOBS_PER_REPORT = 1000
 
 TaskId = tuple[int, int]
 """A job's number and a task's, which is 0 outside an array."""
@@ -46,7 +48,16 @@ class GridEngine:
     def read_queue(self) -> Queue:
         xml = self._cell.run(*qstat.COMMAND)
         rules = self._allocation_rules() if "<requested_pe" in xml else {}
-        return qstat.parse_queue(xml, self._cell.settings.queues, rules)
+        queue = qstat.parse_queue(xml, self._cell.settings.queues, rules)
+        queued = [work for work in queue.pending if work.activity is Activity.QUEUED]
+        if not queued:
+            return queue
+        # The listing shows a job that is held back by -a or -tc as plain `qw`.
+        postponed = re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "ha", "-u", "*"))
+        arrays = sorted({work.job for work in queued if work.tasks != SINGLE})
+        return replace(
+            queue, postponed=frozenset(map(int, postponed)), task_limits=self._task_limits(arrays)
+        )
 
     def poll(self, tasks: Sequence[TaskId]) -> dict[TaskId, Activity]:
         """Ask DRMAA about our own tasks. Those that have left the queue are not in the answer."""
@@ -113,8 +124,20 @@ class GridEngine:
         return self._helpers.setdefault(user, HelperProcess(self._cell, user))
 
     def _details(self, job: int, field: str) -> list[str]:
-        report = self._cell.run("qstat", "-j", str(job), harmless=("do not exist", str(job)))
-        return re.findall(rf"^{field}: +(.*)$", report, re.MULTILINE)
+        return re.findall(rf"(?m)^{field}: +(.*)$", self._report([job]))
+
+    def _task_limits(self, arrays: Sequence[int]) -> dict[int, int]:
+        limits = {}
+        for first in range(0, len(arrays), JOBS_PER_REPORT):
+            report = self._report(arrays[first : first + JOBS_PER_REPORT])
+            for section in re.split(r"(?m)^job_number: +(?=\d+$)", report)[1:]:
+                if limit := re.search(r"(?m)^maximum concurrency: +([1-9]\d*)$", section):
+                    limits[int(section.partition("\n")[0])] = int(limit[1])
+        return limits
+
+    def _report(self, jobs: Sequence[int]) -> str:
+        """Plain text, because a job's environment can make the XML form unreadable."""
+        return self._cell.run("qstat", "-j", ",".join(map(str, jobs)), harmless=("do not exist",))
 
     def _allocation_rules(self) -> dict[str, str]:
         """The rule of each parallel environment that the cloud's queues offer."""

@@ -25,6 +25,8 @@ from gridburst.grid.script import ONLY_A_CHECK, Submission, Understood
 
 IDLE_SECONDS = 600
 """qmaster takes a limited number of DRMAA sessions, so one that is not used is given back."""
+# Without this, a job that `qsub` would leave in Eqw is deleted, and its dependents start.
+_ALLOW_EQW = {"SGE_DRMAA_ALLOW_JOB_ERROR_STATE": "1"}
 
 
 class Helper:
@@ -64,7 +66,7 @@ class Helper:
                 template.args = submission.args
                 template.nativeSpecification = native_options
                 # libdrmaa takes -V, -v and SGE_O_PATH from this process, as qsub would.
-                self._become(self._login | submission.env)
+                self._become((submission.env or self._login) | _ALLOW_EQW)
                 if Tasks.parse(tasks) == SINGLE:
                     return int(session.runJob(template))
                 (span,) = Tasks.parse(tasks).ranges  # runJob would silently drop -t

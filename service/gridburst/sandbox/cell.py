@@ -71,7 +71,7 @@ def start_cell(settings: Settings) -> Cell:
 
     variables = shlex.join(f"{name}={value}" for name, value in cell.environment().items())
     boot = f"#!/bin/sh\nexec env -i {variables} SGE_ND=1 sge_execd\n"
-    Machine(layout.LOCAL_HOST, layout.LOCAL_ADDRESS, boot.encode())
+    Machine(layout.LOCAL_HOST, layout.LOCAL_HOST, layout.LOCAL_ADDRESS, boot.encode())
     console = layout.HOME / "machines" / layout.LOCAL_HOST / "console"
     wait_for("sge_execd", lambda: "-NA-" not in cell.run("qstat", "-f"), console)
     return cell

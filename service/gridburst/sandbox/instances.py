@@ -72,7 +72,8 @@ class Instances:
             return  # launched outside the sandbox's VPC, so there is no network to boot on
         user_data = base64.b64decode(str(instance.user_data or ""))
         script = BROKEN_BOOT if self.broken_image else user_data
-        machine = self.machines[instance.id] = Machine(host_name(address), address, script)
+        machine = Machine(instance.id, host_name(address), address, script)
+        self.machines[instance.id] = machine
         threading.Thread(target=self._watch, args=(instance.id, machine), daemon=True).start()
 
     def _watch(self, instance_id: str, machine: Machine) -> None:

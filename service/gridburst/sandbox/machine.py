@@ -2,10 +2,12 @@
 
 import subprocess
 from ipaddress import IPv4Address
+from itertools import count
 
 from gridburst.sandbox import layout, system
 
 IMAGE_PROGRAMS = layout.HOME / "image"
+_cables = count()
 
 # Process 1 of the machine. When it ends, the kernel kills all the rest: a power-off.
 _INIT = """
@@ -28,11 +30,11 @@ def build_image() -> None:
 
 
 class Machine:
-    def __init__(self, name: str, address: str, boot_script: bytes) -> None:
+    def __init__(self, label: str, name: str, address: str, boot_script: bytes) -> None:
         self.address = address
-        self._folder = layout.HOME / "machines" / name
-        self._cable = f"v{int(IPv4Address(address)):08x}"
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder = layout.HOME / "machines" / label
+        self._cable = f"cable{next(_cables)}"
+        self._folder.mkdir(parents=True)
         (self._folder / "console").touch()
         (self._folder / "boot").write_bytes(boot_script)
         (self._folder / "boot").chmod(0o755)
@@ -64,7 +66,9 @@ class Machine:
         assert self._process.stdin and self._process.stdout
         with self._process.stdin, self._process.stdout:
             self._process.stdout.readline()  # its namespaces now exist
-            peer = ("peer", "name", "eth0", "netns", str(self._process.pid))
+            # A reused address keeps its hardware address, so nobody's ARP entry goes stale.
+            mac = "02:00:" + IPv4Address(address).packed.hex(":")
+            peer = ("peer", "name", "eth0", "address", mac, "netns", str(self._process.pid))
             ours = (self._cable, "master", layout.BRIDGE, "up")
             system.run("ip", "link", "add", *ours, "type", "veth", *peer)
             self._process.stdin.write(b"\n")

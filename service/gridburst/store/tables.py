@@ -59,6 +59,7 @@ class SiteRow(Row):
     epoch: Mapped[int] = mapped_column(default=0)  # of the one tick that may spend
     paused_because: Mapped[str | None]
     failed_boots: Mapped[int] = mapped_column(default=0)
+    offered_at: Mapped[dict[str, int]] = mapped_column(default=dict)
     ticked_at: Mapped[int | None]
     report: Mapped[dict[str, Any] | None]  # what the last tick saw and said
 

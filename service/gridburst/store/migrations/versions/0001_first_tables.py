@@ -124,6 +124,7 @@ def upgrade() -> None:
         sa.Column("epoch", INTEGER, nullable=False),
         sa.Column("paused_because", sa.Text(), nullable=True),
         sa.Column("failed_boots", INTEGER, nullable=False),
+        sa.Column("offered_at", sa.JSON(), nullable=False),
         sa.Column("ticked_at", INTEGER, nullable=True),
         sa.Column("report", sa.JSON(none_as_null=True), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_site")),

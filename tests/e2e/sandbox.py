@@ -1,0 +1,159 @@
+"""Drive a real sandbox from outside. Run as a module, this is the command inside that obeys."""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+
+import boto3
+import httpx
+import tomli_w
+
+from gridburst.config import load_settings, merged
+
+POOL = {"name": "small", "instance_type": "c7a.large", "slots": 2, "price_per_hour": "3.60"}
+SETTINGS = {
+    "scaling": {"interval": "2s", "retire_margin": "15s", "boot_time": "15s"},
+    "sandbox": {"local_slots": 0},
+    "pool": [POOL],
+}
+
+
+@contextmanager
+def running_sandbox(folder, **settings):
+    config = folder / "site.toml"
+    config.write_text(tomli_w.dumps(merged(SETTINGS, settings)))
+    run = [sys.executable, "-m", "gridburst", "sandbox", "run", "--config", config, "--"]
+    with subprocess.Popen(
+        [*run, sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        sandbox = Sandbox(process, folder)
+        try:
+            yield sandbox
+        finally:
+            print(sandbox.sh("tail -n 150 /run/gridburst/service.log; qstat -f -u '*' || true"))
+
+
+class Sandbox:
+    def __init__(self, process, folder):
+        self._process, self.folder = process, folder
+        self.env = self.call(_environment)
+        self.url, self.token = self.env["GRIDBURST_URL"], self.env["GRIDBURST_TOKEN"]
+        self.api = self.client(self.token)
+
+    def client(self, token):
+        headers = {"Authorization": f"Bearer {token}"}
+        return httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=60)
+
+    def call(self, function, *arguments):
+        """Run a module-level function inside."""
+        pickle.dump((function, arguments), self._process.stdin)
+        self._process.stdin.flush()
+        failure, value = pickle.load(self._process.stdout)
+        assert not failure, failure
+        return value
+
+    def run(self, command, stdin=""):
+        return self.call(_shell, command, stdin, self.folder)
+
+    def sh(self, command, stdin=""):
+        done = self.run(command, stdin)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def qsub(self, script, options="", times=1):
+        return [int(self.sh(f"qsub -terse -cwd -j y {options}", script)) for _ in range(times)]
+
+    def submit(self, script, api=None, **fields):
+        body = {"script": script, "workdir": str(self.folder)} | fields
+        response = (api or self.api).post("/jobs", json=body)
+        assert response.is_success, response.text
+        return response.json()["id"]
+
+    def get(self, path):
+        return self.api.get(path).raise_for_status().json()
+
+    def job(self, job):
+        return self.get(f"/jobs/{job}")
+
+    def ended(self, job):
+        return until(lambda: (found := self.job(job))["finished_at"] and found)
+
+    def nodes(self, query=""):
+        return self.get(f"/nodes{query}")["items"]
+
+    def money(self):
+        budget = self.get("/budget")
+        return {name: Decimal(budget[name]) for name in ("cap", "approved", "spent", "reserved")}
+
+    def running(self):
+        return len(self.sh("qstat -s r -u '*' | grep ' r ' || true").splitlines())
+
+    def instances(self, *states):
+        found = self.call(_instances)
+        return [each for each in found if not states or each["State"]["Name"] in states]
+
+    def sabotage(self, path, **faults):
+        self.call(_post_to_ec2, f"/sandbox/{path}", faults)
+
+    def is_clean(self):
+        hosts = self.sh("qconf -sel; qconf -shgrp @gridburst.small")
+        return not (self.nodes() or self.instances("pending", "running") or "ip-" in hosts)
+
+    def kill_service(self):
+        self.sh("kill -9 $GRIDBURST_PID")
+
+    def start_service(self):
+        self.sh("setsid -f gridburst serve >>/run/gridburst/service.log 2>&1 </dev/null")
+        until(lambda: self.run("gridburst status").returncode == 0)
+
+
+def until(condition, within=120):
+    deadline = time.monotonic() + within
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.5)
+    return value
+
+
+def settings_inside():
+    return load_settings(Path(os.environ["GRIDBURST_CONFIG"]))
+
+
+def _environment():
+    return dict(os.environ)
+
+
+def _shell(command, stdin, folder):
+    return subprocess.run(
+        ["bash", "-c", command], input=stdin, cwd=folder, capture_output=True, text=True
+    )
+
+
+def _instances():
+    reservations = boto3.client("ec2").describe_instances()["Reservations"]
+    return [instance for each in reservations for instance in each["Instances"]]
+
+
+def _post_to_ec2(path, body):
+    httpx.post(os.environ["AWS_ENDPOINT_URL"] + path, json=body).raise_for_status()
+
+
+def _obey():
+    while sys.stdin.buffer.peek():
+        function, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            reply = None, function(*arguments)
+        except Exception:
+            reply = traceback.format_exc(), None
+        pickle.dump(reply, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _obey()

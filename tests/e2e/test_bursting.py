@@ -1,0 +1,152 @@
+"""The main job, on a real Grid Engine. A billing period of 60 s at $3.60 an hour costs $0.06."""
+
+import base64
+import subprocess
+from datetime import datetime
+from decimal import Decimal
+
+import boto3
+from playwright.sync_api import expect
+
+from gridburst.control.site import Site
+from gridburst.control.tick import Controller
+from tests.e2e.sandbox import POOL, settings_inside, until
+
+PERIODIC = [POOL | {"billing": "60s"}]
+PERIOD_COST = Decimal("0.06")
+
+
+def fill_local_slots(sandbox):
+    sandbox.qsub("sleep 600", "-N resident", times=2)
+    until(lambda: sandbox.running() == 2)
+
+
+def results(sandbox, jobs):
+    """Each job's host, `failed` and `exit_status`, as Grid Engine recorded them."""
+    lines = sandbox.sh("cat $SGE_ROOT/default/common/accounting || true").splitlines()
+    rows = (line.split(":") for line in lines if not line.startswith("#"))
+    found = {int(row[5]): (row[1], row[11], row[12]) for row in rows}
+    return [found[job] for job in jobs] if found.keys() >= set(jobs) else None
+
+
+def lifetime(instance):
+    ended = datetime.fromisoformat(instance["StateTransitionReason"][-24:-5] + "Z")
+    return (ended - instance["LaunchTime"]).total_seconds()
+
+
+def attribute(instance, name):
+    return boto3.client("ec2").describe_instance_attribute(InstanceId=instance, Attribute=name)
+
+
+def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(new_sandbox):
+    sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC)
+    fill_local_slots(sandbox)
+    assert sandbox.instances() == []
+    jobs = sandbox.qsub("sleep 25", "-l h_rt=30", times=20)
+
+    until(lambda: sandbox.running() == 22)
+    assert sandbox.sh("qconf -sh") == "master"
+    subnets = sandbox.call(settings_inside).cloud.subnets
+    for instance in sandbox.instances():
+        tags = {tag["Key"]: tag["Value"] for tag in instance["Tags"]}
+        assert (tags["gridburst:cluster"], tags["gridburst:pool"]) == ("gridburst", "small")
+        assert instance["SubnetId"] in subnets
+        assert not instance.get("PublicIpAddress")
+        assert instance["MetadataOptions"]["HttpTokens"] == "required"
+    shutdown = sandbox.call(attribute, instance["InstanceId"], "instanceInitiatedShutdownBehavior")
+    assert shutdown["InstanceInitiatedShutdownBehavior"]["Value"] == "terminate"
+    user_data = sandbox.call(attribute, instance["InstanceId"], "userData")["UserData"]["Value"]
+    assert sandbox.token.encode() not in base64.b64decode(user_data)
+
+    recorded = until(lambda: results(sandbox, jobs))
+    assert {(host[:3], *statuses) for host, *statuses in recorded} == {("ip-", "0", "0")}
+    until(sandbox.is_clean)
+    instances = sandbox.instances()
+    assert len(instances) == 10
+    assert all(30 < lifetime(instance) < 60 for instance in instances)
+    assert {each["StateReason"]["Code"] for each in instances} == {"Client.UserInitiatedShutdown"}
+    assert (sandbox.money()["spent"], sandbox.money()["reserved"]) == (10 * PERIOD_COST, 0)
+
+
+def test_a_cap_worth_four_periods_buys_four_and_the_rest_after_an_approval(new_sandbox, page):
+    sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC, budget={"cap": "0.24"})
+    page.goto(sandbox.url)
+    page.get_by_label("Token").fill(sandbox.token)
+    page.get_by_role("button", name="Log in").click()
+    fill_local_slots(sandbox)
+    jobs = sandbox.qsub("sleep 28", "-l h_rt=30", times=20)
+
+    until(lambda: sandbox.running() == 10)
+    until(lambda: [each["amount"] for each in sandbox.get("/approvals")["items"]] == ["0.36"])
+    assert len(sandbox.instances()) == 4
+    page.reload()
+    expect(page.get_by_text("It buys 6 new small nodes")).to_be_visible()
+    page.get_by_role("button", name="Approve $0.36").click()
+    expect(page.get_by_role("cell", name="approved", exact=True)).to_be_visible()
+
+    assert {tuple(row[1:]) for row in until(lambda: results(sandbox, jobs))} == {("0", "0")}
+    until(sandbox.is_clean)
+    assert len(sandbox.instances()) == 10
+    assert list(sandbox.money().values()) == [n * PERIOD_COST for n in (4, 6, 10, 0)]
+
+
+def test_a_denial_in_the_browser_buys_nothing(new_sandbox, page):
+    sandbox = new_sandbox(budget={"cap": "0"})
+    sandbox.qsub("true")
+    until(lambda: sandbox.get("/approvals")["items"])
+    page.goto(sandbox.url)
+    page.get_by_label("Token").fill(sandbox.token)
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Deny").click()
+    until(lambda: "not approved" in sandbox.sh("gridburst tick"))
+    assert [each["state"] for each in sandbox.get("/approvals")["items"]] == ["denied"]
+    assert sandbox.instances() == []
+
+
+def tick_while_a_job_lands(folder):
+    """One production tick, with a real job landing between its qstat and its qmod."""
+    site = Site.open(settings_inside())
+    close = site.grid.hosts.close
+
+    def close_too_late(hosts):
+        subprocess.run(
+            ["qsub", "-cwd", "-N", "late"],
+            input=b"sleep 6; echo done",
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+        )
+        until(lambda: site.grid.read_queue().work_on(hosts[0]))
+        close(hosts)
+
+    site.grid.hosts.close = close_too_late
+    return [move.to for move in Controller(site).tick().moves]
+
+
+def test_a_job_that_lands_on_a_node_being_retired_survives(new_sandbox):
+    # Scheduled ticks are an hour apart, so that the test says when each one falls.
+    sandbox = new_sandbox(scaling={"interval": "1h"})
+    first = sandbox.qsub("true")
+    sandbox.sh("gridburst tick")
+    until(lambda: results(sandbox, first))
+
+    decided = sandbox.call(tick_while_a_job_lands, sandbox.folder)
+    assert decided == ["ready", "retiring"]
+    (node,) = sandbox.nodes()
+    assert node["reason"] == "a job landed on it as it was being retired"
+
+    assert until(lambda: results(sandbox, [2])) == [(node["host"], "0", "0")]
+    assert (sandbox.folder / "late.o2").read_text() == "done\n"
+    until(lambda: sandbox.sh("gridburst tick") and sandbox.is_clean())
+    assert len(sandbox.instances()) == 1
+
+
+def test_a_parallel_job_spans_new_nodes_and_a_node_is_no_admin_host(new_sandbox):
+    sandbox = new_sandbox()
+    script = "#$ -cwd -j y -pe mpi 5\nwc -l <$PE_HOSTFILE\n$SGE_BINARY_PATH/qconf -am evil\n"
+    job = sandbox.submit(script)
+    assert sandbox.ended(job)["state"] == "failed"
+    hosts, refusal = sandbox.sh(f"gridburst output {job}").splitlines()[:2]
+    assert hosts == "3"
+    assert "no admin host" in refusal or "neither submit nor admin host" in refusal
+    until(sandbox.is_clean)
+    assert len(sandbox.instances()) == 3

@@ -1,0 +1,136 @@
+"""What we rely on in EC2, asked alike of the sandbox's endpoint and of the in-memory fake."""
+
+import json
+import os
+import uuid
+
+import httpx
+import pytest
+
+from gridburst.cloud.ec2 import EC2
+from gridburst.cloud.refusals import Blame, Refused
+from gridburst.core.errors import Unavailable
+from gridburst.core.snapshot import Power
+from tests.e2e.sandbox import running_sandbox, settings_inside
+from tests.world.cloud import error
+from tests.world.world import World
+
+pytestmark = pytest.mark.xdist_group(__name__)
+
+USER_DATA = "#!/bin/sh\nexec sleep 600\n" + json.dumps({"lease_until": 0})
+
+
+class Twin:
+    def __init__(self, settings, client=None):
+        self.settings, self.client = settings, client
+        self.ec2 = self.installation()
+
+    def installation(self):
+        return EC2(self.settings.cloud, uuid.uuid4().hex[:16], self.client)
+
+    def request(self):
+        pool, subnet = self.settings.pools[0], self.settings.cloud.subnets[0]
+        return self.ec2.launch_request("n-1", pool, subnet, self.ec2.root_volume(), USER_DATA)
+
+    def listed(self):
+        return {each.id: each.power for each in self.ec2.list_instances().ours}
+
+    def refuse_next_launch(self, code, status):
+        if self.client:
+            self.client.errors["run_instances"].append(error(code, status))
+        else:
+            fault = {"action": "RunInstances", "code": code, "status": status}
+            httpx.post(os.environ["AWS_ENDPOINT_URL"] + "/sandbox/faults", json={"errors": [fault]})
+
+
+def a_replayed_token_launches_nothing_new(twin):
+    request = twin.request()
+    first = twin.ec2.launch(request)
+    assert twin.ec2.launch(request).id == first.id
+    assert twin.listed() == {first.id: Power.ON}
+    assert (first.node, bool(first.address)) == ("n-1", True)
+
+
+def a_changed_or_spent_token_is_an_unknown_outcome(twin):
+    request = twin.request()
+    first = twin.ec2.launch(request)
+    with pytest.raises(Unavailable, match="IdempotentParameterMismatch"):
+        twin.ec2.launch(request | {"InstanceType": "c7a.xlarge"})
+    twin.ec2.terminate([first.id])
+    with pytest.raises(Unavailable, match="IdempotentInstanceTerminated"):
+        twin.ec2.launch(request)
+
+
+def an_unknown_id_does_not_spoil_a_termination(twin):
+    instance = twin.ec2.launch(twin.request())
+    assert twin.ec2.terminate([]) == set()
+    assert twin.ec2.terminate(["i-0123456789abcdef0", instance.id]) == {instance.id}
+    (ended,) = twin.ec2.list_instances().ours
+    assert ended.power in (Power.GOING, Power.GONE)
+    assert ended.ended_at >= ended.launched_at
+
+
+def another_installations_instances_are_counted_but_not_ours(twin):
+    twin.ec2.launch(twin.request())
+    listing = twin.installation().list_instances()
+    assert listing.ours == ()
+    assert listing.foreign >= 1
+
+
+def errors_are_sorted_by_what_to_try_next(twin):
+    request = twin.request()
+    for code, status, blame in (
+        ("InsufficientInstanceCapacity", 500, Blame.PLACE),
+        ("VcpuLimitExceeded", 400, Blame.POOL),
+        ("RequestLimitExceeded", 503, Blame.ACCOUNT),
+        ("AuthFailure", 401, Blame.ACCOUNT),
+    ):
+        twin.refuse_next_launch(code, status)
+        with pytest.raises(Refused) as caught:
+            twin.ec2.launch(request)
+        assert caught.value.blame is blame
+    twin.refuse_next_launch("InternalError", 500)
+    with pytest.raises(Unavailable):
+        twin.ec2.launch(request)
+    assert twin.listed() == {}
+
+
+CONTRACT = (
+    a_replayed_token_launches_nothing_new,
+    a_changed_or_spent_token_is_an_unknown_outcome,
+    an_unknown_id_does_not_spoil_a_termination,
+    another_installations_instances_are_counted_but_not_ours,
+    errors_are_sorted_by_what_to_try_next,
+)
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    with running_sandbox(tmp_path_factory.mktemp("work")) as sandbox:
+        yield sandbox
+
+
+def check_inside(rule):
+    rule(Twin(settings_inside()))
+
+
+@pytest.mark.parametrize("rule", CONTRACT)
+def test_the_sandbox(sandbox, rule):
+    sandbox.call(check_inside, rule)
+
+
+@pytest.mark.parametrize("rule", CONTRACT)
+def test_the_fake(rule, tmp_path):
+    world = World({"state_dir": str(tmp_path)})
+    rule(Twin(world.settings, world.ec2))
+
+
+def test_launches_are_paced_to_ec2s_allowance(tmp_path):
+    world, pauses = World({"state_dir": str(tmp_path)}), []
+    twin = Twin(world.settings, world.ec2)
+    twin.ec2 = EC2(world.settings.cloud, "paced", world.ec2, sleep=pauses.append)
+    request = twin.request()
+    for _ in range(45):
+        twin.ec2.launch(request)
+    assert pauses[:4] == [0] * 4
+    assert 10 < pauses[-1] <= 20  # no pause is really taken, so they add up

@@ -1,0 +1,145 @@
+"""Things die, for real. The pool bills by the second, at $0.001."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from tests.e2e.sandbox import POOL, until
+from tests.e2e.test_bursting import lifetime
+
+QMASTER = "$(pgrep -x sge_qmaster)"
+
+
+def start(sandbox, script):
+    job = sandbox.submit(f"#$ -cwd -j y\n{script}\n")
+    until(lambda: sandbox.job(job)["state"] == "running")
+    return job
+
+
+def only_instance(sandbox):
+    (instance,) = sandbox.instances("running")
+    return instance["InstanceId"]
+
+
+def test_after_kill_9_of_the_service_every_node_goes_by_itself_within_the_cap(new_sandbox):
+    sandbox = new_sandbox(budget={"cap": "0.15"})
+    endless = sandbox.submit("#$ -cwd -pe smp 2 -r y\nsleep 600\n")
+    sandbox.qsub("sleep 12")
+    until(lambda: sandbox.running() == 2)
+    sandbox.kill_service()
+
+    until(lambda: not sandbox.instances("running"))
+    instances = sandbox.instances()
+    assert [each["StateReason"]["Code"] for each in instances] == [
+        "Client.InstanceInitiatedShutdown"
+    ] * 2
+    consoles = sandbox.sh("grep -h 'powering off' /run/gridburst/machines/i-*/console")
+    assert "the lease has ended" in consoles
+    assert "it is idle, and has lost the service" in consoles
+    bill = sum(max(Decimal(lifetime(each)), 60) for each in instances) / 1000
+    assert bill <= Decimal("0.15")
+
+    sandbox.start_service()
+    until(sandbox.is_clean)
+    assert bill <= sandbox.money()["spent"] + Decimal("0.002") <= Decimal("0.152")
+    job = until(lambda: (found := sandbox.job(endless))["state"] == "queued" and found)
+    assert "requeued, because" in job["reason"]
+
+
+def test_a_restart_within_the_allowance_loses_no_running_job(new_sandbox):
+    sandbox = new_sandbox()
+    # It outlives the lease that its node booted with, which was sized for five seconds of work.
+    job = start(sandbox, "sleep 70; touch halfway; sleep 8; echo whole")
+    sandbox.kill_service()
+    until((sandbox.folder / "halfway").exists)
+    sandbox.start_service()
+    assert sandbox.ended(job)["state"] == "succeeded"
+    assert sandbox.sh(f"gridburst output {job}") == "whole"
+    until(sandbox.is_clean)
+    assert len(sandbox.instances()) == 1
+
+
+def test_a_killed_nodes_rerunnable_job_finishes_elsewhere_and_the_other_fails(new_sandbox):
+    sandbox = new_sandbox()
+    again = start(sandbox, '#$ -r y\nhostname; [ "$RESTARTED" = 1 ] || sleep 600')
+    once = start(sandbox, "sleep 600")
+    sandbox.sabotage(f"instances/{only_instance(sandbox)}/crash")
+
+    assert sandbox.ended(again)["state"] == "succeeded"
+    assert len(sandbox.sh(f"gridburst output {again}").split()) == len(sandbox.instances()) == 2
+    failed = sandbox.ended(once)
+    assert failed["state"] == "failed"
+    assert "Server.InternalError" in failed["reason"]
+    assert failed["reason"].endswith("not rerunnable")
+    until(sandbox.is_clean)
+    assert "@gridburst.small=2" in sandbox.sh("qconf -sq all.q")
+
+
+def test_a_spot_notice_closes_the_node_and_its_job_is_requeued(new_sandbox):
+    sandbox = new_sandbox(pool=[POOL | {"spot": True}])
+    job = start(sandbox, '#$ -r y\n[ "$RESTARTED" = 1 ] || sleep 600')
+    sandbox.sabotage(f"instances/{only_instance(sandbox)}/reclaim?seconds=10")
+    until(lambda: sandbox.sh("qselect -qs d || true"))
+    assert "about to reclaim" in sandbox.nodes()[0]["reason"]
+    assert sandbox.ended(job)["state"] == "succeeded"
+    assert sandbox.nodes("?all=true")[-1]["reason"] == "EC2 reclaimed the spot instance"
+
+
+def test_a_cut_network_runs_no_job_twice(new_sandbox):
+    sandbox = new_sandbox()
+    job = start(sandbox, "#$ -r y\necho began; sleep 25; touch nearly; sleep 5")
+    instance = only_instance(sandbox)
+    sandbox.sabotage(f"instances/{instance}/cut")
+    until((sandbox.folder / "nearly").exists)
+    sandbox.sabotage(f"instances/{instance}/mend")
+    assert sandbox.ended(job)["state"] == "succeeded"
+    assert sandbox.sh(f"gridburst output {job}") == "began"
+    assert len(sandbox.instances()) == 1
+
+
+def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_sandbox):
+    sandbox = new_sandbox(grid={"timeout": "4s"})
+    job = start(sandbox, "sleep 45")
+    sandbox.sh(f"kill -STOP {QMASTER}")
+    try:
+        body = {"script": "#$ -cwd\necho ran >>count\n", "workdir": str(sandbox.folder)}
+        cut_off = sandbox.api.post("/jobs", json=body)
+        until(lambda: sandbox.get("/status")["tasks"] is None)
+        assert "Is sge_qmaster up?" in sandbox.sh("gridburst status")
+        assert [each["State"]["Name"] for each in sandbox.instances()] == ["running"]
+    finally:
+        sandbox.sh(f"kill -CONT {QMASTER}")
+
+    assert (cut_off.status_code, cut_off.json()["state"]) == (202, "submitting")
+    assert sandbox.ended(cut_off.json()["id"])["state"] == "succeeded"
+    assert sandbox.ended(job)["state"] == "succeeded"
+    assert (sandbox.folder / "count").read_text() == "ran\n"
+
+
+@pytest.mark.parametrize("fault", ["panics", "lacks a mount"])
+def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, fault):
+    mounts = ["/data/missing"] if fault == "lacks a mount" else []
+    sandbox = new_sandbox(scaling={"join_deadline": "8s"}, nodes={"required_mounts": mounts})
+    sandbox.sabotage("faults", broken_image=not mounts)
+    sandbox.qsub("true", times=4)
+    until(lambda: "3 nodes in a row failed to join" in sandbox.sh("gridburst status"))
+    until(sandbox.is_clean)
+    assert len(sandbox.instances()) <= 4
+    assert len(sandbox.sh("qstat -s p | grep qw").splitlines()) == 4
+    console = sandbox.sh(f"gridburst console {sandbox.nodes('?all=true')[0]['id']}")
+    assert ("/data/missing is not mounted" if mounts else "Kernel panic") in console
+
+
+def test_a_lost_launch_reply_buys_once_and_the_log_holds_no_secret(new_sandbox):
+    sandbox = new_sandbox()
+    lost = {"action": "RunInstances", "code": "InternalError", "after": True}
+    sandbox.sabotage("faults", errors=[lost], listing_lag=8)
+    assert sandbox.ended(sandbox.submit("#$ -cwd\ntrue\n"))["state"] == "succeeded"
+    until(sandbox.is_clean)
+    assert len(sandbox.instances()) == 1
+
+    log = sandbox.sh("cat /run/gridburst/service.log")
+    assert "warning" in {json.loads(line)["level"] for line in log.splitlines()}
+    assert "gb_" not in log
+    assert sandbox.env["AWS_SECRET_ACCESS_KEY"] not in log

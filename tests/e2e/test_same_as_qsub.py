@@ -1,0 +1,161 @@
+"""Each script goes in by `qsub` and by `gridburst submit`, and must become the same job."""
+
+import json
+import re
+
+import pytest
+
+from tests.e2e.sandbox import running_sandbox
+
+pytestmark = pytest.mark.xdist_group(__name__)
+
+ACCEPTED = {
+    "no options": "echo hi\n",
+    "no last newline": "#!/bin/sh\n#$ -N short",
+    "name and cwd": "#!/bin/bash\n#$ -N analysis\n#$ -cwd\necho hi\n",
+    "working directory": "#$ -wd /tmp\n",
+    "relative working directory": "#$ -wd sub\n",
+    "output paths without a colon": "#$ -o out.txt\n#$ -e /tmp/$JOB_NAME.$JOB_ID.err\n",
+    "output for one host": "#$ -o local1:/tmp/out,/tmp/other -j y -i /dev/null\n",
+    "array": "#$ -t 1-100\n",
+    "array with a step and a limit": "#$ -t 2-20:3 -tc 2\n",
+    "array of the single task 5": "#$ -t 5\n",
+    "the later array wins": "#$ -t 1-4\n#$ -t 7-9\n",
+    "largest array": "#$ -t 1-75000\n",
+    "dependency": "#$ -hold_jid 1,anchor\n",
+    "array dependency": "#$ -t 1-3 -hold_jid_ad anchor\n",
+    "user hold": "#$ -h\n",
+    "start time and priority": "#$ -a 203501011200.30 -p -100 -js 5\n",
+    "resources": "#$ -l h_rt=0:10:0,h_vmem=1500M\n",
+    "no space after the prefix": "#$-l h_rt=600\n",
+    "hours only": "#$ -l h_rt=1::\n",
+    "many minutes": "#$ -l h_rt=0:500:0\n",
+    "the later request wins": "#$ -l h_rt=60\n#$ -l h_rt=120\n",
+    "soft and hard": "#$ -soft -l arch=sol-sparc -q all.q -hard -l mem_free=1M\n",
+    "a request that no host can meet": "#$ -l arch=vax\n",
+    "one-host parallel job": "#$ -pe smp 2 -R y\n",
+    "slot range and master queue": "#$ -pe mpi 2-8 -masterq all.q\n",
+    "wildcard environment": "#$ -pe m* 4\n",
+    "options after code": "echo first\n#$ -N late\necho second\n",
+    "trailing comment": "#$ -N commented # and not -N this\n",
+    "indented and doubled lines are ignored": "  #$ -N no\n##$ -t 1-5\necho hi\n",
+    "CRLF": "#!/bin/sh\r\n#$ -N windows\r\n#$ -t 1-2\r\necho hi\r\n",
+    "named variables": "#$ -v MODE=fast,MINE,UNSET\n",
+    "the whole environment": "#$ -V\n",
+    "shell, mail and account": "#$ -S /bin/sh -m bea -M ann@example.org -A grant7 -notify\n",
+    "rerun, context and binding": "#$ -r y -ac step=1,by=ann -binding linear:1\n",
+    "options from a file": "#$ -@ options\n",
+    "clear": "#$ -N first -l h_rt=5\n#$ -clear\n",
+    "validation as a warning": "#$ -w w\n",
+    "an option for qsub itself": "#$ -terse\n",
+    "no shell": "#$ -shell n\n",
+    "text that looks like qsub's report": "echo 'é 日本'\njob-array tasks: 1-9:1\nmerge: y\n",
+}
+REFUSED = {
+    "unknown option": "#$ -zzz\n",
+    "stray word": "#$ whatever\n",
+    "unknown resource": "#$ -l gpus=1\n",
+    "four-part time": "#$ -l h_rt=0:500:0:0\n",
+    "bad time": "#$ -l h_rt=soon\n",
+    "unknown queue": "#$ -q gpu.q\n",
+    "unknown project": "#$ -P none\n",
+    "unknown parallel environment": "#$ -pe orte 2\n",
+    "quoted wildcard": "#$ -pe 'm*' 2\n",
+    "name starting with a digit": "#$ -N 1st\n",
+    "task zero": "#$ -t 0-3\n",
+    "limit without an array": "#$ -tc 2\n",
+    "unknown reservation": "#$ -ar 5\n",
+    "strict validation": "#$ -w e -l arch=vax\n",
+}
+REFUSED_IN_OUR_WORDS = {
+    '#$ -N "two words"\n': "a job name with a space",
+    "#$ -t 1-75001\n": "at most 75,000 tasks",
+    "#$ -w v\n": "ask for a check",
+    "#$ -verify\n": "ask for a check",
+    "#$ -b y\n": "names a program",
+    "#" * 2**20 + "\n": "limit of 1 MiB",
+}
+# Numbers and moments differ between any two jobs, and we submit a private copy of the file.
+INCIDENTAL = ("job_number", "exec_file", "submission_time", "script_file", "scheduling info")
+# With -V, we keep the user's token from the job, libdrmaa's switch for Eqw shows, and the shell
+# script that starts `gridburst` in the sandbox has set PWD.
+NOT_COMPARED = re.compile(r"GRIDBURST_|SGE_DRMAA_ALLOW_JOB_ERROR_STATE=|PWD=")
+ENVIRONMENT = (
+    "env -i $(env | grep -E '^(SGE_|GRIDBURST_|PATH=|HOME=)') MINE='a b' TZ=UTC LANG=C.UTF-8"
+)
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    # No host has a slot and no node may be bought, so the jobs stay there to be compared.
+    with running_sandbox(tmp_path_factory.mktemp("work"), scaling={"interval": "1h"}) as sandbox:
+        sandbox.sh("gridburst pause; echo '-N fromfile -t 1-3' >options")
+        sandbox.sh("qsub -N anchor -t 1-3", "true")
+        yield sandbox
+
+
+def both_ways(sandbox, script, arguments=""):
+    (sandbox.folder / "job.sh").write_bytes(script.encode())
+    theirs = sandbox.run(f"{ENVIRONMENT} qsub -terse job.sh {arguments}")
+    return theirs, sandbox.run(f"{ENVIRONMENT} gridburst submit --json -- job.sh {arguments}")
+
+
+def as_held(sandbox, job):
+    report = sandbox.sh(f"qstat -j {job}").partition("scheduling info")[0]
+    fields = {name: value.strip() for name, _, value in map(split, report.splitlines()[1:])}
+    variables = {each for each in fields["env_list"].split(",") if not NOT_COMPARED.match(each)}
+    state = sandbox.sh(f"qstat | awk '$1 == {job} {{print $5}}'")
+    text = sandbox.sh(f"cksum </run/gridburst/qmaster/job_scripts/{job}")
+    kept = {name: value for name, value in fields.items() if name not in INCIDENTAL}
+    return kept | {"env_list": variables, "state": state, "text": text}
+
+
+def split(line):
+    return line.partition(":")
+
+
+def assert_same_job(sandbox, script, arguments=""):
+    theirs, ours = both_ways(sandbox, script, arguments)
+    assert (theirs.returncode, ours.returncode) == (0, 0), theirs.stderr + ours.stderr
+    expected = as_held(sandbox, re.search(r"^\d+", theirs.stdout, re.MULTILINE)[0])
+    assert as_held(sandbox, json.loads(ours.stdout)["grid_id"]) == expected
+    return expected
+
+
+@pytest.mark.parametrize("script", ACCEPTED.values(), ids=ACCEPTED)
+def test_the_job_is_the_same(sandbox, script):
+    assert_same_job(sandbox, script)
+
+
+def test_arguments_are_the_same(sandbox):
+    job = assert_same_job(sandbox, "echo $1\n", "-x 'two words' '$(not run)'")
+    assert job["job_args"] == "-x,two words,$(not run)"
+
+
+def test_default_options_of_the_folder_apply(sandbox):
+    sandbox.sh("echo '-l h_rt=77 -cwd' >.sge_request")
+    try:
+        assert assert_same_job(sandbox, "true\n")["hard resource_list"] == "h_rt=77"
+    finally:
+        sandbox.sh("rm .sge_request")
+
+
+@pytest.mark.parametrize("script", REFUSED.values(), ids=REFUSED)
+def test_what_qsub_refuses_is_refused_with_its_reason(sandbox, script):
+    before = sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")
+    theirs, ours = both_ways(sandbox, script)
+    assert theirs.returncode and ours.returncode
+    reason = (theirs.stderr or theirs.stdout).splitlines()[0].removeprefix("Unable to run job: ")
+    assert reason.strip() in ours.stderr
+    assert (sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")) == before
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"), REFUSED_IN_OUR_WORDS.items(), ids=REFUSED_IN_OUR_WORDS.values()
+)
+def test_limits_and_what_makes_no_script_job_are_explained(sandbox, script, reason):
+    before = sandbox.get("/jobs")
+    ours = sandbox.run("gridburst submit -", script)
+    assert ours.returncode == 1
+    assert reason in ours.stderr
+    assert sandbox.get("/jobs") == before

@@ -1,0 +1,129 @@
+"""The sandbox itself: who can run it, from where, and what it leaves."""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from tests.e2e.sandbox import until
+
+GRIDBURST = str(Path(sys.executable).with_name("gridburst"))
+BURST = """
+echo 'id -u; hostname' >job.sh
+for local in 1 2; do echo sleep 600 | qsub -cwd -o /dev/null -j y >/dev/null; done
+sed -i '1i #$ -cwd' job.sh
+gridburst submit --wait job.sh >/dev/null && gridburst output 1
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def processes_in(namespace):
+    def link(path):
+        try:
+            return str(path.readlink())
+        except OSError:
+            return None
+
+    return [path for path in Path("/proc").glob("[0-9]*/ns/pid") if link(path) == namespace]
+
+
+def test_two_run_at_once_and_even_kill_9_leaves_nothing(tmp_path):
+    inside = "readlink /proc/self/ns/pid; qconf -sql; qconf -spl | xargs; read _; exit 7"
+    first, second = (
+        subprocess.Popen(
+            [GRIDBURST, "sandbox", "run", "--", "sh", "-c", inside],
+            env=os.environ | {"TMPDIR": str(tmp_path)},
+            cwd=tmp_path,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for _ in range(2)
+    )
+    namespaces = []
+    for process in (first, second):
+        namespaces.append(process.stdout.readline().strip())
+        assert [process.stdout.readline() for _ in range(2)] == ["all.q\n", "mpi smp\n"]
+        assert len(processes_in(namespaces[-1])) > 3
+    first.communicate("\n")
+    second.kill()
+    second.communicate()
+    assert first.returncode == 7
+    until(lambda: not any(map(processes_in, namespaces)))
+    assert list(tmp_path.iterdir()) == []
+    assert not Path("/run/gridburst").exists()
+
+
+def test_nothing_inside_can_reach_out_or_see_a_real_account(tmp_path):
+    real = {"AWS_PROFILE": "production", "AWS_SESSION_TOKEN": "real", "https_proxy": "http://proxy"}
+    (tmp_path / "site.toml").write_text('[service]\ndatabase = "postgresql:///production"\n')
+    inside = "cat /proc/net/route; echo ---; env; cat $GRIDBURST_CONFIG"
+    command = (GRIDBURST, "sandbox", "run", "--config", "site.toml", "--", "sh", "-c", inside)
+    routes, _, rest = run(*command, cwd=tmp_path, env=os.environ | real).partition("---")
+    assert [line.split()[:2] for line in routes.splitlines()[1:]] == [["cluster", "0000140A"]]
+    assert not any(word in rest for word in ("production", "SESSION_TOKEN", "http://proxy"))
+
+
+def test_a_machine_without_namespaces_is_told_what_to_do():
+    no_more = 'for n in user net; do echo 0 >/proc/sys/user/max_${n}_namespaces; done; exec "$@"'
+    confined = ["unshare", "--user", "--map-root-user", "sh", "-c", no_more, "sh"]
+    done = subprocess.run([*confined, GRIDBURST, "sandbox", "run", "true"], capture_output=True)
+    assert done.returncode == 1
+    assert b"does not let the sandbox make its namespaces" in done.stderr
+    assert b"--privileged" in done.stderr
+
+
+def test_an_ordinary_user_can_burst_starting_from_an_empty_cache(open_folder):
+    command = [GRIDBURST, "sandbox", "run", "--", "sh", "-ec", BURST]
+    uid = os.getuid() or 65534
+    if not os.getuid():
+        drop = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        command = ["unshare", "--mount", "sh", "-ec", opened_up(open_folder), "sh", *drop, *command]
+    environment = os.environ | {"XDG_CACHE_HOME": str(open_folder / "cache")}
+    who, host = run(*command, cwd=open_folder, env=environment).split()
+    assert (int(who), host[:3]) == (uid, "ip-")
+
+
+def opened_up(scratch):
+    """A script that, in its own mount namespace, lets anyone reach Python and this checkout."""
+    needed = {Path(sys.base_prefix), Path.cwd()}
+    closed = {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 1}
+    lines = []
+    for number, folder in enumerate(sorted(closed)):
+        kept = scratch / f"kept{number}"
+        kept.mkdir()
+        lines += [["mount", "--rbind", folder, kept], ["mount", "-t", "tmpfs", "tmpfs", folder]]
+        for path in (path for path in needed if folder in path.parents):
+            lines += [
+                ["mkdir", "-p", path],
+                ["mount", "--bind", kept / path.relative_to(folder), path],
+            ]
+        lines.append(["umount", "--lazy", kept])
+    return "".join(shlex.join(map(str, line)) + "\n" for line in lines) + 'exec "$@"'
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path)
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    run(tmp_path / "env/bin/pip", "install", "--no-deps", "--no-index", *tmp_path.glob("*.whl"))
+    # The dependencies are borrowed. A path in a .pth file does not bring in the editable checkout.
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    where = (
+        "import gridburst, gridburst_agents; print(gridburst.__file__, gridburst_agents.__file__)"
+    )
+    files = run(tmp_path / "env/bin/python", "-c", where, cwd=tmp_path).split()
+    assert all(Path(file).is_relative_to(packages) for file in files)
+
+    page = f"{sys.executable} -c \"import httpx; print(httpx.get('$GRIDBURST_URL').text)\""
+    command = (tmp_path / "env/bin/gridburst", "sandbox", "run", "--", "sh", "-ec", BURST + page)
+    output = run(*command, cwd=tmp_path)
+    assert "\nip-" in output
+    assert "Log in" in output
