@@ -116,7 +116,7 @@ def test_after_failed_boots_one_node_proves_itself_before_the_rest(world):
     world.ec2.on_launch = lambda box: setattr(box, "fault", "/home is not mounted")
     world.grid.qsub(10, runtime=900)
     world.run(300)
-    assert {node.reason for node in world.nodes(ended_too=True)} == {"/home is not mounted"}
+    assert [node.reason for node in world.nodes(ended_too=True)] == ["/home is not mounted"] * 5
     world.ec2.on_launch = lambda box: None
     operate.resume(world.site, ADMIN)
     world.run(30)

@@ -122,11 +122,11 @@ def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, f
     mounts = ["/data/missing"] if fault == "lacks a mount" else []
     sandbox = new_sandbox(scaling={"join_deadline": "8s"}, nodes={"required_mounts": mounts})
     sandbox.sabotage("faults", broken_image=not mounts)
-    sandbox.qsub("true", times=4)
+    sandbox.qsub("true", "-pe smp 2")
     until(lambda: "3 nodes in a row failed to join" in sandbox.sh("gridburst status"))
     until(sandbox.is_clean)
-    assert len(sandbox.instances()) <= 4
-    assert len(sandbox.sh("qstat -s p | grep qw").splitlines()) == 4
+    assert len(sandbox.instances()) == 3
+    assert " qw " in sandbox.sh("qstat")
     console = sandbox.sh(f"gridburst console {sandbox.nodes('?all=true')[0]['id']}")
     assert ("/data/missing is not mounted" if mounts else "Kernel panic") in console
 

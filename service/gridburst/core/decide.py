@@ -23,11 +23,13 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     """Money goes to running jobs, then to launches, then to headroom."""
     scaling = settings.scaling
     instances, strays = lifecycle.match_instances(snapshot)
-    if strays:
-        snapshot = replace(snapshot, halted_because="an unrecorded instance was found")
     fates = [
         lifecycle.fate(node, instances.get(node.id), snapshot, scaling) for node in snapshot.nodes
     ]
+    if strays:
+        snapshot = replace(snapshot, halted_because="an unrecorded instance was found")
+    elif not snapshot.halted_because and any(f.move and f.move.failed_boot for f in fates):
+        snapshot = replace(snapshot, halted_because="a node has just failed to join")
 
     purse = Purse(snapshot.books, _answered(snapshot))
     leases = Leases(snapshot, scaling, purse)

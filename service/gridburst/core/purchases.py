@@ -123,7 +123,7 @@ class Purchases:
         if snapshot.failed_boots and (
             self._orders or any(node.state in ARRIVING for node in snapshot.nodes)
         ):
-            return "waiting for one node to prove that it can join, since the last one failed to"
+            return "waiting for one node to prove that it can join, after a failed boot"
         patience = scaling.max_wait - scaling.boot_time - scaling.interval
         if patience > 0 and (due := demand.work.since + patience) > snapshot.now:
             self.next_due = min(due, self.next_due or due)
