@@ -4,13 +4,13 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 
-.PHONY: demo test lint chromium postgres requirements
+.PHONY: demo test lint chromium postgres sudo requirements
 
 demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
 
 # The end-to-end tests mostly wait on real daemons, so they run apart from those that compute.
-test: lint chromium postgres
+test: lint chromium postgres sudo
 	$(BIN)/pytest -n 2 --ignore tests/e2e
 	$(BIN)/pytest -n 3 --dist loadgroup tests/e2e
 
@@ -34,6 +34,9 @@ chromium:
 # The tests start a server of their own from these programs.
 postgres:
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || { $(APT_INSTALL) postgresql; }
+
+sudo:
+	@command -v sudo >/dev/null || { $(APT_INSTALL) sudo; }
 
 requirements:
 	uv pip compile pyproject.toml --all-extras --group dev --generate-hashes --universal \

@@ -72,7 +72,7 @@ def get_an_answer(request: dict[str, Any]) -> bool:
 def show_bill(folder: Path) -> None:
     step("The bill.")
     ran = Counter(hosts(folder))
-    for node in sorted(get("/nodes", all=True)["items"], key=lambda node: node["launched_at"]):
+    for node in reversed(get("/nodes", all=True)["items"]):
         jobs = f"{ran[node['host']]} jobs"
         console.print(f"  {node['host']:<16}{jobs}  ${node['cost']}  {node['reason']}")
     budget = get("/budget")

@@ -149,6 +149,17 @@ def test_a_clock_jump_moves_no_money_and_kills_no_job(new_world, jump):
     assert "system clock" in world.status().alarms[0]
 
 
+def test_a_service_that_starts_under_a_slow_clock_still_books_the_time_that_it_was_down(world):
+    world.grid.qsub(runtime=1800)
+    world.run(300)
+    world.alive = False
+    world.run(600)
+    world.clock_error = -3600
+    world.start_service()
+    world.run_until(world.settled)
+    assert world.budget()["spent"] >= checker.real_cost(world)
+
+
 def test_a_projects_overrun_is_for_its_owner_and_others_go_on(new_world):
     projects = {"maps": {"cap": "1", "owners": [MEMBER.user]}}
     world = new_world(budget={"projects": projects}, pool=[HOURLY])

@@ -163,3 +163,13 @@ def test_a_job_that_grid_engine_will_not_start_stops_buying_and_holding_nodes(wo
     world.grid.jobs[1].startable = True
     operate.resume(world.site, ADMIN)
     world.run_until(world.settled)
+
+
+def test_nodes_that_end_during_an_outage_do_not_trip_the_breaker(world):
+    world.grid.qsub(8)
+    world.tick()
+    world.alive = False
+    world.run(1200)
+    world.start_service()
+    world.run_until(world.settled)
+    assert len(world.ec2.boxes) == 8

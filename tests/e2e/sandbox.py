@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shlex
 import subprocess
 import sys
 import time
@@ -25,10 +26,10 @@ SETTINGS = {
 
 
 @contextmanager
-def running_sandbox(folder, **settings):
+def running_sandbox(folder, prefix=(), **settings):
     config = folder / "site.toml"
     config.write_text(tomli_w.dumps(merged(SETTINGS, settings)))
-    run = [sys.executable, "-m", "gridburst", "sandbox", "run", "--config", config, "--"]
+    run = [*prefix, sys.executable, "-m", "gridburst", "sandbox", "run", "--config", config, "--"]
     with subprocess.Popen(
         [*run, sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as process:
@@ -108,8 +109,8 @@ class Sandbox:
     def kill_service(self):
         self.sh("kill -9 $GRIDBURST_PID")
 
-    def start_service(self):
-        self.sh("setsid -f gridburst serve >>/run/gridburst/service.log 2>&1 </dev/null")
+    def start_service(self, prefix=""):
+        self.sh(f"setsid -f {prefix} gridburst serve >>/run/gridburst/service.log 2>&1 </dev/null")
         until(lambda: self.run("gridburst status").returncode == 0)
 
 
@@ -119,6 +120,25 @@ def until(condition, within=120):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.5)
     return value
+
+
+def opened_up(scratch):
+    """A command prefix under which any user can reach this Python and this checkout."""
+    needed = {Path(sys.base_prefix), Path.cwd()}
+    closed = {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 1}
+    lines = []
+    for number, folder in enumerate(sorted(closed)):
+        kept = scratch / f"kept{number}"
+        kept.mkdir()
+        lines += [["mount", "--rbind", folder, kept], ["mount", "-t", "tmpfs", "tmpfs", folder]]
+        for path in (path for path in needed if folder in path.parents):
+            lines += [
+                ["mkdir", "-p", path],
+                ["mount", "--bind", kept / path.relative_to(folder), path],
+            ]
+        lines.append(["umount", "--lazy", kept])
+    script = "".join(shlex.join(map(str, line)) + "\n" for line in lines) + 'exec "$@"'
+    return ["unshare", "--mount", "sh", "-ec", script, "sh"]
 
 
 def settings_inside():

@@ -1,13 +1,12 @@
 """The sandbox itself: who can run it, from where, and what it leaves."""
 
 import os
-import shlex
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
-from tests.e2e.sandbox import until
+from tests.e2e.sandbox import opened_up, until
 
 GRIDBURST = str(Path(sys.executable).with_name("gridburst"))
 BURST = """
@@ -85,28 +84,10 @@ def test_an_ordinary_user_can_burst_starting_from_an_empty_cache(open_folder):
     uid = os.getuid() or 65534
     if not os.getuid():
         drop = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
-        command = ["unshare", "--mount", "sh", "-ec", opened_up(open_folder), "sh", *drop, *command]
+        command = [*opened_up(open_folder), *drop, *command]
     environment = os.environ | {"XDG_CACHE_HOME": str(open_folder / "cache")}
     who, host = run(*command, cwd=open_folder, env=environment).split()
     assert (int(who), host[:3]) == (uid, "ip-")
-
-
-def opened_up(scratch):
-    """A script that, in its own mount namespace, lets anyone reach Python and this checkout."""
-    needed = {Path(sys.base_prefix), Path.cwd()}
-    closed = {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 1}
-    lines = []
-    for number, folder in enumerate(sorted(closed)):
-        kept = scratch / f"kept{number}"
-        kept.mkdir()
-        lines += [["mount", "--rbind", folder, kept], ["mount", "-t", "tmpfs", "tmpfs", folder]]
-        for path in (path for path in needed if folder in path.parents):
-            lines += [
-                ["mkdir", "-p", path],
-                ["mount", "--bind", kept / path.relative_to(folder), path],
-            ]
-        lines.append(["umount", "--lazy", kept])
-    return "".join(shlex.join(map(str, line)) + "\n" for line in lines) + 'exec "$@"'
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):

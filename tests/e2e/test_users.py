@@ -1,6 +1,8 @@
+import sys
+
 import pytest
 
-from tests.e2e.sandbox import running_sandbox
+from tests.e2e.sandbox import opened_up, running_sandbox, until
 
 REPORT = "#!/bin/sh\n#$ -cwd -V -j y\nid -un; hostname; env\n"
 
@@ -37,3 +39,35 @@ def test_jobs_run_as_their_owners_and_see_no_secret_of_the_services(sandbox):
     assert "Permission denied" in apis["bob"].get(f"/jobs/{nosy}/output").json()["detail"]
     elsewhere = {"script": "true", "workdir": "/run/gridburst/home/alice"}
     assert "bob cannot enter" in apis["bob"].post("/jobs", json=elsewhere).json()["detail"]
+
+
+def test_an_unprivileged_service_acts_as_users_through_the_documented_sudo_rule(
+    as_root, open_folder
+):
+    helper = (
+        "/usr/bin/env -i GLIBC_TUNABLES\\=glibc.rtld.optional_static_tls\\=16384 "
+        f"{sys.executable} -I -X utf8 -m gridburst.grid.helper"
+    )
+    users = {"users": ["service", "alice", "bob"]}
+    with running_sandbox(open_folder, opened_up(open_folder), sandbox=users) as sandbox:
+        alice, bob = (
+            sandbox.client(sandbox.sh(f"gridburst token create {user}"))
+            for user in ("alice", "bob")
+        )
+        sandbox.kill_service()
+        # The rule is mounted over /etc/sudoers inside the sandbox alone.
+        rule = f"service ALL = (alice) NOPASSWD: {helper}\n"
+        sandbox.sh(
+            "cat >/run/sudoers; chmod 440 /run/sudoers; mount --bind /run/sudoers /etc/sudoers",
+            rule,
+        )
+        sandbox.sh("chown -R service: /run/gridburst/state; qconf -am service")
+        sandbox.start_service("setpriv --reuid service --regid service --clear-groups")
+
+        job = sandbox.submit(REPORT, alice)
+        assert sandbox.ended(job)["state"] == "succeeded"
+        who, host = alice.get(f"/jobs/{job}/output").text.split()[:2]
+        assert (who, host[:3]) == ("alice", "ip-")
+        refused = bob.post("/jobs", json={"script": "true", "workdir": "/"})
+        assert (refused.status_code, "with sudo" in refused.json()["detail"]) == (503, True)
+        until(sandbox.is_clean)

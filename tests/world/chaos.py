@@ -81,10 +81,7 @@ class Run:
         for _ in range(CALM_MINUTES):
             self._live_a_minute(approve_chance=1, answer_chance=1)
             status = world.status()
-            # The admin does as the alarms say.
-            if any("restart the service" in alarm for alarm in status.alarms):
-                world.start_service()
-            if status.paused_because or status.alarms:
+            if status.paused_because or status.alarms:  # the admin does as they say
                 operate.resume(world.site, ADMIN)
             waiting = {job.id for job in world.grid.queued()} - self.unfunded
             if not (waiting or status.nodes or self.unanswered or self._unresolved()):
@@ -199,7 +196,6 @@ class Run:
         self._later(self.world.start_service)
 
     def _clock_jump(self):
-        # A service that starts under a wrong clock has nothing to tell it so, hence only backwards.
         self._for_a_while(self.world, "clock_error", -3600)
 
     def _lose_launch_replies(self):

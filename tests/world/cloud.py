@@ -4,6 +4,7 @@ import json
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from email.utils import formatdate
 from itertools import count
 
 from botocore.exceptions import ClientError, ReadTimeoutError
@@ -122,7 +123,9 @@ class FakeEC2Client:
         (wanted,) = Filters
         key, (value,) = wanted["Name"].removeprefix("tag:"), wanted["Values"]
         boxes = [b for b in self.boxes.values() if b.tags.get(key) == value and self._listed(b)]
-        return [{"Reservations": [{"Instances": list(map(self._describe, boxes))}]}]
+        headers = {"HTTPHeaders": {"date": formatdate(self.world.now, usegmt=True)}}
+        reservation = {"Instances": list(map(self._describe, boxes))}
+        return [{"Reservations": [reservation], "ResponseMetadata": headers}]
 
     def describe_images(self, ImageIds):
         self._enter("describe_images", ImageIds)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from gridburst.cloud.refusals import Blame, Refused, refusal
 from gridburst.core.errors import Unavailable
 from gridburst.core.settings import Cloud, Pool
 from gridburst.core.snapshot import Instance, Power
-from gridburst.core.units import MINUTE
+from gridburst.core.units import MINUTE, Moment
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client
@@ -56,7 +57,8 @@ _END_REASONS = {
 @dataclass(frozen=True, slots=True)
 class Listing:
     ours: tuple[Instance, ...]
-    foreign: int = 0  # running under this cluster's name, for another database
+    foreign: int  # running under this cluster's name, for another database
+    answered_at: Moment  # by AWS's clock
 
 
 class EC2:
@@ -76,17 +78,19 @@ class EC2:
     def list_instances(self) -> Listing:
         ours, foreign = [], 0
         with _answering("list instances"):
-            pages = self._client.get_paginator("describe_instances").paginate(
+            paginated = self._client.get_paginator("describe_instances").paginate(
                 Filters=[{"Name": f"tag:{CLUSTER_TAG}", "Values": [self._settings.cluster]}],
                 PaginationConfig={"PageSize": 1000},
             )
-            reservations = [each for page in pages for each in page["Reservations"]]
+            pages = list(paginated)
+        reservations = [each for page in pages for each in page["Reservations"]]
         for each in (each for reservation in reservations for each in reservation["Instances"]):
             if _tags(each).get(INSTALLATION_TAG) == self._installation:
                 ours.append(_instance(each))
             elif _instance(each).power is Power.ON:
                 foreign += 1
-        return Listing(tuple(ours), foreign)
+        date = parsedate_to_datetime(pages[-1]["ResponseMetadata"]["HTTPHeaders"]["date"])
+        return Listing(tuple(ours), foreign, int(date.timestamp()))
 
     def root_volume(self) -> Request:
         """The image's own root volume, but encrypted, and never left behind to bill."""

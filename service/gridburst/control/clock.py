@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable
 
-from gridburst.core.units import Moment, Seconds
+from gridburst.core.units import MINUTE, Moment, Seconds
+
+TOLERATED_SKEW: Seconds = 2 * MINUTE
 
 
 def _uptime() -> float:
@@ -28,6 +30,15 @@ class Clock:
 
     def now(self) -> Moment:
         return int(self._origin + self._uptime())
+
+    def align(self, reference: Moment) -> None:
+        """Follow AWS's clock, which is the one that bills, in case ours started wrong.
+
+        A reading from AWS is always a little old, so it takes a large gap to set us back.
+        """
+        gap = reference - (self._origin + self._uptime())
+        if gap > 1 or gap < -TOLERATED_SKEW:
+            self._origin += gap
 
     def skew(self) -> Seconds:
         return abs(round(self._wall() - self._origin - self._uptime()))

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from gridburst.cloud.ec2 import Listing
 from gridburst.control.alarms import Alarms
+from gridburst.control.clock import TOLERATED_SKEW
 from gridburst.control.site import Site
 from gridburst.core.queue import Queue
 from gridburst.core.snapshot import Instance, Power, Snapshot
@@ -18,7 +19,6 @@ from gridburst.store.nodes import as_node, live_nodes
 from gridburst.store.tables import NodeRow, RestRow
 
 BREAKER_FAILURES = 3
-TOLERATED_SKEW: Seconds = 2 * MINUTE
 HISTORY_BYTES = 8 * 1024 * 1024
 """How much of the end of the accounting file is read at start: some 25,000 jobs."""
 HISTORY_RUNS = 10
@@ -41,6 +41,7 @@ class Observer:
             self._read_history()
         with alarms.catching():
             listing = site.cloud.list_instances()
+            site.clock.align(listing.answered_at)
         with alarms.catching():
             queue = site.grid.read_queue()
 
@@ -70,8 +71,7 @@ class Observer:
         doubt = None
         if (skew := self._site.clock.skew()) > TOLERATED_SKEW:
             doubt = (
-                f"the system clock is about {duration(skew // MINUTE * MINUTE)} off the service's "
-                "own; set it right, then restart the service"
+                f"the system clock is about {duration(skew // MINUTE * MINUTE)} off; set it right"
             )
         elif listing and listing.foreign:
             doubt = (

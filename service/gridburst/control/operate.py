@@ -45,7 +45,7 @@ def status(site: Site) -> views.Status:
 
 
 def list_nodes(site: Site, ended_too: bool, window: Window) -> views.Page[views.Node]:
-    query = select(NodeRow).order_by(NodeRow.launched_at.desc(), NodeRow.host, NodeRow.id)
+    query = select(NodeRow).order_by(NodeRow.number.desc())
     with site.database.read() as session:
         used = ((site_row(session).report or {}).get("queue") or {}).get("used", {})
 
@@ -126,7 +126,7 @@ def _pause(site: Site, session: Session, caller: Caller) -> None:
 def _named(session: Session, name: str) -> NodeRow:
     """By id, or the latest node of that host name or instance id."""
     named = or_(NodeRow.id == name, NodeRow.host == name, NodeRow.instance_id == name)
-    row = session.scalar(select(NodeRow).where(named).order_by(NodeRow.launched_at.desc()))
+    row = session.scalar(select(NodeRow).where(named).order_by(NodeRow.number.desc()))
     if not row:
         raise NotFound(f"There is no node {name}. See `gridburst nodes --all`.")
     return row

@@ -92,7 +92,7 @@ def _intend(
     site: Site, session: Session, ledger: Ledger, launch: Launch, root_volume: Request, now: Moment
 ) -> list[NodeRow]:
     """Reserve the money and store the call. The ledger has the last word on what is affordable."""
-    row = _new_row(launch.pool, launch.subnet, launch.payer, now)
+    row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
     row.state, row.reason = NodeState.LAUNCHING, launch.reason
     if not ledger.lease(row, launch.lease_until, launch.payer):
         return []
@@ -108,7 +108,7 @@ def _intend(
 def _adopt(site: Site, session: Session, ledger: Ledger, instance: Instance, now: Moment) -> None:
     """Give an unrecorded instance a record, so that it is paid for, ended and cleaned up after."""
     pools = sorted(site.settings.pools, key=lambda p: (p.name == instance.pool, p.price_per_hour))
-    row = _new_row(pools[-1], "", NOBODY, min(instance.launched_at, now))
+    row = _new_row(session, pools[-1], "", NOBODY, min(instance.launched_at, now))
     row.state, row.pool = NodeState.TERMINATING, instance.pool
     row.reason = row.end_cause = "the database had no record of it"
     identify(row, instance)
@@ -120,8 +120,13 @@ def _adopt(site: Site, session: Session, ledger: Ledger, instance: Instance, now
     site_row(session).paused_because = STRAY
 
 
-def _new_row(pool: Pool, subnet: str, payer: Payer, launched_at: Moment) -> NodeRow:
+def _new_row(
+    session: Session, pool: Pool, subnet: str, payer: Payer, launched_at: Moment
+) -> NodeRow:
+    site = site_row(session)
+    site.nodes_made += 1
     return NodeRow(
+        number=site.nodes_made,
         id=f"n-{secrets.token_hex(5)}",  # random, so that a restored database repeats none
         pool=pool.name,
         subnet=subnet,

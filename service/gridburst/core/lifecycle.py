@@ -15,6 +15,8 @@ LISTING_LAG: Seconds = 5 * MINUTE
 """EC2 may take this long to list an instance, so until then absence proves nothing."""
 LISTING_MEMORY: Seconds = 45 * MINUTE
 """EC2 forgets an ended instance after about an hour, so after that absence proves nothing."""
+WATCH_SLACK: Seconds = 30
+"""For the time that a tick itself takes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +65,13 @@ def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling)
     reason = node.fault or instance.end_reason or "its instance ended"
     if ended_at >= node.told_until - scaling.closing_seconds and node.state not in ARRIVING:
         reason = _why_lease_ended(node)
-    # Being reclaimed says nothing about the image.
-    failed_boot = node.state in ARRIVING and not node.closed_because and "spot" not in reason
+    # A node that was reclaimed, or that ended while nobody watched, says nothing about the image.
+    watched = (
+        snapshot.queue is not None
+        and snapshot.now - node.settled_until <= 2 * scaling.interval + WATCH_SLACK
+    )
+    blameless = node.closed_because or "spot" in reason or _has_joined(node, snapshot)
+    failed_boot = node.state in ARRIVING and bool(node.fault or (watched and not blameless))
     return Fate(settle, Move(node.id, to, reason, failed_boot))
 
 
@@ -114,4 +121,5 @@ def _why_lease_ended(node: Node) -> str:
 
 def _has_joined(node: Node, snapshot: Snapshot) -> bool:
     host = snapshot.queue.hosts.get(node.host or "") if snapshot.queue else None
-    return node.state is NodeState.JOINING and host is not None and host.reachable
+    seen = host is not None and (host.reachable or bool(host.work))
+    return node.state is NodeState.JOINING and (seen or node.reports_busy)

@@ -110,7 +110,7 @@ class UserBudget(Section):
 
 class Budget(Section):
     cap: Dollars = Decimal(0)
-    period: BudgetPeriod = "month"
+    period: Annotated[BudgetPeriod, BeforeValidator(lambda word: str(word).lower())] = "month"
     approval_expiry: PositiveDuration = DAY
     projects: dict[str, ProjectBudget] = {}
     users: dict[str, UserBudget] = {}

@@ -77,7 +77,7 @@ def add_users(users: Sequence[str]) -> None:
         home.parent.mkdir(exist_ok=True)
         home.mkdir(mode=0o700)
         os.chown(home, uid, uid)
-        accounts += f"{user}:x:{uid}:{uid}::{home}:/bin/bash\n"
+        accounts += f"{user}:*:{uid}:{uid}::{home}:/bin/bash\n"
         groups += f"{user}:x:{uid}:\n"
     _replace(passwd, accounts)
     _replace(group, groups)

@@ -51,7 +51,7 @@ def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
         .join(NodeRow)
         .where(LedgerRow.entry == Entry.SETTLE, LedgerRow.day >= start, LedgerRow.day < end)
         .group_by(*node, *payer)
-        .order_by(NodeRow.launched_at, NodeRow.id, LedgerRow.job)
+        .order_by(NodeRow.number, LedgerRow.job)
     )
 
 

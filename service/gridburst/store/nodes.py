@@ -14,9 +14,7 @@ LIVE = NodeRow.state.in_(sorted(set(NodeState) - {NodeState.TERMINATED}))
 
 
 def live_nodes(session: Session) -> Sequence[NodeRow]:
-    return session.scalars(
-        select(NodeRow).where(LIVE).order_by(NodeRow.launched_at, NodeRow.id)
-    ).all()
+    return session.scalars(select(NodeRow).where(LIVE).order_by(NodeRow.number)).all()
 
 
 def latest_settlement(session: Session) -> Moment:

@@ -57,6 +57,7 @@ class SiteRow(Row):
     listener_key: Mapped[str | None]
     listener_certificate: Mapped[str | None]
     epoch: Mapped[int] = mapped_column(default=0)  # of the one tick that may spend
+    nodes_made: Mapped[int] = mapped_column(default=0)
     paused_because: Mapped[str | None]
     failed_boots: Mapped[int] = mapped_column(default=0)
     offered_at: Mapped[dict[str, int]] = mapped_column(default=dict)
@@ -70,6 +71,7 @@ class NodeRow(Row):
     __tablename__ = "nodes"
 
     id: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(index=True)  # in order of creation
     state: Mapped[NodeState] = mapped_column(index=True)
     reason: Mapped[str]
     pool: Mapped[str]
@@ -77,7 +79,7 @@ class NodeRow(Row):
     slots: Mapped[int]
     price_per_hour: Mapped[int]
     billing_seconds: Mapped[int]
-    launched_at: Mapped[int] = mapped_column(index=True)
+    launched_at: Mapped[int]
     request: Mapped[dict[str, Any] | None]  # kept only while it may be replayed
     calls: Mapped[int]
     called_at: Mapped[int]

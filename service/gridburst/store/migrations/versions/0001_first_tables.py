@@ -72,6 +72,7 @@ def upgrade() -> None:
     op.create_table(
         "nodes",
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("number", INTEGER, nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("pool", sa.Text(), nullable=False),
@@ -104,7 +105,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
     )
     op.create_index(op.f("ix_nodes_instance_id"), "nodes", ["instance_id"], unique=False)
-    op.create_index(op.f("ix_nodes_launched_at"), "nodes", ["launched_at"], unique=False)
+    op.create_index(op.f("ix_nodes_number"), "nodes", ["number"], unique=False)
     op.create_index(op.f("ix_nodes_state"), "nodes", ["state"], unique=False)
     op.create_table(
         "rests",
@@ -122,6 +123,7 @@ def upgrade() -> None:
         sa.Column("listener_key", sa.Text(), nullable=True),
         sa.Column("listener_certificate", sa.Text(), nullable=True),
         sa.Column("epoch", INTEGER, nullable=False),
+        sa.Column("nodes_made", INTEGER, nullable=False),
         sa.Column("paused_because", sa.Text(), nullable=True),
         sa.Column("failed_boots", INTEGER, nullable=False),
         sa.Column("offered_at", sa.JSON(), nullable=False),
