@@ -47,10 +47,10 @@ def main(folder: Path) -> None:
     request = pending()[0]
     step(f"Gridburst asks for ${request['amount']} more, which buys {request['buys']}.")
     if not get_an_answer(request):
-        step("Denied, so the other jobs stay in the queue, and nothing is spent past the cap.")
+        step("Denied. The other jobs stay in the queue, and nothing is spent past the cap.")
     else:
         step("Approved. The new nodes boot, join Grid Engine and take the waiting jobs.")
-        watch(lambda: len(hosts(folder)) == JOBS)
+        watch(lambda: len(hosts(folder)) == JOBS and tasks()["running"] == 2)
         step("The jobs are done. Each idle node is kept while it is paid for, and then retired.")
     watch(lambda: not get("/nodes")["items"])
     show_bill(folder)
@@ -59,11 +59,13 @@ def main(folder: Path) -> None:
 def get_an_answer(request: dict[str, Any]) -> bool:
     if attended:
         console.print(
-            f"Answer in the dashboard, or press Enter to approve. In {SECONDS_TO_ANSWER} s the "
-            "demo approves for you; at a real site, silence is no."
+            "Answer in the dashboard, or here: Enter approves, n and Enter denies. "
+            f"In {SECONDS_TO_ANSWER} s the demo approves for you; at a real site, silence is no."
         )
         deadline = time.monotonic() + SECONDS_TO_ANSWER
-        watch(lambda: not pending() or time.monotonic() > deadline or pressed_enter())
+        watch(lambda: not pending() or time.monotonic() > deadline or typed())
+        if typed() and sys.stdin.readline().strip().lower() not in ("", "y", "yes"):
+            api.post(f"/approvals/{request['id']}/deny")
     else:
         console.print("There is no terminal, so the demo approves it through the API.")
     return api.post(f"/approvals/{request['id']}/approve").is_success
@@ -122,8 +124,8 @@ def hosts(folder: Path) -> list[str]:
     return [host for file in folder.glob("sweep.o*") if (host := file.read_text().strip())]
 
 
-def pressed_enter() -> bool:
-    return bool(select.select([sys.stdin], [], [], 0)[0] and sys.stdin.readline())
+def typed() -> bool:
+    return bool(select.select([sys.stdin], [], [], 0)[0])
 
 
 def tasks() -> Any:

@@ -72,6 +72,8 @@ def _describe(problem: Any) -> str:
     key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
         return f"{key} is not a setting"
+    if key == "pool":
+        return "each pool is a table that starts with [[pool]]"
     if problem["type"] == "string_pattern_mismatch":
         form = "HOST:PORT" if ":" in problem["ctx"]["pattern"] else "ASCII letters, digits and _.-"
         return f"{key}: write it as {form}"

@@ -70,12 +70,12 @@ def test_a_token_is_stored_hashed_and_can_be_revoked(world, client, tmp_path):
 
 def test_members_see_and_touch_only_their_own_jobs(client):
     ann, bob, admin = client("daemon"), client("nobody"), client("bin", Role.ADMIN)
-    assert ann.post("jobs", json=JOB).json().items() >= {"id": 1, "state": "queued"}.items()
+    assert ann.post("jobs", json=JOB).json().items() >= {"id": "j1", "state": "queued"}.items()
     assert [len(who.get("jobs").json()["items"]) for who in (ann, bob, admin)] == [1, 0, 1]
-    for path in ("jobs/1", "jobs/1/tasks", "jobs/1/output"):
+    for path in ("jobs/j1", "jobs/j1/tasks", "jobs/j1/output"):
         assert bob.get(path).status_code == 404
-    assert bob.post("jobs/1/cancel").status_code == 404
-    assert admin.get("jobs/1/output").status_code == 403
+    assert bob.post("jobs/j1/cancel").status_code == 404
+    assert admin.get("jobs/j1/output").status_code == 403
 
 
 @pytest.mark.parametrize("path", ["approvals/1/approve", "approvals/1/deny", "pause", "drain"])
@@ -98,7 +98,7 @@ def test_lists_page(client):
         member.post("jobs", json=JOB)
     first = member.get("jobs?limit=2").json()
     last = member.get(f"jobs?limit=2&offset={first['next_offset']}").json()
-    assert [job["id"] for job in first["items"] + last["items"]] == [3, 2, 1]
+    assert [job["id"] for job in first["items"] + last["items"]] == ["j3", "j2", "j1"]
     assert last["next_offset"] is None
 
 
@@ -130,7 +130,7 @@ def test_oversized_and_overnested_input_is_refused(client):
     member, headers = client("daemon"), {"Content-Type": "application/json"}
     assert member.post("jobs", content=b" " * 9 * 2**20, headers=headers).status_code == 413
     assert member.post("jobs", content=b"[" * 100_000, headers=headers).status_code == 400
-    assert member.get(f"jobs/{10**30}").status_code == 422
+    assert member.get(f"jobs/{10**30}").status_code == 404
 
 
 def test_a_form_from_another_site_approves_nothing(world, client):

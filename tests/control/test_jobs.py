@@ -1,7 +1,7 @@
 import pytest
 
 from gridburst.control import jobs
-from gridburst.core.errors import Conflict, Forbidden, Invalid
+from gridburst.core.errors import Conflict, Forbidden, Invalid, NotFound
 from tests.world.world import ADMIN, EVERYTHING, MEMBER
 
 
@@ -58,10 +58,10 @@ def test_a_submission_that_is_cut_off_is_neither_lost_nor_doubled(world, mishap,
         world.crash_at(mishap)
     with world.surviving():
         world.submit(runtime=runtime)
-    assert world.job(1).state == "submitting"
+    assert world.job("j1").state == "submitting"
     world.run(90)
     world.start_service()
-    assert states_until_the_end(world, 1)[-1] == "succeeded"
+    assert states_until_the_end(world, "j1")[-1] == "succeeded"
     assert len(world.grid.jobs) == 1
 
 
@@ -91,3 +91,18 @@ def test_a_cancellation_that_comes_too_late_does_not_hide_the_result(world):
     with pytest.raises(Conflict):
         jobs.cancel(world.site, MEMBER, job)
     assert states_until_the_end(world, job)[-1] == "failed"
+
+
+def test_a_bare_number_always_means_grid_engines(world):
+    world.grid.qsub()
+    world.submit(name="first")
+    world.submit(name="second")
+    assert [world.job(job).name for job in ("j1", "2", "j2", "3")] == ["first"] * 2 + ["second"] * 2
+    with pytest.raises(NotFound):
+        world.job("1")
+
+
+def test_a_waiting_job_says_why_it_gets_no_node(world):
+    job = world.submit(slots=64)
+    world.run(180)
+    assert world.job(job).reason == "it is too large for every pool"

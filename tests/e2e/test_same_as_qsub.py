@@ -72,6 +72,7 @@ REFUSED_IN_OUR_WORDS = {
     "#$ -t 1-75001\n": "at most 75,000 tasks",
     "#$ -w v\n": "ask for a check",
     "#$ -verify\n": "ask for a check",
+    "#$ -now y\n": "cannot wait for a node",
     "#$ -b y\n": "names a program",
     "#" * 2**20 + "\n": "limit of 1 MiB",
 }

@@ -13,7 +13,7 @@ BURST = """
 echo 'id -u; hostname' >job.sh
 for local in 1 2; do echo sleep 600 | qsub -cwd -o /dev/null -j y >/dev/null; done
 sed -i '1i #$ -cwd' job.sh
-gridburst submit --wait job.sh >/dev/null && gridburst output 1
+gridburst submit --wait job.sh >/dev/null && gridburst output j1
 """
 
 

@@ -83,7 +83,9 @@ class Run:
             status = world.status()
             if status.paused_because or status.alarms:  # the admin does as they say
                 operate.resume(world.site, ADMIN)
-            waiting = {job.id for job in world.grid.queued()} - self.unfunded
+            waiting = [
+                job for job in world.grid.queued() if job.host or job.id not in self.unfunded
+            ]
             if not (waiting or status.nodes or self.unanswered or self._unresolved()):
                 break
         world.run(90)

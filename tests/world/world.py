@@ -134,7 +134,7 @@ class World:
 
     def submit(self, caller=MEMBER, key=None, cap=None, **traits):
         submission = Submission("", json.dumps(traits), "/", "job.sh", [], {})
-        return submit(self.site, caller, submission, cap, key).id
+        return submit(self.site, caller, submission, cap, key).label
 
     def job(self, job):
         return jobs.get_job(self.site, ADMIN, job)

@@ -4,7 +4,15 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from gridburst.api.context import LARGEST_NUMBER, NO_NUL, Id, Offset, TheCaller, TheSite, TheWindow
+from gridburst.api.context import (
+    LARGEST_NUMBER,
+    NO_NUL,
+    Name,
+    Offset,
+    TheCaller,
+    TheSite,
+    TheWindow,
+)
 from gridburst.control import jobs, views
 from gridburst.control.submit import submit
 from gridburst.core.states import JobState
@@ -20,7 +28,7 @@ VariableName = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00=]+$")]
 class NewJob(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    script: str = Field(min_length=1, examples=["#!/bin/sh\n#$ -cwd\nhostname\n"])
+    script: str = Field(examples=["#!/bin/sh\n#$ -cwd\nhostname\n"])
     workdir: str = Field(max_length=4096, description="where `qsub` would have been typed")
     name: str = Field(
         default="STDIN",
@@ -35,6 +43,8 @@ class NewJob(BaseModel):
     @field_validator("script")
     @classmethod
     def _is_a_script(cls, script: str) -> str:
+        if not script:
+            raise ValueError("it is empty")
         if len(script.encode()) > MAX_SCRIPT_BYTES:
             raise ValueError("a script may be at most 1 MiB; keep its data in a file")
         if "\0" in script:
@@ -83,13 +93,13 @@ def list_jobs(
 
 
 @router.get("/{id}")
-def get_job(site: TheSite, caller: TheCaller, id: Id) -> views.Job:
+def get_job(site: TheSite, caller: TheCaller, id: Name) -> views.Job:
     return jobs.get_job(site, caller, id)
 
 
 @router.get("/{id}/tasks")
 def list_tasks(
-    site: TheSite, caller: TheCaller, id: Id, window: TheWindow
+    site: TheSite, caller: TheCaller, id: Name, window: TheWindow
 ) -> views.Page[views.Task]:
     return jobs.list_tasks(site, caller, id, window)
 
@@ -98,7 +108,7 @@ def list_tasks(
 def read_output(
     site: TheSite,
     caller: TheCaller,
-    id: Id,
+    id: Name,
     task: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)] = None,
     stream: Literal["stdout", "stderr"] = "stdout",
     offset: Offset = 0,
@@ -110,5 +120,5 @@ def read_output(
 
 
 @router.post("/{id}/cancel")
-def cancel_job(site: TheSite, caller: TheCaller, id: Id) -> views.Job:
+def cancel_job(site: TheSite, caller: TheCaller, id: Name) -> views.Job:
     return jobs.cancel(site, caller, id)

@@ -27,6 +27,8 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        if isinstance(error.body, bytes) or error.errors()[0]["type"] == "json_invalid":
+            return _problem(422, "The body must be JSON, sent as Content-Type: application/json.")
         # The offending values are left out: they may be large, or secret.
         faults = (
             f"{'.'.join(map(str, each['loc'][1:])) or each['loc'][0]}: "
@@ -36,8 +38,9 @@ def install(app: FastAPI) -> None:
         return _problem(422, "; ".join(faults).encode(errors="replace").decode()[:1000])
 
     @app.exception_handler(HTTPException)
-    def unrouted(_: Request, error: HTTPException) -> JSONResponse:
-        return _problem(error.status_code, error.detail, error.headers)
+    def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+        detail = f"{error.detail}: {request.method} {request.url.path}"
+        return _problem(error.status_code, detail, error.headers)
 
 
 def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:

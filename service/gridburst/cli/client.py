@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -11,6 +12,11 @@ from gridburst.core.errors import GridburstError, Unauthenticated, Unavailable
 DEFAULT_URL = "http://127.0.0.1:8642"
 TIMEOUT_SECONDS = 120
 PAGE_SIZE = 1000
+
+
+def segment(text: str) -> str:
+    """What a person typed, as one part of a path."""
+    return quote(text, safe="", errors="replace")
 
 
 def get(path: str, **query: Any) -> Any:

@@ -1,7 +1,6 @@
 """Commands about cloud nodes."""
 
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
@@ -28,12 +27,12 @@ def nodes(
 @app.command(rich_help_panel="Nodes")
 def console(node: Annotated[str, typer.Argument(help=NODE_HELP)]) -> None:
     """Print a node's console output, which is kept if it failed to join."""
-    print(client.request("GET", f"/nodes/{quote(node, safe='')}/console").text, end="")
+    print(client.request("GET", f"/nodes/{client.segment(node)}/console").text, end="")
 
 
 @app.command(rich_help_panel="Nodes")
 def events(
-    subject: Annotated[str | None, typer.Argument(help='Such as "job 7" or "site".')] = None,
+    subject: Annotated[str | None, typer.Argument(help='A node or job id, or "site".')] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many of the newest.")] = 50,
     as_json: Json = False,
 ) -> None:
@@ -61,7 +60,7 @@ def drain(
 ) -> None:
     """Let nodes finish their jobs and go. Draining all of them pauses buying too."""
     if node:
-        status = client.post(f"/nodes/{quote(node, safe='')}/drain")
+        status = client.post(f"/nodes/{client.segment(node)}/drain")
         say(as_json, status, f"{node} goes when its jobs have ended.")
     else:
         text = (

@@ -18,7 +18,8 @@ from gridburst.grid.script import MAX_SCRIPT_BYTES
 app = typer.Typer()
 
 POLL_SECONDS = 1
-JobId = Annotated[int, typer.Argument(metavar="JOB", help="Gridburst's id, from `gridburst jobs`.")]
+JOB_HELP = "An id such as j7, or Grid Engine's job number."
+JobId = Annotated[str, typer.Argument(metavar="JOB", help=JOB_HELP)]
 
 
 @app.command(rich_help_panel="Jobs")
@@ -42,19 +43,17 @@ def submit(
         "workdir": str(Path.cwd()),
         "name": "STDIN" if piped else script.name,
         "args": args or [],
-        "env": {k: v for k, v in os.environ.items() if not k.startswith("GRIDBURST_")},
+        "env": _environment(),
         "cap": cap,
     }
     try:
         job = _post_once(body)
     except UnicodeEncodeError as error:
-        raise Invalid("A name, argument or environment variable is not UTF-8.") from error
+        raise Invalid("The script's name, its folder or an argument is not UTF-8.") from error
     if not (wait and as_json):
         say(as_json, job, _headline(job))
     if wait:
-        while job["state"] not in JOB_ENDS:
-            time.sleep(POLL_SECONDS)
-            job = client.get(f"/jobs/{job['id']}")
+        job = _await_end(job)
         if as_json or job["state"] == JobState.SUCCEEDED:
             say(as_json, job, _headline(job))
         if job["state"] != JobState.SUCCEEDED:
@@ -75,7 +74,7 @@ def jobs(
 
 @app.command(rich_help_panel="Jobs")
 def status(
-    job: Annotated[int | None, typer.Argument(help="Leave out for the whole site.")] = None,
+    job: Annotated[str | None, typer.Argument(help=f"{JOB_HELP} Leave out for the site.")] = None,
     tasks: Annotated[bool, typer.Option("--tasks", help="List each array task.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -85,9 +84,9 @@ def status(
         say(as_json, site, _site_report(site))
     elif tasks:
         columns = ("task", "state", "exit_status", "host", "reason")
-        show_list(as_json, client.get_list(f"/jobs/{job}/tasks"), columns, "")
+        show_list(as_json, client.get_list(f"/jobs/{client.segment(job)}/tasks"), columns, "")
     else:
-        found = client.get(f"/jobs/{job}")
+        found = client.get(f"/jobs/{client.segment(job)}")
         counts = found["task_counts"]
         tally = f"\nTasks: {cell('', counts)}" if sum(counts.values()) > 1 else ""
         say(as_json, found, _headline(found) + tally)
@@ -101,7 +100,7 @@ def output(
 ) -> None:
     """Print what a job has written so far."""
     query: dict[str, Any] = {"task": task, "stream": "stderr" if stderr else "stdout", "offset": 0}
-    while chunk := client.request("GET", f"/jobs/{job}/output", query).content:
+    while chunk := client.request("GET", f"/jobs/{client.segment(job)}/output", query).content:
         sys.stdout.buffer.write(chunk)
         query["offset"] += len(chunk)
 
@@ -109,7 +108,7 @@ def output(
 @app.command(rich_help_panel="Jobs")
 def cancel(job: JobId, as_json: Json = False) -> None:
     """Delete a job from Grid Engine."""
-    found = client.post(f"/jobs/{job}/cancel")
+    found = client.post(f"/jobs/{client.segment(job)}/cancel")
     say(as_json, found, _headline(found))
 
 
@@ -126,6 +125,21 @@ def _read_script(path: Path) -> str:
         raise Invalid(f"{path} is not UTF-8 text. Convert it with iconv, or use qsub.") from error
 
 
+def _environment() -> dict[str, str]:
+    """What `-V` would export, less our token and whatever JSON cannot carry."""
+    kept = {}
+    for name, value in os.environb.items():
+        try:
+            if not name.startswith(b"GRIDBURST_"):
+                kept[name.decode()] = value.decode()
+        except UnicodeDecodeError:
+            print(
+                f"The variable {os.fsdecode(name)!a} is not UTF-8, so it is left out.",
+                file=sys.stderr,
+            )
+    return kept
+
+
 def _post_once(body: dict[str, Any]) -> Any:
     """If the answer is lost, ask again under the same key, which cannot submit a second job."""
     headers = {"Idempotency-Key": str(uuid.uuid4())}
@@ -134,6 +148,17 @@ def _post_once(body: dict[str, Any]) -> Any:
     except Unavailable:
         time.sleep(POLL_SECONDS)
         return client.request("POST", "/jobs", json=body, headers=headers).json()
+
+
+def _await_end(job: Any) -> Any:
+    try:
+        while job["state"] not in JOB_ENDS:
+            time.sleep(POLL_SECONDS)
+            job = client.get(f"/jobs/{job['id']}")
+    except KeyboardInterrupt:
+        print(f"The job goes on. `gridburst cancel {job['id']}` ends it.", file=sys.stderr)
+        raise
+    return job
 
 
 def _headline(job: dict[str, Any]) -> str:

@@ -28,5 +28,5 @@ def options(
 def main() -> None:
     try:
         app(prog_name="gridburst")
-    except GridburstError as error:
+    except (GridburstError, OSError) as error:
         sys.exit(str(error))

@@ -1,5 +1,7 @@
 """Look at and cancel jobs. To a member, another's job does not exist."""
 
+import re
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -28,12 +30,12 @@ def list_jobs(
         return window.of_query(session, query, views.Job.model_validate)
 
 
-def get_job(site: Site, caller: Caller, job: int) -> views.Job:
+def get_job(site: Site, caller: Caller, job: str) -> views.Job:
     with site.database.read() as session:
         return views.Job.model_validate(_visible(session, caller, job))
 
 
-def list_tasks(site: Site, caller: Caller, job: int, window: Window) -> views.Page[views.Task]:
+def list_tasks(site: Site, caller: Caller, job: str, window: Window) -> views.Page[views.Task]:
     with site.database.read() as session:
         row = _visible(session, caller, job)
         known = progress(session, row, site.settings.grid, site.clock.now())
@@ -53,12 +55,12 @@ def list_tasks(site: Site, caller: Caller, job: int, window: Window) -> views.Pa
 
 
 def read_output(
-    site: Site, caller: Caller, job: int, task: int | None, stream: str, offset: int
+    site: Site, caller: Caller, job: str, task: int | None, stream: str, offset: int
 ) -> bytes:
     """The file is read as the caller's own Unix user, so it shows nothing new to them."""
     with site.database.read() as session:
         row = _visible(session, caller, job)
-        result = session.get(ResultRow, (job, task or 0))
+        result = session.get(ResultRow, (row.id, task or 0))
     tasks = tasks_of(row)
     if (task or 0) not in tasks:
         have = "is not an array" if tasks == SINGLE else f"has the tasks {tasks}; name one of them"
@@ -69,12 +71,15 @@ def read_output(
         raise NotFound(f"Job {job} has not reached Grid Engine, so it has no output.")
     host = (result and result.host) or ""
     understood = Understood(**row.understood)
-    return site.grid.read_output(
-        row.user, understood, (row.grid_id, task or 0), host, stream, offset
-    )
+    try:
+        own = (row.grid_id, task or 0)
+        return site.grid.read_output(row.user, understood, own, host, stream, offset)
+    except NotFound as error:
+        hint = " It may not have started yet." if row.watched and not result else ""
+        raise NotFound(f"{error}{hint}") from error
 
 
-def cancel(site: Site, caller: Caller, job: int) -> views.Job:
+def cancel(site: Site, caller: Caller, job: str) -> views.Job:
     """The job is `cancelling` until a tick has seen that Grid Engine no longer has it."""
     with site.database.read() as session:
         row = _visible(session, caller, job)
@@ -91,7 +96,7 @@ def cancel(site: Site, caller: Caller, job: int) -> views.Job:
     except Unavailable:
         pass  # every tick repeats the cancellation until it has taken effect
     with site.database.write() as session:
-        row, now = session.get_one(JobRow, job), site.clock.now()
+        row, now = session.get_one(JobRow, row.id), site.clock.now()
         if not row.cancelled_at and row.state not in (JobState.SUCCEEDED, JobState.UNKNOWN):
             row.cancelled_at, row.watched = now, True
             events.move(session, row, JobState.CANCELLING, f"asked for by {caller.user}", now)
@@ -99,8 +104,15 @@ def cancel(site: Site, caller: Caller, job: int) -> views.Job:
     return views.Job.model_validate(row)
 
 
-def _visible(session: Session, caller: Caller, job: int) -> JobRow:
-    row = session.get(JobRow, job)
+def _visible(session: Session, caller: Caller, job: str) -> JobRow:
+    """By our id, such as ``j7``, or by Grid Engine's number."""
+    row = None
+    if match := re.fullmatch(r"(j?)([0-9]{1,15})", job):
+        column = JobRow.id if match[1] else JobRow.grid_id
+        newest_first = select(JobRow).where(column == int(match[2])).order_by(JobRow.id.desc())
+        row = session.scalar(newest_first)
     if not row or not (caller.is_admin or row.user == caller.user):
-        raise NotFound(f"There is no job {job} of yours. See `gridburst jobs`.")
+        raise NotFound(
+            f"There is no job {job} of yours. See `gridburst jobs`; plain qsub jobs are in qstat."
+        )
     return row

@@ -34,8 +34,8 @@ def budgets(site: Site, caller: Caller) -> list[views.Budget]:
                 "approved": books.approved[account := books.account(scope, now)],
                 "spent": books.spent[account],
                 "reserved": books.reserved[account],
-                "period_start": period_start(settings.period, now),
-                "period_end": period_end(settings.period, now),
+                "period_start": account.period or None,
+                "period_end": period_end(settings.period, now) if account.period else None,
             }
         )
         for scope, cap in books.caps.items()

@@ -10,7 +10,7 @@ from gridburst.control import views
 from gridburst.control.access import Caller
 from gridburst.control.paging import Window
 from gridburst.control.site import Site
-from gridburst.core.errors import NotFound
+from gridburst.core.errors import Conflict, NotFound
 from gridburst.core.settings import Scaling
 from gridburst.core.units import MINUTE, Moment, dollars, utc
 from gridburst.store import events
@@ -74,7 +74,7 @@ def list_events(
     caller.require_admin("read the event log")
     query = select(EventRow).order_by(EventRow.id.desc())
     if subject:
-        query = query.where(EventRow.subject == subject)
+        query = query.where(EventRow.subject.in_([subject, f"node {subject}", f"job {subject}"]))
     with site.database.read() as session:
         return window.of_query(session, query, views.Event.model_validate)
 
@@ -106,6 +106,8 @@ def drain(site: Site, caller: Caller, node: str | None) -> None:
         if node is None:
             _pause(site, session, caller)
         for row in live_nodes(session) if node is None else [_named(session, node)]:
+            if node and row.ended_at:
+                raise Conflict(f"Node {node} has already ended.")
             row.closed_because = row.closed_because or f"{caller.user} drained it"
     site.request_tick()
 

@@ -145,7 +145,7 @@ def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> 
     row = session.scalar(select(JobRow).filter_by(user=user, idempotency_key=key)) if key else None
     if row and row.fingerprint != fingerprint:
         raise Conflict(
-            f"That Idempotency-Key was used for a different job, {row.id}. Use a new one."
+            f"That Idempotency-Key was used for a different job, {row.label}. Use a new one."
         )
     return row
 

@@ -41,7 +41,7 @@ class Controller:
             raise
         Fleet(site, alarms).advance(calls)
         with alarms.catching():
-            watch_jobs(site, snapshot.queue, began, alarms)
+            watch_jobs(site, snapshot.queue, began, decision.waiting, alarms)
         self._report(snapshot, decision, alarms)
         return decision
 

@@ -27,7 +27,7 @@ class Page(View, Generic[Item]):
 
 
 class Job(View):
-    id: int
+    id: str = Field(validation_alias="label", examples=["j7"])
     grid_id: int | None
     name: str
     user: str
@@ -54,8 +54,8 @@ class Budget(View):
     approved: Money
     spent: Money
     reserved: Money
-    period_start: datetime
-    period_end: datetime
+    period_start: datetime | None = Field(description="null for a job's cap, which has no period")
+    period_end: datetime | None
 
 
 class Approval(View):

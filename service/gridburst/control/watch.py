@@ -1,7 +1,7 @@
 """Bring our own jobs up to date from DRMAA, the queue and the accounting file."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -28,7 +28,9 @@ Whereabouts = dict[int, dict[int, Activity]]
 """By Grid Engine job and task. A job that is left out is one whose whereabouts are unknown."""
 
 
-def watch_jobs(site: Site, queue: Queue | None, read_at: Moment, alarms: Alarms) -> None:
+def watch_jobs(
+    site: Site, queue: Queue | None, read_at: Moment, waiting: Mapping[int, str], alarms: Alarms
+) -> None:
     """`read_at` is a moment just before the queue was read."""
     with site.database.read() as session:
         rows = session.scalars(select(JobRow).where(JobRow.watched).order_by(JobRow.id)).all()
@@ -57,6 +59,8 @@ def watch_jobs(site: Site, queue: Queue | None, read_at: Moment, alarms: Alarms)
                 row.accounting_offset = offset
             if row.grid_id in whereabouts:
                 _update(site, session, row, whereabouts[row.grid_id])
+                if row.state is JobState.QUEUED and (why := waiting.get(row.grid_id or 0)):
+                    row.reason = "; ".join(filter(None, [f"it is {why}", row.reason]))
 
     for row in rows:
         if not row.grid_id and queue and offset is not None:

@@ -77,5 +77,6 @@ class Decision:
     asks: tuple[Ask, ...]
     closed_approvals: tuple[CloseApproval, ...]
     offered_at: Mapping[str, Moment]  # for the next snapshot
-    notes: tuple[str, ...]  # why waiting jobs got no node
+    waiting: Mapping[int, str]  # by job, why it got no node
+    notes: tuple[str, ...]  # the same, as a few sentences
     wake_at: Moment | None  # when something next falls due

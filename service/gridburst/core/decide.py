@@ -56,7 +56,8 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         if node.state in SERVING
     )
     moves = tuple(filter(None, [*(fate.move for fate in fates), *standings]))
-    notes = summarise(passed_over | purchases.unmet)
+    unserved = passed_over | purchases.unmet
+    notes = summarise(unserved)
     return Decision(
         settlements=tuple(fate.settle for fate in fates),
         moves=moves,
@@ -67,6 +68,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         asks=asks,
         closed_approvals=_closed_approvals(snapshot, asks),
         offered_at=declines.remembering(purchases.offered),
+        waiting=unserved,
         notes=notes if snapshot.queue else ("The queue cannot be read: nothing is bought.",),
         wake_at=_wake_at(snapshot, scaling, tenancies, moves, purchases),
     )

@@ -13,6 +13,8 @@ import stat
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -33,6 +35,7 @@ class Helper:
     def __init__(self, drmaa: Any, account: pwd.struct_passwd, cell: dict[str, str]) -> None:
         self._drmaa = drmaa
         self._session: Any = None
+        self._stage: tempfile.TemporaryDirectory[str] | None = None
         self._cell = {name: value for name, value in cell.items() if name.startswith("SGE_")}
         self._home = account.pw_dir
         self._login = {
@@ -110,6 +113,16 @@ class Helper:
         if self._session:
             self._session.exit()
 
+    def end_when_hung_up_on(self) -> None:
+        """Even if libdrmaa is stuck: the service has given up, and will look for the job."""
+        line = select.poll()
+        line.register(sys.stdin, select.POLLRDHUP)
+        line.poll()
+        if self._stage:
+            self._stage.cleanup()
+        time.sleep(0.5)  # for an orderly end
+        os._exit(1)
+
     def _open_session(self) -> Any:
         if not self._session:
             session = self._drmaa.Session()
@@ -132,7 +145,8 @@ class Helper:
                 f"{error.strerror}."
             ) from error
         try:
-            with tempfile.TemporaryDirectory(prefix=f"gridburst-{submission.key}-") as folder:
+            self._stage = tempfile.TemporaryDirectory(prefix=f"gridburst-{submission.key}-")
+            with self._stage as folder:
                 script = Path(folder, submission.name)
                 script.write_bytes(submission.script.encode())
                 yield str(script)
@@ -152,6 +166,7 @@ def main() -> None:
         print(json.dumps(_failure(error)), file=replies, flush=True)
         return
     print(json.dumps({"value": None}), file=replies, flush=True)
+    threading.Thread(target=helper.end_when_hung_up_on, daemon=True).start()
 
     while select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
         request = json.loads(line)

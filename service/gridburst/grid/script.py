@@ -51,6 +51,8 @@ class Understood:
         tasks = fields.get("job-array tasks", "0")
         if "binary" in job_type:
             raise Invalid("`-b y` names a program instead of a script. Call it from the script.")
+        if "immediate" in job_type:
+            raise Invalid("`-now y` cannot wait for a node, and DRMAA hides its refusal. Use qsub.")
         if validation is None:
             raise Invalid(ONLY_A_CHECK)
         if tasks.startswith("0-"):
@@ -58,7 +60,9 @@ class Understood:
         if len(Tasks.parse(tasks)) > MAX_ARRAY_TASKS:
             raise Invalid(f"An array may have at most {MAX_ARRAY_TASKS:,} tasks. Split it.")
         if re.search(r"\s", fields["job_name"]):
-            raise Invalid("Grid Engine refuses a job name with a space in it. Change `-N`.")
+            raise Invalid(
+                "Grid Engine refuses a job name with a space in it. Give it one with `#$ -N`."
+            )
         return cls(
             name=fields["job_name"],
             tasks=tasks,

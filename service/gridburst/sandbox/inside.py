@@ -39,6 +39,7 @@ def main() -> NoReturn:
     if child := os.fork():
         _reap_until(child)
     try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         with os.fdopen(int(settings), "rb") as file:
             table = tomllib.load(file)
         port = open_door(socket.socket(fileno=int(door)))
@@ -52,7 +53,6 @@ def main() -> NoReturn:
 
 
 def _reap_until(child: int) -> NoReturn:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:
         pid, status = os.wait()
         if pid == child:
@@ -113,6 +113,8 @@ def _start_service(settings: Settings, environment: dict[str, str]) -> subproces
 
 
 def _run(command: Sequence[str], environment: dict[str, str]) -> int:
+    if sys.stderr.isatty():
+        print(f"The sandbox is up, at {environment['GRIDBURST_URL']}", file=sys.stderr)
     signal.signal(signal.SIGINT, lambda *_: None)  # the terminal sends it to the command as well
     return _exit_status(subprocess.call(_unprivileged(command), env=environment))
 

@@ -28,6 +28,10 @@ def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
         raise Invalid("The sandbox has its own /run. Start it from another folder.")
     unshare = _unshare_command()
     tree = packages.find_or_fetch()
+    if sys.stderr.isatty():
+        print("Starting Grid Engine, the emulated EC2 and the service...", file=sys.stderr)
+    # Ctrl-C is for the command. What starts inside inherits this until it is ready to stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     # A socket keeps its network when it is passed on, so this one is the browser's way in.
     with socket.create_server(("127.0.0.1", 0)) as door, tempfile.TemporaryFile() as settings:
@@ -40,7 +44,6 @@ def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
             env=_environment(),
             pass_fds=descriptors,
         )
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command inside
     return process.wait()
 
 

@@ -188,8 +188,13 @@ class JobRow(Row):
     finished_at: Mapped[int | None]
 
     @property
+    def label(self) -> str:
+        """Our id as shown. The letter keeps it from being taken for Grid Engine's number."""
+        return f"j{self.id}"
+
+    @property
     def subject(self) -> str:
-        return f"job {self.id}"
+        return f"job {self.label}"
 
 
 class ResultRow(Row):
