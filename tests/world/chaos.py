@@ -2,7 +2,7 @@
 
 import random
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from fractions import Fraction
 
 from sqlalchemy import func, select
@@ -58,7 +58,7 @@ class Run:
         self.struck = Counter()
         self.mend_at = {}  # by the function that ends a fault
         self.unanswered, self.submitted = {}, {}
-        self.granted_by_day, self.unfunded = Counter(), set()
+        self.granted_by_day, self.denied_by_day = Counter(), defaultdict(set)
         self.crash_chance = rng.choice([0, 0.005, 0.02])
 
     def storm(self):
@@ -78,17 +78,22 @@ class Run:
         world.ec2.lost_replies = world.ec2.listing_lag = 0
         world.grid.lost_replies = world.grid.lost_requests = 0
         self._mend(everything=True)
+        quiet_minutes = 0
         for _ in range(CALM_MINUTES):
             self._live_a_minute(approve_chance=1, answer_chance=1)
             status = world.status()
             if status.paused_because or status.alarms:  # the admin does as they say
                 operate.resume(world.site, ADMIN)
-            waiting = [
-                job for job in world.grid.queued() if job.host or job.id not in self.unfunded
-            ]
-            if not (waiting or status.nodes or self.unanswered or self._unresolved()):
+            due = [job for job in world.grid.queued() if job.host or job.id not in self.unfunded]
+            at_work = due or status.nodes or self.unanswered or self._unresolved()
+            quiet_minutes = 0 if at_work else quiet_minutes + 1
+            if quiet_minutes == 3:
                 break
-        world.run(90)
+
+    @property
+    def unfunded(self):
+        """A denial lasts for its budget period."""
+        return self.denied_by_day[self.world.now // checker.DAY]
 
     def check(self):
         world = self.world

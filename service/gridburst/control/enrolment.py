@@ -1,6 +1,7 @@
 """How a node learns whom to trust, proves who it is, and hears of its lease."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -15,7 +16,6 @@ from gridburst.core.errors import Unauthenticated
 from gridburst.core.settings import Settings
 from gridburst.core.states import ARRIVING, SERVING, NodeState
 from gridburst.core.units import Moment
-from gridburst.grid.helpers import unix_account
 from gridburst.store import events
 from gridburst.store.database import site_row
 from gridburst.store.secrets import digest, matches
@@ -51,7 +51,9 @@ def listener_identity(session: Session) -> Identity:
     return Identity(row.listener_key, row.listener_certificate)
 
 
-def user_data(settings: Settings, node: NodeRow, token: str, certificate: str) -> str:
+def user_data(
+    settings: Settings, node: NodeRow, token: str, certificate: str, uids: Mapping[str, int]
+) -> str:
     """Every job on the node can read this, so its only secret is void before any job runs."""
     grid, scaling = settings.grid, settings.scaling
     brief = {
@@ -67,7 +69,7 @@ def user_data(settings: Settings, node: NodeRow, token: str, certificate: str) -
         "patience_seconds": scaling.retire_margin,
         "spot": any(pool.spot for pool in settings.pools if pool.name == node.pool),
         "mounts": list(map(str, settings.nodes.required_mounts)),
-        "users": {user: unix_account(user).pw_uid for user in settings.nodes.required_users},
+        "users": uids,
         "cell": {
             "SGE_ROOT": str(grid.root),
             "SGE_CELL": grid.cell,

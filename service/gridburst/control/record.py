@@ -1,6 +1,7 @@
 """Write a decision down, in one transaction, before any of it is carried out."""
 
 import secrets
+from typing import NamedTuple
 
 from sqlalchemy.orm import Session
 
@@ -17,6 +18,7 @@ from gridburst.core.settings import Pool
 from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import ApprovalState, NodeState
 from gridburst.core.units import Moment
+from gridburst.grid.helpers import unix_account
 from gridburst.store import approvals, events
 from gridburst.store.database import site_row
 from gridburst.store.ledger import Ledger
@@ -30,16 +32,24 @@ STRAY = (
 )
 
 
+class _Image(NamedTuple):
+    """What a launch needs from outside, looked up before the transaction opens."""
+
+    root_volume: Request
+    uids: dict[str, int]
+
+
 def record(
     site: Site, snapshot: Snapshot, decision: Decision, epoch: int | None, alarms: Alarms
 ) -> list[str]:
     """Return the nodes for which EC2 is now to be called."""
     if epoch is None:
         raise Unavailable(f"Nothing can be recorded. {alarms.messages[0]}")
-    root_volume: Request = {}
+    image = None
     if decision.launches:
         with alarms.catching():
-            root_volume = site.cloud.root_volume()
+            users = site.settings.nodes.required_users
+            image = _Image(site.cloud.root_volume(), {u: unix_account(u).pw_uid for u in users})
 
     now = snapshot.now
     with site.database.write() as session:
@@ -61,8 +71,9 @@ def record(
             ledger.lease(rows[lease.node], lease.until, lease.payer)
 
         calls = [rows[node] for node in decision.replays]
-        for launch in decision.launches if root_volume else ():
-            calls += _intend(site, session, ledger, launch, root_volume, now)
+        if image:
+            for launch in decision.launches:
+                calls += _intend(site, session, ledger, launch, image, now)
         for row in calls:
             row.calls, row.called_at = row.calls + 1, now
         ledger.flush()
@@ -89,7 +100,7 @@ def _move(session: Session, row: NodeRow, move: Move, now: Moment) -> None:
 
 
 def _intend(
-    site: Site, session: Session, ledger: Ledger, launch: Launch, root_volume: Request, now: Moment
+    site: Site, session: Session, ledger: Ledger, launch: Launch, image: _Image, now: Moment
 ) -> list[NodeRow]:
     """Reserve the money and store the call. The ledger has the last word on what is affordable."""
     row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
@@ -98,8 +109,12 @@ def _intend(
         return []
     token = new_secret()
     row.told_until, row.enrolment_hash = launch.needed_until, digest(token)
-    script = user_data(site.settings, row, token, listener_identity(session).certificate)
-    row.request = site.cloud.launch_request(row.id, launch.pool, launch.subnet, root_volume, script)
+    script = user_data(
+        site.settings, row, token, listener_identity(session).certificate, image.uids
+    )
+    row.request = site.cloud.launch_request(
+        row.id, launch.pool, launch.subnet, image.root_volume, script
+    )
     session.add(row)
     events.note(session, row.subject, row.reason, now, row.state)
     return [row]
@@ -108,6 +123,9 @@ def _intend(
 def _adopt(site: Site, session: Session, ledger: Ledger, instance: Instance, now: Moment) -> None:
     """Give an unrecorded instance a record, so that it is paid for, ended and cleaned up after."""
     pools = sorted(site.settings.pools, key=lambda p: (p.name == instance.pool, p.price_per_hour))
+    site_row(session).paused_because = STRAY
+    if not pools:  # there is no price to book it at; its own lease will end it
+        return
     row = _new_row(session, pools[-1], "", NOBODY, min(instance.launched_at, now))
     row.state, row.pool = NodeState.TERMINATING, instance.pool
     row.reason = row.end_cause = "the database had no record of it"
@@ -117,7 +135,6 @@ def _adopt(site: Site, session: Session, ledger: Ledger, instance: Instance, now
     ledger.settle(row, min(instance.ended_at or now, now), ended=instance.power is not Power.ON)
     session.add(row)
     events.note(session, row.subject, row.reason, now, row.state)
-    site_row(session).paused_because = STRAY
 
 
 def _new_row(

@@ -16,6 +16,9 @@ from gridburst.core.states import ARRIVING
 from gridburst.core.tasks import spell_out
 from gridburst.core.units import Moment, counted
 
+LAUNCHES_PER_TICK = 100
+"""EC2 takes two launches a second, and a tick must not keep the next one's renewals waiting."""
+
 
 @dataclass(eq=False, slots=True)
 class Order:
@@ -62,15 +65,12 @@ class Purchases:
         self._deferred: set[Tenancy] = set()
         self.unmet: dict[int, str] = {}  # by job, why some of its tasks get no slot
         self.offered: set[Work] = set()  # has room on a node that is ready
+        self.deferring = False  # whether a purchase waits only for another tick
         self.next_due: Moment | None = None
 
     @property
     def orders(self) -> list[Order]:
         return [order for order in self._orders.values() if order.tenancy not in self._deferred]
-
-    @property
-    def deferring(self) -> bool:
-        return bool(self._deferred)
 
     def provide_for(self, demand: Demand) -> None:
         # Every task uses up a slot or a node, so even a huge array soon ends this loop.
@@ -87,6 +87,10 @@ class Purchases:
             self.unmet[work.job] = obstacle
             return False
         offers = self._offers(shape, missing)
+        if offers and len(self._orders) >= LAUNCHES_PER_TICK:
+            self.unmet[work.job] = "about to get a node, in the next batch of launches"
+            self.deferring = True
+            return False
         for pool, subnet, count in offers:
             claims = self._claims(demand, pool, count)
             funding = self._purse.funding(*claims)
@@ -172,6 +176,7 @@ class Purchases:
         self._rooms.add(tenancy, pool.slots)
         if deferred:
             self._deferred.add(tenancy)
+            self.deferring = True
 
     def _wish(self, demand: Demand, pool: Pool, count: int) -> bool:
         job = demand.work.job
