@@ -10,7 +10,7 @@ from gridburst.control import money
 from gridburst.control.tick import Controller
 from gridburst.core.errors import Conflict, Forbidden
 from tests.world import checker
-from tests.world.world import ADMIN, HOURLY, MEMBER, NOON, OTHER_MEMBER
+from tests.world.world import ADMIN, HOURLY, MEMBER, NOON, OTHER_MEMBER, POOL
 
 MIDNIGHT = NOON + 12 * 3600
 
@@ -240,3 +240,69 @@ def test_the_export_adds_up_by_instance_and_project_and_holds_no_formula(new_wor
         ("i-0000", "maps", "1.00"),
         ("i-0001", "'=cmd()", "1.00"),
     }
+
+
+@pytest.mark.parametrize(("pool", "cap", "runtime"), [(HOURLY, "6", 3000), (POOL, "3.6", 1800)])
+def test_the_last_money_starts_no_more_jobs_than_it_can_finish(new_world, pool, cap, runtime):
+    world = new_world(budget={"cap": cap}, pool=[pool | {"slots": 1, "max_nodes": 5}])
+    world.grid.qsub(15, runtime=runtime, h_rt=runtime + 10)
+    world.run(9000)
+    assert [job.ending for job in world.grid.jobs.values() if job.starts] == ["finished"] * 6
+
+
+def test_an_approval_does_not_starve_the_jobs_that_were_within_the_cap(new_world):
+    world = new_world(budget={"cap": "1.3"})
+    world.boot_seconds = 280
+    world.grid.qsub(12, runtime=1800, h_rt=1810)
+    world.tick()
+    world.answer()
+    world.run_until(world.settled)
+    assert {job.ending for job in world.grid.jobs.values()} == {"finished"}
+
+
+def test_one_denial_answers_for_the_jobs_behind_max_nodes_too(new_world):
+    world = new_world(budget={"cap": "0"}, pool=[POOL | {"max_nodes": 2}])
+    world.grid.qsub(20)
+    world.tick()
+    world.answer(approve=False)
+    world.run(300)
+    assert len(world.approvals()) == 1
+
+
+def test_a_jobs_cap_holds_when_its_submission_had_no_answer(world):
+    world.grid.lost_replies = 1
+    world.submit(cap=0)
+    world.run(180)
+    assert (world.ec2.boxes, [request.scope for request in world.pending()]) == ({}, ["job:1"])
+
+
+def test_a_users_overrun_does_not_hold_up_the_sites_money(new_world):
+    budget = {"cap": "10.2", "users": {"daemon": {"cap": "0.5"}}}
+    world = new_world(budget=budget, scaling={"outage_allowance": 0})
+    world.grid.qsub(slots=2, runtime=40000)
+    world.run(120)
+    world.grid.jobs[1].h_rt = 36000
+    other = world.grid.qsub(owner="nobody")
+    world.run(600)
+    assert other.ending == "finished"
+
+
+def test_ticks_from_cron_end_a_hung_node_before_it_passes_the_cap(new_world):
+    world = new_world(budget={"cap": "1"}, scaling={"interval": "7m"}, pool=[HOURLY])
+    world.blind_seconds = 420
+    world.grid.qsub(runtime=10**6)
+    world.run(600)
+    world.ec2.running()[0].hung = True
+    world.run(4000)
+    world.violations.clear()  # its job is ended a little before the lease would have ended it
+    assert checker.real_cost(world) == 1
+
+
+def test_ticks_from_cron_give_a_first_lease_that_reaches_the_next_tick(new_world):
+    world = new_world(scaling={"interval": "10m", "outage_allowance": 0})
+    world.blind_seconds = 600
+    world.grid.qsub(40, runtime=100, h_rt=110)
+    world.tick()
+    world.grid.qsub(400, runtime=100, h_rt=110)
+    world.run(1300)
+    assert "abandoned" not in {job.ending for job in world.grid.jobs.values()}

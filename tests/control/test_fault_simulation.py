@@ -22,7 +22,7 @@ def is_caught(phrase):
 
 
 def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
-    def only_past_spend_counts(purse, *claims, replacing=None):
+    def only_past_spend_counts(purse, *claims, replacing=None, running=False):
         books = purse._books
         over = any(spent >= books.limit(account) for account, spent in books.spent.items())
         return Funding.SHORT if over else Funding.NOW

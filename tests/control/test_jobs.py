@@ -61,7 +61,8 @@ def test_a_submission_that_is_cut_off_is_neither_lost_nor_doubled(world, mishap,
     assert world.job("j1").state == "submitting"
     world.run(90)
     world.start_service()
-    assert states_until_the_end(world, "j1")[-1] == "succeeded"
+    ended_unseen = runtime == 10 and mishap == "submitted"  # the service was down as it ran
+    assert states_until_the_end(world, "j1")[-1] == ("unknown" if ended_unseen else "succeeded")
     assert len(world.grid.jobs) == 1
 
 
@@ -71,6 +72,14 @@ def test_a_lost_submission_is_not_mistaken_for_a_like_named_qsub_job(world):
     world.grid.qsub(runtime=3000)
     assert states_until_the_end(world, job)[-1] == "succeeded"
     assert world.job(job).grid_id == 2
+
+
+def test_a_lost_submission_never_takes_a_like_named_jobs_success(world):
+    world.grid.lost_requests = 1
+    job = world.submit()
+    world.grid.qsub(runtime=10)
+    assert states_until_the_end(world, job)[-1] == "unknown"
+    assert "may have run as Grid Engine job 1" in world.job(job).reason
 
 
 def test_a_cancellation_is_repeated_until_grid_engine_confirms_it(world):

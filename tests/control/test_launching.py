@@ -2,6 +2,7 @@ import pytest
 from sqlalchemy import delete, update
 
 from gridburst.control import operate
+from gridburst.core.errors import Unavailable
 from gridburst.store.tables import LedgerRow, NodeRow, SiteRow
 from tests.world.cloud import error, timeout
 from tests.world.world import ADMIN, POOL
@@ -173,3 +174,17 @@ def test_nodes_that_end_during_an_outage_do_not_trip_the_breaker(world):
     world.start_service()
     world.run_until(world.settled)
     assert len(world.ec2.boxes) == 8
+
+
+def test_a_host_that_cannot_be_admitted_does_not_block_the_others(world):
+    admit = world.grid.admit
+
+    def admit_all_but_one(host, *pool):
+        if host == "ip-10-0-0-4":
+            raise Unavailable("qconf -Ae failed: cannot resolve it")
+        admit(host, *pool)
+
+    world.grid.admit = admit_all_but_one
+    world.grid.qsub(6, runtime=600)
+    world.run(130)
+    assert sorted(node.state for node in world.nodes()) == ["booting", "ready", "ready"]

@@ -76,6 +76,16 @@ def test_a_killed_nodes_rerunnable_job_finishes_elsewhere_and_the_other_fails(ne
     assert "@gridburst.small=2" in sandbox.sh("qconf -sq all.q")
 
 
+def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
+    sandbox = new_sandbox(jobs={"max_requeues": 1})
+    job = start(sandbox, '#$ -r y -pe mpi 8\n[ "$RESTARTED" = 1 ] || sleep 600')
+    sandbox.sh("kill -STOP $GRIDBURST_PID")  # so that one tick finds all four gone
+    for instance in sandbox.instances("running"):
+        sandbox.sabotage(f"instances/{instance['InstanceId']}/crash")
+    sandbox.sh("kill -CONT $GRIDBURST_PID")
+    assert sandbox.ended(job)["state"] == "succeeded"
+
+
 def test_a_spot_notice_closes_the_node_and_its_job_is_requeued(new_sandbox):
     sandbox = new_sandbox(pool=[POOL | {"spot": True}])
     job = start(sandbox, '#$ -r y\n[ "$RESTARTED" = 1 ] || sleep 600')
@@ -103,7 +113,7 @@ def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_
     job = start(sandbox, "sleep 45")
     sandbox.sh(f"kill -STOP {QMASTER}")
     try:
-        body = {"script": "#$ -cwd\necho ran >>count\n", "workdir": str(sandbox.folder)}
+        body = {"script": "#$ -cwd\necho ran >>count; sleep 20\n", "workdir": str(sandbox.folder)}
         cut_off = sandbox.api.post("/jobs", json=body)
         until(lambda: sandbox.get("/status")["tasks"] is None)
         assert "Is sge_qmaster up?" in sandbox.sh("gridburst status")

@@ -67,6 +67,8 @@ def job_faults(world, submitted, unfunded):
         real, told = [j for j in world.grid.jobs.values() if j.name == name], world.job(id_)
         if len(real) != 1:
             faults.append(f"{name} was submitted {len(real)} times")
+        elif (told.state, told.grid_id) == ("unknown", None) and real[0].ending:
+            continue  # its submission had no answer, and it had ended before it could be found
         elif told.state != (truth := _true_state(real[0])):
             faults.append(f"{name} is reported as {told.state}, but is {truth}")
         elif real[0].ending == "abandoned" and "ended under it" not in told.reason:

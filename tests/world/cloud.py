@@ -134,7 +134,7 @@ class FakeEC2Client:
 
     def get_console_output(self, InstanceId):
         self._enter("get_console_output", InstanceId)
-        return {"Output": f"console of {InstanceId}"}
+        return {"Output": f"console of\0 {InstanceId}"}
 
     def _enter(self, name, argument):
         self.world.step(name)

@@ -52,6 +52,7 @@ class World:
     def __init__(self, storage, local_slots=0, start=NOON, **settings):
         self.settings = validate(merged(SETTINGS, settings | {"service": storage}), None)
         self.now = start
+        self.blind_seconds = 0  # the interval, if a system cron runs the ticks
         self.clock_error = 0
         self.boot_seconds = 60
         self.disk_full = False
@@ -118,8 +119,9 @@ class World:
     def tick(self):
         self._tick_at = self.now + self.settings.scaling.interval
         with self.surviving():
-            decision = self.controller.tick()
-            if decision.wake_at:
+            decision = self.controller.tick(self.blind_seconds)
+            self.violations += [bug for bug in self.status().alarms if bug.startswith("A bug")]
+            if decision.wake_at and not self.blind_seconds:
                 wait = decision.wake_at - self.site.clock.now()
                 self._tick_at = min(self._tick_at, self.now + wait)
             return decision
@@ -164,7 +166,8 @@ class World:
         return not self.grid.queued() and not self.nodes()
 
     def _tick_soon(self):
-        self._tick_at = min(self._tick_at, self.now + 1)
+        if not self.blind_seconds:
+            self._tick_at = min(self._tick_at, self.now + 1)
 
     def _before_commit(self, _):
         if self.disk_full:

@@ -195,7 +195,8 @@ class EC2:
 
     def console_output(self, instance_id: str) -> str:
         with _answering("read a console"):
-            return self._client.get_console_output(InstanceId=instance_id).get("Output", "")
+            output = self._client.get_console_output(InstanceId=instance_id).get("Output", "")
+        return output.replace("\0", "")  # serial consoles emit them, and PostgreSQL refuses them
 
     def _terminate_singly(self, instance_ids: Sequence[str]) -> set[str]:
         """One unknown or protected instance spoils a whole batch."""

@@ -1,9 +1,12 @@
 """What went wrong in a tick. One failed step must not keep the others from running."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gridburst.core.errors import GridburstError
+
+log = logging.getLogger(__name__)
 
 
 class Alarms:
@@ -20,3 +23,6 @@ class Alarms:
             yield
         except GridburstError as error:
             self.raise_(str(error))
+        except Exception as error:
+            log.exception("A step of the tick failed.")
+            self.raise_(f"A bug stopped part of the tick ({type(error).__name__}). See the log.")

@@ -27,6 +27,8 @@ from gridburst.store.nodes import live_nodes
 from gridburst.store.tables import NodeRow, RestRow
 
 CONSOLE_CHARACTERS = 16_000
+ADMISSION_FAILURES = 3
+"""One bad host must not block the rest, but with qmaster down each try costs a timeout."""
 
 
 class Fleet:
@@ -119,7 +121,9 @@ class Fleet:
             console = self._console(row) if row.fault and not row.console else row.console
             with self._alarms.catching():
                 if row.host and not self._name_passed_on(row):
-                    rescue_jobs(self._site, row, queue.work_on(row.host))
+                    if stranded := queue.work_on(row.host):
+                        rescue_jobs(self._site, row, stranded)
+                        queue = self._site.grid.read_queue()  # a parallel job leaves all its hosts
                     self._site.grid.hosts.remove(row.host, row.pool)
                 self._move(row, NodeState.TERMINATED, row.end_cause or row.reason, console)
 
@@ -189,12 +193,19 @@ class Fleet:
         return places
 
     def _admit(self) -> None:
+        failures = 0
         for row in self._in(NodeState.BOOTING, NodeState.REOPENING):
             ending = self._in(NodeState.TERMINATING, NodeState.VACATING)
             # EC2 reuses addresses: the old owner of this name must be cleared away first.
             if not row.host or any(old.host == row.host for old in ending):
                 continue
-            self._site.grid.hosts.admit(row.host, row.pool, row.slots)
+            try:
+                self._site.grid.hosts.admit(row.host, row.pool, row.slots)
+            except Unavailable as error:
+                self._alarms.raise_(str(error))
+                if (failures := failures + 1) == ADMISSION_FAILURES:
+                    return
+                continue
             if row.state is NodeState.BOOTING:
                 self._move(row, NodeState.JOINING, f"Grid Engine expects it as {row.host}")
             else:

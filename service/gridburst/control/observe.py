@@ -1,6 +1,7 @@
 """Gather a snapshot from Grid Engine, EC2 and the database, changing nothing."""
 
 from collections import defaultdict, deque
+from dataclasses import replace
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -9,14 +10,14 @@ from gridburst.cloud.ec2 import Listing
 from gridburst.control.alarms import Alarms
 from gridburst.control.clock import TOLERATED_SKEW
 from gridburst.control.site import Site
-from gridburst.core.queue import Queue
+from gridburst.core.queue import Activity, Queue
 from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import NodeState
 from gridburst.core.units import MINUTE, Seconds, counted, duration
 from gridburst.store import approvals, ledger
 from gridburst.store.database import site_row
 from gridburst.store.nodes import as_node, live_nodes
-from gridburst.store.tables import NodeRow, RestRow
+from gridburst.store.tables import JobRow, NodeRow, RestRow
 
 BREAKER_FAILURES = 3
 HISTORY_BYTES = 8 * 1024 * 1024
@@ -54,7 +55,7 @@ class Observer:
             return Snapshot(
                 now=now,
                 books=ledger.read_books(session, budget, now),
-                queue=queue,
+                queue=queue and _holding_unidentified(session, queue),
                 instances=_unsettled(session, listing.ours) if listing else None,
                 nodes=tuple(map(as_node, live_nodes(session))),
                 approvals=approvals.in_force(session, budget, now),
@@ -100,6 +101,20 @@ class Observer:
         """The longest of the recent runs: a lease that is too long costs nothing."""
         keys = {(work.owner, work.name) for work in queue.all_work()} if queue else set()
         return {key: max(self._runs[key]) for key in keys & self._runs.keys()}
+
+
+def _holding_unidentified(session: Session, queue: Queue) -> Queue:
+    """A job's own cap applies once we know its number. Until then its look-alikes buy nothing."""
+    capped = (JobRow.watched, JobRow.grid_id.is_(None), JobRow.cap.is_not(None))
+    if not (
+        names := set(map(tuple, session.execute(select(JobRow.user, JobRow.name).where(*capped))))
+    ):
+        return queue
+    pending = (
+        replace(work, activity=Activity.HELD) if (work.owner, work.name) in names else work
+        for work in queue.pending
+    )
+    return replace(queue, pending=tuple(pending))
 
 
 def _unsettled(session: Session, instances: tuple[Instance, ...]) -> tuple[Instance, ...]:

@@ -13,7 +13,7 @@ from gridburst.control.site import Site
 from gridburst.core.errors import Conflict, Forbidden, Invalid, Unavailable
 from gridburst.core.queue import Queue
 from gridburst.core.states import JobState
-from gridburst.core.tasks import Tasks
+from gridburst.core.tasks import Tasks, spell_out
 from gridburst.core.units import Micros, Moment
 from gridburst.grid.accounting import Record
 from gridburst.grid.helpers import unix_account
@@ -81,15 +81,15 @@ def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: 
     with site.database.read() as session:
         row = session.get(JobRow, job)
         grid = site.settings.grid
-        if not row or not row.submission or now < row.attempted_at + 2 * grid.timeout:
-            return  # the first attempt may still be under way
+        if not row or not row.submission:
+            return
         submission, understood = Submission(**row.submission), Understood(**row.understood)
         recent = select(JobRow.grid_id).where(JobRow.submitted_at >= row.submitted_at - CLOCK_SLACK)
         claimed = set(session.scalars(recent))
 
     listed = {w.job for w in queue.all_work() if (w.owner, w.name) == (row.user, row.name)}
     marked = [id_ for id_ in listed - claimed if site.grid.carries_key(id_, submission.key)]
-    # Accounting does not keep the mark, so a job that has already ended is known by its likeness.
+    # Accounting does not keep the mark, so a job that has already ended can only be guessed at.
     alike = (
         {
             record.job
@@ -100,10 +100,13 @@ def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: 
         - claimed
         - listed
     )
-    if marked or len(alike) == 1:
-        _accept(site, job, marked[0] if marked else alike.pop())
+    if marked:
+        _accept(site, job, marked[0])
+    elif now < row.attempted_at + 2 * grid.timeout:
+        return  # the first attempt may still be under way
     elif alike:
-        _give_up(site, job, JobState.UNKNOWN, f"it may have run as any of the jobs {sorted(alike)}")
+        guess = f"it may have run as Grid Engine job {spell_out(alike)}; see qacct -j"
+        _give_up(site, job, JobState.UNKNOWN, f"its submission had no answer, and {guess}")
     elif row.missing_since is None or now < row.missing_since + grid.accounting_wait:
         with site.database.write() as session:
             session.get_one(JobRow, job).missing_since = row.missing_since or now

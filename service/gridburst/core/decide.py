@@ -1,6 +1,7 @@
 """The one function that says what a tick does."""
 
 from dataclasses import replace
+from itertools import islice
 
 from gridburst.core import lifecycle, retirement
 from gridburst.core.actions import Ask, CloseApproval, Decision, Lease, Move
@@ -38,7 +39,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
 
     declines = Declines(snapshot, scaling)
     waiting, passed_over = demands(snapshot.queue or Queue(), settings.grid.queues, declines)
-    closed = {node: _why_closed(node, fleet[node], waiting, leases) for node in fleet}
+    closed = _closures(fleet, waiting, leases)
     purchases = Purchases(snapshot, settings, purse, leases, _supply(snapshot, fleet, closed))
     for demand in waiting:
         purchases.provide_for(demand)
@@ -90,14 +91,22 @@ def _open_fleet(
     return fleet
 
 
-def _why_closed(node: Node, tenancy: Tenancy, waiting: list[Demand], leases: Leases) -> str | None:
+def _closures(
+    fleet: dict[Node, Tenancy], waiting: list[Demand], leases: Leases
+) -> dict[Node, str | None]:
     """Grid Engine fills any free slot, so a node that can see no waiting job through must close."""
-    if node.closed_because or node.state in ARRIVING:
-        return node.closed_because
-    candidates = [demand.work for demand in waiting[:CLOSING_SAMPLE]]
-    if candidates and not any(leases.could_finish(tenancy, work) for work in candidates):
-        return "the budget could not see another job through on it"
-    return None
+    candidates = {
+        slots: list(islice((d.work for d in waiting if d.shape.slots <= slots), CLOSING_SAMPLE))
+        for slots in {node.slots for node in fleet}
+    }
+    closed = {node: node.closed_because for node in fleet}
+    for node, tenancy in fleet.items():
+        if closed[node] or node.state in ARRIVING or not candidates[node.slots]:
+            continue
+        is_full = sum(work.slots for work in tenancy.running) >= node.slots
+        if not any(leases.could_finish(tenancy, work, is_full) for work in candidates[node.slots]):
+            closed[node] = "the budget could not see another job through on it"
+    return closed
 
 
 def _supply(

@@ -21,10 +21,12 @@ class Declines:
         self._offered_at = snapshot.offered_at
         # Holding a node for longer than a boot takes costs more than buying it again would.
         patience = max(scaling.boot_time, scaling.interval)
+        queue = snapshot.queue
+        waiting = set(map(_key, queue.pending)) if queue and self._offered_at else self._offered_at
         self._declined = {
             key: since
             for key, since in snapshot.offered_at.items()
-            if patience <= snapshot.now - since < RETRY_AFTER
+            if key in waiting and patience <= snapshot.now - since < RETRY_AFTER
         }
 
     def __contains__(self, work: Work) -> bool:

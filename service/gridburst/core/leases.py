@@ -15,8 +15,6 @@ from gridburst.core.units import Moment, round_up
 HEADROOM_STEPS = 8
 """Headroom moves in steps of this part of itself, so most ticks add nothing to the ledger."""
 HEADROOM_HALVINGS = 8
-MISSED_BEATS = 4
-"""After this many, a node is not expected to hand back what it has been told of."""
 
 
 @dataclass(eq=False, slots=True)
@@ -64,12 +62,22 @@ class Leases:
         """
         needs = [(tenancy, self._needs(tenancy)) for tenancy in tenancies if tenancy.wanted]
         needs.sort(key=lambda pair: pair[1][0].until)
-        short = [(tenancy, own) for tenancy, own in needs if not self._change(tenancy, own[0])]
+        # Every job gets to its end before any node gets the time to close in comfort.
+        comfort = self._scaling.closing_seconds - self._scaling.shutdown_seconds - 1
+        for tenancy, (longest, *_) in needs:
+            bare = replace(longest, until=longest.meter.boundary(longest.until - comfort))
+            if bare.until > tenancy.claim.until:
+                self._change(tenancy, bare, running=True)
+        short = [
+            (tenancy, own)
+            for tenancy, own in needs
+            if not self._change(tenancy, own[0], running=True)
+        ]
         for tenancy, (longest, *shorter) in short:
             # A job that cannot be paid for must not take its neighbours down with it.
             for claim in shorter:
                 if claim.until > tenancy.claim.until:
-                    self._change(tenancy, claim)
+                    self._change(tenancy, claim, running=True)
             self.keep_alive(tenancy, longest.payer)
             self._purse.want(longest, replacing=tenancy.claim)
 
@@ -77,7 +85,8 @@ class Leases:
         until = self._next_tick(tenancy)
         if until > tenancy.claim.until:
             payer = payer or tenancy.claim.payer
-            self._change(tenancy, replace(tenancy.claim, until=until, payer=payer))
+            claim = replace(tenancy.claim, until=until, payer=payer)
+            self._change(tenancy, claim, running=bool(tenancy.running))
 
     def count_on(self, tenancy: Tenancy, work: Work) -> None:
         """A waiting task is expected to start here: cover it if there is money."""
@@ -88,18 +97,17 @@ class Leases:
 
     def covering(self, claim: Claim, work: Work, arriving: bool) -> Claim:
         ready_at = claim.meter.started_at + self._scaling.boot_time if arriving else self._now
-        end = max(ready_at, self._now) + self.runtimes.expected(work)
+        runtime = max(self.runtimes.expected(work), self._snapshot.blind_seconds)
+        end = max(ready_at, self._now) + runtime
         until = claim.meter.boundary(end + self._scaling.closing_seconds)
         return replace(claim, until=until, payer=Payer.of(work))
 
-    def could_finish(self, tenancy: Tenancy, work: Work) -> bool:
-        """Whether this task, started here now, could be paid for to its end."""
-        end = self._now + self.runtimes.expected(work) + self._scaling.shutdown_seconds
+    def could_finish(self, tenancy: Tenancy, work: Work, is_full: bool) -> bool:
+        """Whether this task could be paid for to its end, if it started here before long."""
+        start = self._now + (self._scaling.interval if is_full else 0)
+        end = start + self.runtimes.expected(work) + self._scaling.shutdown_seconds
         claim = replace(tenancy.claim, until=end, payer=Payer.of(work))
-        return (
-            end <= tenancy.claim.until
-            or self._purse.funding(claim, replacing=tenancy.claim) is not Funding.SHORT
-        )
+        return end <= tenancy.claim.until or self._purse.promise(claim, tenancy.claim)
 
     def add_headroom(self, tenancies: Iterable[Tenancy]) -> None:
         """Share out at most half of what is left, so that launches seldom have to recall any."""
@@ -122,9 +130,9 @@ class Leases:
             allowance //= 2
         return None
 
-    def _change(self, tenancy: Tenancy, claim: Claim) -> bool:
+    def _change(self, tenancy: Tenancy, claim: Claim, running: bool = False) -> bool:
         """Take the claim if it is affordable. Money on its way back counts as there."""
-        funding = self._purse.funding(claim, replacing=tenancy.claim)
+        funding = self._purse.funding(claim, replacing=tenancy.claim, running=running)
         if funding is not Funding.SHORT:
             self._purse.commit(claim, replacing=tenancy.claim)
             tenancy.claim = claim
@@ -151,7 +159,7 @@ class Leases:
             moments.append(self._needs(tenancy)[0].until)
         if not tenancy.running and (bought_for := self._pending.get(node.payer.job)):
             moments.append(self.covering(tenancy.claim, bought_for, node.state in ARRIVING).until)
-        if self._silent(node):
+        if node.is_silent(self._now, self._scaling.heartbeat_seconds):
             moments.append(node.told_until)
         return max(moments)
 
@@ -159,10 +167,6 @@ class Leases:
         meter = tenancy.claim.meter
         gap = max(self._snapshot.blind_seconds, self._scaling.interval if meter.per_second else 0)
         return meter.boundary(self._now + gap + self._scaling.closing_seconds + 1)
-
-    def _silent(self, node: Node) -> bool:
-        patience = MISSED_BEATS * self._scaling.heartbeat_seconds
-        return node.heard_at is None or self._now - node.heard_at > patience
 
 
 def _serves(tenancy: Tenancy) -> bool:

@@ -94,7 +94,10 @@ def _long_silent(node: Node, snapshot: Snapshot) -> bool:
 def _overdue(node: Node, snapshot: Snapshot, scaling: Scaling) -> Move | None:
     if node.state is NodeState.TERMINATING:
         return None
-    out_of_lease = snapshot.now >= node.told_until - scaling.shutdown_seconds
+    # A node that may be hung must be ended by us, in the last tick before its lease does.
+    hung = node.is_silent(snapshot.now, scaling.heartbeat_seconds)
+    horizon = snapshot.now + (snapshot.blind_seconds if hung else 0)
+    out_of_lease = horizon >= node.told_until - scaling.shutdown_seconds
     if node.state in ARRIVING and not _has_joined(node, snapshot):
         waited = snapshot.now - node.meter.started_at
         # With the queue unreadable we cannot tell who has joined, nor blame the image.

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gridburst.core.accounts import Payer, Scope
+from gridburst.core.accounts import SITE, Payer, Scope
 from gridburst.core.actions import Launch
 from gridburst.core.demand import Demand, Rooms, Shape
 from gridburst.core.leases import Leases, Tenancy
@@ -182,6 +182,8 @@ class Purchases:
         job = demand.work.job
         if self._wished_rooms.pieces_missing(demand.shape):
             if self._node_counts[pool.name] + self._wish_counts[pool.name] + count > pool.max_nodes:
+                # Its turn comes on the wished-for nodes, so their answer is its answer too.
+                self._purse.share_want([SITE], job)
                 self.unmet.setdefault(job, "waiting because max_nodes would be reached")
                 return False
             scopes = self._purse.want(*self._claims(demand, pool, count), pool=pool.name)

@@ -48,6 +48,7 @@ class Purse:
         self._needed: Charges = Counter(books.spent)
         self._held: Charges = Counter(books.spent)  # needed, plus what cannot be reused yet
         self._earmarked: Charges = Counter()  # for running jobs, which come before launches
+        self._promised: Charges = Counter()
         self._shortfalls: dict[Scope, _Shortfall] = defaultdict(_Shortfall)
 
     def commit(self, *claims: Claim, replacing: Claim | None = None) -> None:
@@ -56,10 +57,14 @@ class Purse:
         self._needed.update(needed)
         self._held.update(held)
 
-    def funding(self, *claims: Claim, replacing: Claim | None = None) -> Funding:
+    def funding(
+        self, *claims: Claim, replacing: Claim | None = None, running: bool = False
+    ) -> Funding:
+        """`running` is for the needs of a job that has already started."""
         needed, held = self._difference(claims, replacing)
         job = claims[0].payer.job
-        if self._overdrawn(needed, job, launching=replacing is None):
+        bought_at = claims[0].meter.started_at if running else None
+        if self._overdrawn(needed, job, replacing is None, bought_at):
             return Funding.SHORT
         if any(
             amount > 0 and self._held[account] + amount > self._books.limit(account)
@@ -67,6 +72,14 @@ class Purse:
         ):
             return Funding.SOON
         return Funding.NOW
+
+    def promise(self, claim: Claim, replacing: Claim) -> bool:
+        """Whether a claim could be met later, on top of all those that were promised before it."""
+        needed, _ = self._difference([claim], replacing)
+        together = Counter({a: needed[a] + self._promised[a] for a in +needed})
+        if affordable := not self._overdrawn(together, claim.payer.job, launching=False):
+            self._promised.update(+needed)
+        return affordable
 
     def spare(self, claim: Claim, replacing: Claim, parts: int) -> bool:
         """Whether the change costs at most one of `parts` equal parts of what is left."""
@@ -82,13 +95,12 @@ class Purse:
         needed, _ = self._difference(claims, replacing)
         job = claims[0].payer.job
         scopes = self._overdrawn(needed, job, launching=replacing is None)
-        if replacing:
-            self._earmarked.update(+needed)
         if any(self.refused(scope, job) for scope in scopes):
             return []
         slack_percent = ASKING_SLACK_PERCENT if claims[0].meter.per_second else 0
         for account, amount in (+needed).items():
             if account.scope in scopes:
+                self._earmarked[account] += amount if replacing else 0
                 slack = amount * slack_percent // 100
                 self._shortfalls[account.scope].charges[account] += amount + slack
         for scope in scopes:
@@ -132,25 +144,38 @@ class Purse:
             buys.append(f"time for the running jobs on {counted(shortfall.renewals, 'node')}")
         return Ask(scope, frozenset(shortfall.jobs), amounts, ceilings, " and ".join(buys))
 
-    def _overdrawn(self, extra: Charges, job: int, launching: bool) -> list[Scope]:
+    def _overdrawn(
+        self, extra: Charges, job: int, launching: bool, bought_at: Moment | None = None
+    ) -> list[Scope]:
         scopes = {
             account.scope
             for account, amount in extra.items()
-            if amount > 0 and self._needed[account] + amount > self._limit(account, job, launching)
+            if amount > 0
+            and self._needed[account] + amount > self._limit(account, job, launching, bought_at)
         }
         return sorted(scopes)
 
-    def _limit(self, account: Account, job: int, launching: bool) -> Micros:
-        """How far this job may take an account: the cap, or the ceiling of a grant made for it."""
+    def _limit(
+        self, account: Account, job: int, launching: bool, bought_at: Moment | None
+    ) -> Micros:
+        """How far this job may take an account: the cap, or the ceiling of a grant made for it.
+
+        A grant takes the account over its cap, so it must also serve jobs that run on nodes which
+        were bought before it. Otherwise they could not be given one more second.
+        """
         cap = self._books.caps[account.scope] - (self._earmarked[account] if launching else 0)
         ceilings = (
             approval.ceilings.get(account.period, 0)
             for approval in self._approvals
             if approval.state is ApprovalState.APPROVED
             and approval.scope == account.scope
-            and job in approval.jobs
+            and (job in approval.jobs or self._predates(bought_at, approval, job))
         )
         return min(max([cap, *ceilings]), self._books.limit(account))
+
+    def _predates(self, bought_at: Moment | None, approval: Approval, job: int) -> bool:
+        earlier = bought_at is not None and bought_at <= (approval.closed_at or 0)
+        return earlier and not self.refused(approval.scope, job)
 
     def _difference(
         self, claims: Iterable[Claim], replacing: Claim | None

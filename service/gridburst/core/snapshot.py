@@ -10,6 +10,8 @@ from gridburst.core.queue import Queue
 from gridburst.core.states import ApprovalState, NodeState
 from gridburst.core.units import Micros, Moment, Seconds
 
+MISSED_BEATS = 4
+
 
 class Power(StrEnum):
     ON = "on"
@@ -57,6 +59,10 @@ class Node:
     def held_until(self) -> Moment:
         return max(self.lease_until, self.told_until)
 
+    def is_silent(self, now: Moment, heartbeat_seconds: Seconds) -> bool:
+        """Such a node cannot be counted on to hand money back, or to end itself."""
+        return self.heard_at is None or now - self.heard_at > MISSED_BEATS * heartbeat_seconds
+
 
 @dataclass(frozen=True, slots=True)
 class Approval:
@@ -66,6 +72,7 @@ class Approval:
     jobs: frozenset[int]
     expires_at: Moment
     ceilings: Mapping[Moment, Micros] = field(default_factory=dict)  # by budget period
+    closed_at: Moment | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,7 @@ def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, .
             state=row.state,
             jobs=frozenset(row.jobs),
             expires_at=row.expires_at,
+            closed_at=row.closed_at,
             ceilings={int(period): ceiling for period, ceiling in row.ceilings.items()},
         )
         for row in rows
