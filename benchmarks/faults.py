@@ -8,8 +8,6 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from rich.progress import track
-
 from tests.world.chaos import run_seed
 
 
@@ -25,11 +23,13 @@ def main() -> int:
     failures = 0
     with ProcessPoolExecutor(options.workers) as pool:
         runs = zip(seeds, pool.map(run_seed, seeds, chunksize=5), strict=True)
-        for seed, (findings, faults) in track(runs, "Seeds", len(seeds)):
+        for done, (seed, (findings, faults)) in enumerate(runs, 1):
             struck += faults
             failures += bool(findings)
             for finding in findings:
                 print(f"seed {seed}: {finding}", flush=True)
+            if done % 250 == 0:
+                print(f"{done:,} of {len(seeds):,} seeds done", file=sys.stderr, flush=True)
     for fault, count in struck.most_common():
         print(f"{count:>8,}  {fault}")
     print(f"{len(seeds):,} seeds, {struck.total():,} faults, {failures} seeds with a finding")

@@ -67,7 +67,7 @@ def new_world(storage):
     yield make
     for world in worlds:
         assert world.violations == []
-        world.close()
+        world.database.engine.dispose()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from gridburst.control.autoscaler import Autoscaler
+from tests.world.world import BUGS
 
 
 class Counted:
@@ -48,3 +49,4 @@ def test_a_tick_that_raises_does_not_stop_the_next(new_world):
     service = Counted(world)
     assert service.ticked() and service.ticked()
     service.autoscaler.stop()
+    assert "RuntimeError: a bug" in BUGS.take()[0]

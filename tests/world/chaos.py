@@ -4,11 +4,15 @@ import random
 import tempfile
 from collections import Counter, defaultdict
 from fractions import Fraction
+from functools import cache
+from multiprocessing.util import Finalize
 
-from sqlalchemy import func, select
+from sqlalchemy import func, insert, select
 
 from gridburst.control import money, operate
-from gridburst.store.tables import ApprovalRow, Entry, LedgerRow
+from gridburst.core.settings import Service
+from gridburst.store.database import Database
+from gridburst.store.tables import ApprovalRow, Entry, LedgerRow, Row, SiteRow
 from tests.world import checker
 from tests.world.cloud import error, timeout
 from tests.world.world import ADMIN, NOON, POOL, Crash, World
@@ -27,18 +31,33 @@ LAUNCH_ERRORS = (
 
 def run_seed(seed):
     """Return what the checker found, and how often each kind of fault struck."""
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        run = Run(seed, folder)
-        try:
-            run.storm()
-            run.calm()
-            return run.check(), run.struck
-        finally:
-            run.world.close()
+    run = Run(seed, _emptied(_scratch()[1]))
+    try:
+        run.storm()
+        run.calm()
+        return run.check(), run.struck
+    finally:
+        run.world.close()
+
+
+@cache
+def _scratch():
+    """One database serves all of a process's seeds, which saves compiling its SQL for each."""
+    folder = tempfile.TemporaryDirectory(dir="/dev/shm")
+    Finalize(None, folder.cleanup, exitpriority=0)  # a pool's workers skip `atexit`
+    return folder, Database(Service(state_dir=folder.name))
+
+
+def _emptied(database):
+    with database.engine.begin() as connection:
+        for table in reversed(Row.metadata.sorted_tables):
+            connection.execute(table.delete())
+        connection.execute(insert(SiteRow).values(id=1, installation="simulated"))
+    return database
 
 
 class Run:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, database):
         self.random = rng = random.Random(seed)
         billing = rng.choice(["per-second", "per-second", "10m", "15m"])
         pools = [
@@ -46,7 +65,8 @@ class Run:
             POOL | {"name": "big", "slots": 4, "price_per_hour": "2.1", "max_nodes": 1},
         ]
         self.world = World(
-            {"state_dir": folder},
+            {},
+            database=database,
             local_slots=rng.choice([0, 0, 1]),
             start=rng.choice([NOON, MIDNIGHT - rng.randrange(900)]),
             budget={"cap": rng.choice(["0", "0.3", "0.6", "1", "50"]), "period": "day"},

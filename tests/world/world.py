@@ -1,6 +1,7 @@
 """The service, the fakes and the passing of time."""
 
 import json
+import logging
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -44,12 +45,31 @@ SETTINGS = {
 }
 
 
+class Bugs(logging.Handler):
+    """A tick survives its own bugs, but a test must not."""
+
+    def __init__(self):
+        super().__init__()
+        self._seen = []
+        logging.getLogger("gridburst.control.alarms").addHandler(self)
+
+    def emit(self, record):
+        self._seen.append(self.format(record))
+
+    def take(self):
+        seen, self._seen = self._seen, []
+        return seen
+
+
+BUGS = Bugs()
+
+
 class Crash(BaseException):
     """The service's process dies here."""
 
 
 class World:
-    def __init__(self, storage, local_slots=0, start=NOON, **settings):
+    def __init__(self, storage, local_slots=0, start=NOON, database=None, **settings):
         self.settings = validate(merged(SETTINGS, settings | {"service": storage}), None)
         self.now = start
         self.blind_seconds = 0  # the interval, if a system cron runs the ticks
@@ -60,13 +80,13 @@ class World:
         self.on_step = lambda name: None
         self.grid = FakeGrid(self, local_slots)
         self.ec2 = FakeEC2Client(self)
-        self.database = Database(self.settings.service)
+        self.database = database or Database(self.settings.service)
         event.listen(self.database.engine, "commit", self._before_commit)
         self._beat_at = start
         self.start_service()
 
     def close(self):
-        self.database.engine.dispose()
+        event.remove(self.database.engine, "commit", self._before_commit)
 
     def start_service(self):
         self.site = self.open_site()
@@ -120,7 +140,7 @@ class World:
         self._tick_at = self.now + self.settings.scaling.interval
         with self.surviving():
             decision = self.controller.tick(self.blind_seconds)
-            self.violations += [bug for bug in self.status().alarms if bug.startswith("A bug")]
+            self.violations += BUGS.take()
             if decision.wake_at and not self.blind_seconds:
                 wait = decision.wake_at - self.site.clock.now()
                 self._tick_at = min(self._tick_at, self.now + wait)
