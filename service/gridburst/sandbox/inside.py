@@ -36,10 +36,12 @@ def main() -> NoReturn:
     if os.getpid() != 1:
         sys.exit("This is started by `gridburst sandbox run`, in namespaces of its own.")
     tree, door, settings, *command = sys.argv[1:]
+    if signal.SIGINT in signal.sigpending():
+        sys.exit(128 + signal.SIGINT)
     if child := os.fork():
         _reap_until(child)
     try:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         with os.fdopen(int(settings), "rb") as file:
             table = tomllib.load(file)
         port = open_door(socket.socket(fileno=int(door)))

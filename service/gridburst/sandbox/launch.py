@@ -30,8 +30,8 @@ def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
     tree = packages.find_or_fetch()
     if sys.stderr.isatty():
         print("Starting Grid Engine, the emulated EC2 and the service...", file=sys.stderr)
-    # Ctrl-C is for the command. What starts inside inherits this until it is ready to stop.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C is for the command. What starts inside inherits this until it can stop cleanly.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
     # A socket keeps its network when it is passed on, so this one is the browser's way in.
     with socket.create_server(("127.0.0.1", 0)) as door, tempfile.TemporaryFile() as settings:
