@@ -61,6 +61,7 @@ class Pool(Section):
     billing: Annotated[Seconds, BeforeValidator(_billing_seconds), Field(gt=0, le=DAY)] = 1
     max_nodes: int = Field(default=100, ge=0)
     spot: bool = False
+    spot_lifetime: PositiveDuration = 200 * HOUR  # the mean time to an interruption
 
     @field_validator("instance_type")
     @classmethod
@@ -160,6 +161,13 @@ class Sandbox(Section):
     users: tuple[Name, ...] = ()
 
 
+class Simulation(Section):
+    boot_time: PositiveDuration = 2 * MINUTE
+    local_hosts: int = Field(default=1, ge=0, le=100_000)
+    local_slots_per_host: int = Field(default=8, gt=0)
+    seed: int = 0
+
+
 class Settings(Section):
     scaling: Scaling = Scaling()
     budget: Budget = Budget()
@@ -170,6 +178,7 @@ class Settings(Section):
     nodes: Nodes = Nodes()
     service: Service = Service()
     sandbox: Sandbox = Sandbox()
+    simulation: Simulation = Simulation()
 
     @property
     def pools(self) -> tuple[Pool, ...]:

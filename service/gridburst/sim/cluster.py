@@ -1,0 +1,193 @@
+"""A simulated cluster: its hosts, its queue, and the one dispatcher that every policy gets."""
+
+import heapq
+import math
+import random
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from gridburst.core.settings import Pool, Simulation
+from gridburst.core.units import Micros, Seconds
+from gridburst.sim.trace import Job, Trace
+
+
+@dataclass(eq=False, slots=True)
+class Host:
+    """A local host, or with a `pool`, a cloud node. Only `Cluster` changes it."""
+
+    name: str
+    rank: int  # the dispatcher's order: local hosts, then nodes, oldest first
+    slots: int
+    free: int
+    pool: Pool | None = None
+    launched: Seconds = 0
+    ready: Seconds | None = None  # None while it boots
+    terminated: Seconds | None = None
+    idle_since: Seconds | None = None  # None while it boots or runs a job
+    closed: bool = False
+    longest: float = math.inf  # it takes no job with a time limit above this
+    running: dict[Job, Seconds] = field(default_factory=dict)  # with when each started
+
+    def cost(self, until: Seconds) -> Micros:
+        if not self.pool:
+            return 0
+        end = until if self.terminated is None else min(until, self.terminated)
+        return self.pool.meter(self.launched).cost(end)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    job: Job
+    host: Host
+    start: Seconds
+    end: Seconds
+
+
+class Cluster:
+    def __init__(self, trace: Trace, site: Simulation) -> None:
+        size = site.local_slots_per_host
+        self.now: Seconds = 0
+        self.local = [
+            Host(f"local{rank + 1}", rank, size, size, ready=0) for rank in range(site.local_hosts)
+        ]
+        self.nodes: dict[Host, None] = {}  # booting or ready, oldest first
+        self.node_counts: Counter[str] = Counter()  # the same, by pool
+        self.launched: list[Host] = []
+        self.finished: list[Run] = []
+        self.interrupted: list[Run] = []  # cut short with their node, and queued again
+        self.changed: dict[Host, None] = {}  # nodes; for a policy to read and clear
+
+        self._site = site
+        self._runtimes = {record.job: record.runtime for record in trace.records}
+        self._places = {job: place for place, job in enumerate(self._runtimes)}
+        self._arrivals = deque(self._runtimes)
+        # Jobs of one size and time limit fit the same hosts, so each line is tried only once.
+        self._lines: dict[tuple[int, Seconds], list[tuple[int, Job]]] = {}
+        self._roomy = set(self.local)
+        self._events: list[tuple[Seconds, int, Callable[[], None]]] = []
+        self._order = count()
+        self._chance = random.Random(site.seed)
+
+    # What a policy may see and do.
+
+    def waiting(self) -> list[Job]:
+        """In order of submission."""
+        return [job for _, job in sorted(each for line in self._lines.values() for each in line)]
+
+    def launch(self, pool: Pool, longest: float = math.inf) -> Host:
+        number = len(self.launched) + 1
+        rank = len(self.local) + number
+        node = Host(f"node{number}", rank, pool.slots, pool.slots, pool, self.now, longest=longest)
+        self.launched.append(node)
+        self.nodes[node] = self.changed[node] = None
+        self.node_counts[pool.name] += 1
+        self._after(self._site.boot_time, lambda: self._join(node))
+        if pool.spot:
+            lifetime = math.ceil(self._chance.expovariate(1 / pool.spot_lifetime))
+            self._after(lifetime, lambda: self.terminate(node))
+        return node
+
+    def terminate(self, node: Host) -> None:
+        """Its jobs go back to their places in the queue, and will start again from nothing."""
+        if node.terminated is not None or not node.pool:
+            return
+        node.terminated = self.now
+        del self.nodes[node]
+        self.node_counts[node.pool.name] -= 1
+        for job, start in node.running.items():
+            self.interrupted.append(Run(job, node, start, self.now))
+            self._enqueue(job)
+        node.running = {}
+        self._touch(node)
+
+    def close(self, node: Host, closed: bool = True) -> None:
+        """A closed node keeps its jobs and takes no more."""
+        node.closed = closed
+        self._touch(node)
+
+    # What the replay does.
+
+    def next_event(self) -> Seconds | None:
+        moments = [self._events[0][0]] if self._events and (self.nodes or self._is_busy()) else []
+        if self._arrivals:
+            moments.append(self._arrivals[0].submit)
+        return min(moments, default=None)
+
+    def advance_to(self, moment: Seconds) -> None:
+        """Nothing may fall due before `moment`."""
+        self.now = moment
+        while self._events and self._events[0][0] <= moment:
+            heapq.heappop(self._events)[2]()
+        while self._arrivals and self._arrivals[0].submit <= moment:
+            self._enqueue(self._arrivals.popleft())
+        self.dispatch()
+
+    def dispatch(self) -> None:
+        """Put each waiting job on the first host with room, passing over those that fit none."""
+        if not (self._lines and self._roomy):
+            return
+        hosts = sorted(self._roomy, key=lambda host: host.rank)
+        for kind in self._heads(most_slots=max(host.free for host in hosts)):
+            slots, limit = kind
+            if host := next((h for h in hosts if slots <= h.free and limit <= h.longest), None):
+                self._start(self._dequeue(kind), host)
+                if not host.free:
+                    hosts.remove(host)
+
+    def _heads(self, most_slots: int) -> Iterator[tuple[int, Seconds]]:
+        """Lines, by their first job's place. A line whose first job stays waiting is dropped."""
+        heads = [(line[0][0], kind) for kind, line in self._lines.items() if kind[0] <= most_slots]
+        heapq.heapify(heads)
+        while heads:
+            place, kind = heapq.heappop(heads)
+            yield kind
+            if (line := self._lines.get(kind)) and line[0][0] != place:
+                heapq.heappush(heads, (line[0][0], kind))
+
+    def _enqueue(self, job: Job) -> None:
+        line = self._lines.setdefault((job.slots, job.time_limit or 0), [])
+        heapq.heappush(line, (self._places[job], job))
+
+    def _dequeue(self, kind: tuple[int, Seconds]) -> Job:
+        _, job = heapq.heappop(self._lines[kind])
+        if not self._lines[kind]:
+            del self._lines[kind]
+        return job
+
+    def _start(self, job: Job, host: Host) -> None:
+        host.running[job] = self.now
+        host.free -= job.slots
+        self._touch(host)
+        self._after(self._runtimes[job], lambda: self._finish(job, host))
+
+    def _finish(self, job: Job, host: Host) -> None:
+        if host.terminated is None:
+            self.finished.append(Run(job, host, host.running.pop(job), self.now))
+            host.free += job.slots
+            self._touch(host)
+
+    def _join(self, node: Host) -> None:
+        if node.terminated is None:
+            node.ready = self.now
+            self._touch(node)
+
+    def _touch(self, host: Host) -> None:
+        serves = host.ready is not None and host.terminated is None
+        if serves and host.free and not host.closed:
+            self._roomy.add(host)
+        else:
+            self._roomy.discard(host)
+        if not serves or host.running:
+            host.idle_since = None
+        elif host.idle_since is None:
+            host.idle_since = self.now
+        if host.pool:
+            self.changed[host] = None
+
+    def _after(self, seconds: Seconds, event: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
+
+    def _is_busy(self) -> bool:
+        return any(host.running for host in self.local)
