@@ -1,5 +1,6 @@
 """A simulated cluster: its hosts, its queue, and the one dispatcher that every policy gets."""
 
+import bisect
 import heapq
 import math
 import random
@@ -7,10 +8,14 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
 
 from gridburst.core.settings import Pool, Simulation
 from gridburst.core.units import Micros, Seconds
 from gridburst.sim.trace import Job, Trace
+
+MOST_INTERRUPTIONS = 100
+"""Then a job is given up, since one that runs far longer than spot nodes live would never end."""
 
 
 @dataclass(eq=False, slots=True)
@@ -54,9 +59,13 @@ class Cluster:
         ]
         self.nodes: dict[Host, None] = {}  # booting or ready, oldest first
         self.node_counts: Counter[str] = Counter()  # the same, by pool
+        self.booting: dict[Host, None] = {}  # oldest first
+        self.idle: dict[Host, None] = {}  # ready nodes with no job, longest idle first
         self.launched: list[Host] = []
+        self.waiting_counts: Counter[int] = Counter()  # jobs, by their slots
         self.finished: list[Run] = []
         self.interrupted: list[Run] = []  # cut short with their node, and queued again
+        self.given_up: list[Job] = []  # interrupted too often to be queued again
         self.changed: dict[Host, None] = {}  # nodes; for a policy to read and clear
 
         self._site = site
@@ -65,7 +74,9 @@ class Cluster:
         self._arrivals = deque(self._runtimes)
         # Jobs of one size and time limit fit the same hosts, so each line is tried only once.
         self._lines: dict[tuple[int, Seconds], list[tuple[int, Job]]] = {}
-        self._roomy = set(self.local)
+        self._roomy = list(self.local)  # open hosts with a free slot, by rank
+        self._running = 0
+        self._interruptions: Counter[Job] = Counter()
         self._events: list[tuple[Seconds, int, Callable[[], None]]] = []
         self._order = count()
         self._chance = random.Random(site.seed)
@@ -76,12 +87,16 @@ class Cluster:
         """In order of submission."""
         return [job for _, job in sorted(each for line in self._lines.values() for each in line)]
 
+    def first_waiting(self, most_slots: int) -> Job | None:
+        heads = (line[0] for (slots, _), line in self._lines.items() if slots <= most_slots)
+        return min(heads, default=(0, None))[1]
+
     def launch(self, pool: Pool, longest: float = math.inf) -> Host:
         number = len(self.launched) + 1
         rank = len(self.local) + number
         node = Host(f"node{number}", rank, pool.slots, pool.slots, pool, self.now, longest=longest)
         self.launched.append(node)
-        self.nodes[node] = self.changed[node] = None
+        self.nodes[node] = self.booting[node] = self.changed[node] = None
         self.node_counts[pool.name] += 1
         self._after(self._site.boot_time, lambda: self._join(node))
         if pool.spot:
@@ -95,10 +110,16 @@ class Cluster:
             return
         node.terminated = self.now
         del self.nodes[node]
+        self.booting.pop(node, None)
         self.node_counts[node.pool.name] -= 1
         for job, start in node.running.items():
             self.interrupted.append(Run(job, node, start, self.now))
-            self._enqueue(job)
+            self._interruptions[job] += 1
+            if self._interruptions[job] < MOST_INTERRUPTIONS:
+                self._enqueue(job)
+            else:
+                self.given_up.append(job)
+        self._running -= len(node.running)
         node.running = {}
         self._touch(node)
 
@@ -109,8 +130,12 @@ class Cluster:
 
     # What the replay does.
 
+    def has_work(self) -> bool:
+        """Whether a job runs, or is yet to arrive."""
+        return bool(self._running or self._arrivals)
+
     def next_event(self) -> Seconds | None:
-        moments = [self._events[0][0]] if self._events and (self.nodes or self._is_busy()) else []
+        moments = [self._events[0][0]] if self._events and (self.nodes or self._running) else []
         if self._arrivals:
             moments.append(self._arrivals[0].submit)
         return min(moments, default=None)
@@ -128,13 +153,13 @@ class Cluster:
         """Put each waiting job on the first host with room, passing over those that fit none."""
         if not (self._lines and self._roomy):
             return
-        hosts = sorted(self._roomy, key=lambda host: host.rank)
+        hosts = self._roomy
         for kind in self._heads(most_slots=max(host.free for host in hosts)):
             slots, limit = kind
             if host := next((h for h in hosts if slots <= h.free and limit <= h.longest), None):
                 self._start(self._dequeue(kind), host)
-                if not host.free:
-                    hosts.remove(host)
+                if not hosts:
+                    return
 
     def _heads(self, most_slots: int) -> Iterator[tuple[int, Seconds]]:
         """Lines, by their first job's place. A line whose first job stays waiting is dropped."""
@@ -149,9 +174,11 @@ class Cluster:
     def _enqueue(self, job: Job) -> None:
         line = self._lines.setdefault((job.slots, job.time_limit or 0), [])
         heapq.heappush(line, (self._places[job], job))
+        self.waiting_counts[job.slots] += 1
 
     def _dequeue(self, kind: tuple[int, Seconds]) -> Job:
         _, job = heapq.heappop(self._lines[kind])
+        self.waiting_counts[job.slots] -= 1
         if not self._lines[kind]:
             del self._lines[kind]
         return job
@@ -159,6 +186,7 @@ class Cluster:
     def _start(self, job: Job, host: Host) -> None:
         host.running[job] = self.now
         host.free -= job.slots
+        self._running += 1
         self._touch(host)
         self._after(self._runtimes[job], lambda: self._finish(job, host))
 
@@ -166,28 +194,35 @@ class Cluster:
         if host.terminated is None:
             self.finished.append(Run(job, host, host.running.pop(job), self.now))
             host.free += job.slots
+            self._running -= 1
             self._touch(host)
 
     def _join(self, node: Host) -> None:
         if node.terminated is None:
             node.ready = self.now
+            del self.booting[node]
             self._touch(node)
 
     def _touch(self, host: Host) -> None:
         serves = host.ready is not None and host.terminated is None
-        if serves and host.free and not host.closed:
-            self._roomy.add(host)
-        else:
-            self._roomy.discard(host)
+        self._list_as_roomy(host, serves and host.free > 0 and not host.closed)
         if not serves or host.running:
             host.idle_since = None
+            self.idle.pop(host, None)
         elif host.idle_since is None:
             host.idle_since = self.now
+            if host.pool:
+                self.idle[host] = None
         if host.pool:
             self.changed[host] = None
 
+    def _list_as_roomy(self, host: Host, roomy: bool) -> None:
+        place = bisect.bisect_left(self._roomy, host.rank, key=attrgetter("rank"))
+        listed = self._roomy[place : place + 1] == [host]
+        if roomy and not listed:
+            self._roomy.insert(place, host)
+        elif listed and not roomy:
+            del self._roomy[place]
+
     def _after(self, seconds: Seconds, event: Callable[[], None]) -> None:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
-
-    def _is_busy(self) -> bool:
-        return any(host.running for host in self.local)

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gridburst.core.settings import Settings
-from gridburst.core.units import Micros, Seconds, round_up
+from gridburst.core.units import DAY, Micros, Seconds, round_up
 from gridburst.sim.cluster import Cluster, Host, Run
 from gridburst.sim.trace import Job, Trace
+
+PATIENCE: Seconds = 63 * DAY
+"""If nothing runs through two whole budget periods after the last arrival, nothing ever will."""
 
 
 class Policy(Protocol):
@@ -19,7 +22,7 @@ class Policy(Protocol):
 class Outcome:
     runs: Sequence[Run]  # the last run of each job that finished
     interrupted: Sequence[Run]
-    stranded: Sequence[Job]  # never finished: too large for what the policy would buy, or unfunded
+    stranded: Sequence[Job]  # never finished: not bought for, unfunded, or interrupted too often
     nodes: Sequence[Host]
     end: Seconds
 
@@ -42,16 +45,22 @@ def replay(
     """Ticks fall on multiples of the interval. Those at which nothing can differ are skipped."""
     cluster, interval = Cluster(trace, settings.simulation), settings.scaling.interval
     tick_at: Seconds | None = None
+    ticked_at, worked_at = -1, 0
     while moments := [each for each in (cluster.next_event(), tick_at) if each is not None]:
-        cluster.advance_to(now := min(moments))
-        tick_at = round_up(now, interval)
-        if tick_at == now:
-            wake_at = policy.tick(cluster)
+        now = min(moments)
+        if cluster.has_work():
+            worked_at = now
+        elif now > worked_at + settings.scaling.max_wait + PATIENCE:
+            break
+        cluster.advance_to(now)
+        # A job of no length ends in the second that it starts, which still has only one tick.
+        tick_at = round_up(max(now, ticked_at + 1), interval)
+        if tick_at == now and cluster.next_event() != now:
+            ticked_at, wake_at = now, policy.tick(cluster)
             cluster.dispatch()
             tick_at = None if wake_at is None else round_up(max(wake_at, now + 1), interval)
             progress(len(cluster.finished))
     for node in list(cluster.nodes):
         cluster.terminate(node)
-    return Outcome(
-        cluster.finished, cluster.interrupted, cluster.waiting(), cluster.launched, cluster.now
-    )
+    stranded = cluster.given_up + cluster.waiting()
+    return Outcome(cluster.finished, cluster.interrupted, stranded, cluster.launched, cluster.now)

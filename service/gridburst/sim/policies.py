@@ -1,0 +1,63 @@
+"""The policies, by the names that the command line knows them by."""
+
+from gridburst.core.errors import Invalid
+from gridburst.core.settings import Pool, Settings
+from gridburst.core.units import MINUTE, Moment
+from gridburst.sim.baselines.cyclecloud import CycleCloud
+from gridburst.sim.baselines.parallelcluster import ParallelCluster
+from gridburst.sim.baselines.poster import Poster
+from gridburst.sim.baselines.starcluster import StarCluster
+from gridburst.sim.cluster import Cluster
+from gridburst.sim.replay import Policy
+from gridburst.sim.scenario import TWIN_SUFFIX
+
+POLICIES = (
+    "gridburst",
+    "poster",
+    "starcluster",
+    "parallelcluster",
+    "cyclecloud",
+    "cyclecloud-tuned",
+    "local-only",
+)
+
+
+class LocalOnly:
+    """Buys nothing."""
+
+    def tick(self, cluster: Cluster) -> None:
+        return None
+
+
+def make_policy(name: str, settings: Settings, origin: Moment) -> Policy:
+    check_policy(name)
+    pools = _peer_pools(settings)
+    match name:
+        case "gridburst":
+            # The baselines need none of the autoscaler that this brings in.
+            from gridburst.sim.ours import Gridburst
+
+            return Gridburst(settings, origin)
+        case "poster" if pools:
+            return Poster(pools[0], settings, origin)
+        case "starcluster" if pools:
+            return StarCluster(pools[0], settings)
+        case "parallelcluster" if pools:
+            return ParallelCluster(pools[0])
+        case "cyclecloud":
+            return CycleCloud(pools, idle_limit=5 * MINUTE)
+        case "cyclecloud-tuned":
+            return CycleCloud(sorted(pools, key=lambda pool: pool.slots), idle_limit=MINUTE)
+    return LocalOnly()
+
+
+def check_policy(name: str) -> None:
+    if name not in POLICIES:
+        raise Invalid(f"There is no policy {name!r}. Choose one of {', '.join(POLICIES)}.")
+
+
+def _peer_pools(settings: Settings) -> list[Pool]:
+    """No peer weighs spot against on-demand job by job, so a spot twin replaces its pool."""
+    pools = [pool for pool in settings.pools if pool.max_nodes]
+    spot = {pool.name for pool in pools if pool.spot}
+    return [pool for pool in pools if pool.name + TWIN_SUFFIX not in spot]

@@ -1,0 +1,105 @@
+"""What is replayed: a site's settings with some of them changed, and the jobs that can run."""
+
+from dataclasses import replace
+from decimal import ROUND_UP, Decimal
+from pathlib import Path
+
+from gridburst.config import Table, merged, read_table, validate
+from gridburst.core.errors import Invalid
+from gridburst.core.settings import Settings
+from gridburst.core.units import duration
+from gridburst.sim.trace import Skipped, Trace
+
+TWIN_SUFFIX = "-spot"
+TOO_WIDE = "it is wider than every local host and pool"
+
+_MICRO = Decimal("0.000001")
+
+
+def load_scenario(
+    config: Path,
+    *,
+    local_hosts: int | None = None,
+    billing: str | None = None,
+    cap: str | None = None,
+    max_wait: str | None = None,
+    seed: int | None = None,
+    spot_discount: float | None = None,
+    spot_lifetime: str | None = None,
+) -> Settings:
+    """Each option is checked by the settings' own rules, one by one so that an error names it."""
+    table = read_table(config)
+    settings = validate(table, config)
+
+    def change(option: str, value: object, changes: Table) -> None:
+        nonlocal table, settings
+        if value is not None:
+            table = merged(table, changes)
+            try:
+                settings = validate(table, None)
+            except Invalid as error:
+                raise Invalid(f"{option} {value} cannot be used. {_first(error)}") from error
+
+    def with_each(pools: list[Table], **values: object) -> list[Table]:
+        return [pool | values for pool in pools]
+
+    change("--local-hosts", local_hosts, {"simulation": {"local_hosts": local_hosts}})
+    change("--seed", seed, {"simulation": {"seed": seed}})
+    change("--cap", cap, {"budget": {"cap": cap}})
+    change("--max-wait", max_wait, {"scaling": {"max_wait": max_wait}})
+    change("--billing", billing, {"pool": with_each(table.get("pool", []), billing=billing)})
+    if spot_discount is not None:
+        pools = table.get("pool", [])
+        twins = _twins(pools, settings, spot_discount)
+        change("--spot-discount", f"{spot_discount:g}", {"pool": twins + pools})
+        twins = with_each(twins, spot_lifetime=spot_lifetime)
+        change("--spot-lifetime", spot_lifetime, {"pool": twins + pools})
+    elif spot_lifetime is not None:
+        raise Invalid("--spot-lifetime is for the pools that --spot-discount adds. Give both.")
+    _check_lifetimes(settings)
+    return settings
+
+
+def runnable(trace: Trace, settings: Settings) -> Trace:
+    """A job stays on one host, so one that fits none is skipped."""
+    site = settings.simulation
+    sizes = [pool.slots for pool in settings.pools if pool.max_nodes]
+    widest = max([*sizes, site.local_slots_per_host if site.local_hosts else 0])
+    records = [record for record in trace.records if record.job.slots <= widest]
+    if not records:
+        raise Invalid(
+            f"No job in the trace fits one host, of which the widest has {widest} slots. "
+            "Add a larger [[pool]], or check local_hosts and local_slots_per_host in [simulation]."
+        )
+    wide = [Skipped(f"job {job.id}", TOO_WIDE) for job, *_ in trace.records if job.slots > widest]
+    return replace(trace, records=records, skipped=[*trace.skipped, *wide])
+
+
+def _twins(tables: list[Table], settings: Settings, discount: float) -> list[Table]:
+    if not 0 <= discount < 100:
+        raise Invalid("--spot-discount is a percentage, from 0 to below 100, such as 60.")
+    share = 1 - Decimal(str(discount)) / 100
+    return [
+        table
+        | {
+            "name": pool.name + TWIN_SUFFIX,
+            "spot": True,
+            "price_per_hour": (pool.price_per_hour * share).quantize(_MICRO, ROUND_UP),
+        }
+        for table, pool in zip(tables, settings.pools, strict=True)
+        if not pool.spot
+    ]
+
+
+def _check_lifetimes(settings: Settings) -> None:
+    for pool in settings.pools:
+        if pool.spot and pool.spot_lifetime < settings.simulation.boot_time:
+            raise Invalid(
+                f"Nodes of pool {pool.name} would live for {duration(pool.spot_lifetime)}, less "
+                "than they take to boot. Give a longer spot lifetime, such as 200h."
+            )
+
+
+def _first(error: Invalid) -> str:
+    """A change to every pool fails in every pool, and once is enough to say."""
+    return str(error).split("; pool.")[0].removesuffix(".") + "."
