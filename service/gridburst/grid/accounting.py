@@ -4,16 +4,15 @@ The file is followed by offset, because `qacct` reads a site's whole history for
 """
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.outcomes import Result
 from gridburst.core.units import Moment, Seconds
+from gridburst.grid.accounting_formats import Row, parse_row
 from gridburst.grid.qstat import parse_time
 
-_FIELD_COUNT = 45
 _KILLED_AT_LIMIT = 37
 _KILLED_BY_SIGNAL = 100
 _RUN_AGAIN_STATUSES = (99, 100)
@@ -59,35 +58,31 @@ def read_records(file: Path, offset: int) -> tuple[list[Record], int]:
             f"Cannot read {file}: {error.strerror}. Until the service may read it, "
             "jobs end as `unknown`."
         ) from error
-    records = map(_record, whole.decode(errors="replace").split("\n"))
-    return [record for record in records if record], offset + len(whole + newline)
+    rows = map(parse_row, whole.decode(errors="replace").split("\n"))
+    records = [_record(row) for row in rows if row and not row.is_slave_task]
+    return records, offset + len(whole + newline)
 
 
-def _record(line: str) -> Record | None:
-    """None for comments, damaged lines, and the records of a parallel job's slave tasks."""
-    fields = line.split(":")
-    if len(fields) < _FIELD_COUNT or fields[41] != "NONE":
-        return None
-    try:
-        job, submitted_at, failed, status, task = (int(fields[i]) for i in (5, 8, 11, 12, 35))
-        runtime, memory, cpu_seconds = (round(float(fields[i])) for i in (13, 16, 36))
-    except ValueError:
-        return None
-    failure = _failure(failed, status, runtime, cpu_seconds, requests=fields[39])
-    if not (failure or runtime or memory):
+def time_limit(row: Row) -> Seconds | None:
+    return parse_time(row.limits.get("h_rt", ""))
+
+
+def _record(row: Row) -> Record:
+    runtime, failure = round(row.wallclock_seconds), _failure(row)
+    if not (failure or row.wallclock_seconds or row.peak_memory):
         # `qdel -f` writes zero in every field, which would otherwise read as success.
         failure = "it was deleted by force, so its end was never reported"
-    conclusive = failed in (_KILLED_AT_LIMIT, _KILLED_BY_SIGNAL) or (
-        not failed and status not in _RUN_AGAIN_STATUSES
+    conclusive = row.failed in (_KILLED_AT_LIMIT, _KILLED_BY_SIGNAL) or (
+        not row.failed and row.exit_status not in _RUN_AGAIN_STATUSES
     )
-    started = fields[9] != "0"
-    result = Result(failure, status if started else None, fields[1], conclusive)
-    return Record(job, task, fields[3], fields[4], submitted_at, runtime, result)
+    result = Result(failure, row.exit_status if row.started_at else None, row.host, conclusive)
+    return Record(row.job, row.task, row.owner, row.name, int(row.submitted_at), runtime, result)
 
 
-def _failure(failed: int, status: int, runtime: int, cpu: int, requests: str) -> str | None:
+def _failure(row: Row) -> str | None:
+    failed, status = row.failed, row.exit_status
     if failed in (_KILLED_AT_LIMIT, _KILLED_BY_SIGNAL):
-        limits = dict(re.findall(r"\b([hs]_\w+)=([^,\s]+)", requests))
+        limits, runtime, cpu = row.limits, round(row.wallclock_seconds), round(row.cpu_seconds)
         for name, used in (("h_rt", runtime), ("s_rt", runtime), ("h_cpu", cpu), ("s_cpu", cpu)):
             if (limit := parse_time(limits.get(name, ""))) and used >= limit:
                 return f"killed at its limit {name}={limits[name]}"
