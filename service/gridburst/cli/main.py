@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from gridburst.cli import fleet, jobs, money, service
+from gridburst.cli import fleet, jobs, money, service, simulate
 from gridburst.core.errors import GridburstError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for commands in (jobs, money, fleet, service):
+for commands in (jobs, money, fleet, service, simulate):
     app.add_typer(commands.app)
 
 

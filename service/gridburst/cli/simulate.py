@@ -1,0 +1,172 @@
+"""`gridburst simulate`. It imports the simulator when it runs, so other commands start quickly."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from gridburst.cli.output import Json, say, show_list
+from gridburst.core.errors import Invalid
+from gridburst.core.units import counted
+
+if TYPE_CHECKING:
+    from gridburst.sim.comparison import Variant
+    from gridburst.sim.study import Study
+
+COMPARE_UP_TO_JOBS = 2_000
+"""Comparing takes about sixteen replays, which nobody should wait for unasked on a long trace."""
+OUTPUTS = ("report.html", "jobs.csv", "nodes.csv", "skipped.csv")
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel="On any machine")
+def simulate(
+    trace: Annotated[Path, typer.Argument(help="SWF or Grid Engine accounting; may be gzipped.")],
+    config: Annotated[Path, typer.Option(envvar="GRIDBURST_CONFIG", help="The settings file.")],
+    out: Annotated[Path, typer.Option(help="The folder for report.html and the CSV files.")],
+    policy: Annotated[
+        str,
+        typer.Option(
+            help="gridburst, poster, starcluster, parallelcluster, cyclecloud, "
+            "cyclecloud-tuned or local-only."
+        ),
+    ] = "gridburst",
+    local_hosts: Annotated[int | None, typer.Option(help="The local cluster's size.")] = None,
+    billing: Annotated[
+        str | None, typer.Option(help="For every pool: per-second, hourly or a duration.")
+    ] = None,
+    cap: Annotated[
+        str | None, typer.Option(metavar="DOLLARS", help="In place of budget.cap.")
+    ] = None,
+    max_wait: Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 15m.")] = None,
+    spot_discount: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Give each pool a spot twin, this much cheaper."),
+    ] = None,
+    spot_lifetime: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="A twin's mean time to an interruption (200h)."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="For the spot interruptions.")] = None,
+    compare: Annotated[
+        bool | None,
+        typer.Option(
+            help="Also replay other caps, waits and policies. "
+            f"On by default for up to {COMPARE_UP_TO_JOBS:,} jobs."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Replay a cluster's history, to see what bursting would cost and how long jobs would wait."""
+    from gridburst.sim.policies import check_policy
+    from gridburst.sim.reading import read_trace
+    from gridburst.sim.report import render_report
+    from gridburst.sim.scenario import load_scenario, runnable
+    from gridburst.sim.study import run_study
+    from gridburst.sim.tables import write_tables
+
+    check_policy(policy)
+    settings = load_scenario(
+        config,
+        local_hosts=local_hosts,
+        billing=billing,
+        cap=cap,
+        max_wait=max_wait,
+        seed=seed,
+        spot_discount=spot_discount,
+        spot_lifetime=spot_lifetime,
+    )
+    history = runnable(read_trace(trace), settings)
+    too_long = compare is None and len(history.records) > COMPARE_UP_TO_JOBS
+    with _staged(out) as folder, _progress_bar(len(history.records)) as progress:
+        study = run_study(
+            history, settings, policy, compare is not False and not too_long, progress
+        )
+        write_tables(folder, history, study.outcome)
+        page = render_report(study, trace.name)
+        (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    if as_json:
+        say(as_json, study.as_json(), "")
+        return
+    _describe(study)
+    if too_long:
+        print("\nAdd --compare to see what other caps, waits and policies would cost.")
+    print(f"\nThe report is {out / 'report.html'}.")
+
+
+@contextmanager
+def _staged(out: Path) -> Iterator[Path]:
+    """A folder whose files replace those in `out` only once all of them are written."""
+    for name in OUTPUTS:
+        if (out / name).is_dir():
+            raise Invalid(f"{out / name} is a folder. Move it, or choose another --out.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".simulate-", dir=out) as folder:
+            yield Path(folder)
+            for name in OUTPUTS:
+                Path(folder, name).replace(out / name)
+    except OSError as error:
+        problem = "it is a file" if out.is_file() else error.strerror
+        raise Invalid(f"Cannot write in {out}: {problem}. Choose another --out.") from error
+
+
+@contextmanager
+def _progress_bar(jobs: int) -> Iterator["Callable[[Variant, int], None]"]:
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "jobs")
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Replaying", total=jobs)
+        numbers: dict[Variant, int] = {}
+
+        def show(variant: "Variant", finished_jobs: int) -> None:
+            number = numbers.setdefault(variant, len(numbers) + 1)
+            title = f"Replay {number}: {variant.policy}"
+            bar.update(task, completed=finished_jobs, description=title)
+
+        yield show
+
+
+def _describe(study: "Study") -> None:
+    from gridburst.sim.figures import span
+
+    print(study.headline, *study.warnings, sep="\n")
+    for reason, count in study.skipped_by_reason.items():
+        print(f"Skipped {counted(count, 'row')}: {reason}.")
+    if realism := study.realism:
+        print()
+        for name, waits in (("Recorded", realism.recorded), ("Local-only", realism.replayed)):
+            mean, median, p95 = span(waits.mean), span(waits.median), span(waits.p95)
+            print(f"{name} waits: mean {mean}, median {median}, 95th percentile {p95}.")
+        print(realism.advice)
+    if study.comparison:
+        print(f"\nWith one thing changed (a cap is for each {study.settings.budget.period}):")
+        _show_comparison(study)
+
+
+def _show_comparison(study: "Study") -> None:
+    from gridburst.sim.figures import money, span
+
+    rows = []
+    for each in study.comparison:
+        waits = each.figures.waits
+        rows.append(
+            {
+                "replay": each.label if each.varies == "policy" else f"gridburst, {each.label}",
+                "cost": money(each.figures.cost).removeprefix("$"),
+                "mean_wait": waits and span(waits.mean),
+                "p95_wait": waits and span(waits.p95),
+                "longest": waits and span(waits.longest),
+                "stranded": each.figures.stranded,
+            }
+        )
+    show_list(False, rows, list(rows[0]), "")

@@ -1,0 +1,88 @@
+"""One HTML page that needs no network: the study's figures, and the data that its charts draw."""
+
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from gridburst.core.units import DAY, HOUR, MICROS_PER_DOLLAR, Seconds, counted, micros, utc
+from gridburst.sim.cluster import MOST_INTERRUPTIONS
+from gridburst.sim.comparison import as_configured
+from gridburst.sim.figures import money, span
+from gridburst.sim.study import KNOW_THE_CAP, Study
+from gridburst.sim.timeline import Timeline, timeline
+from gridburst.sim.trace import UNDATED
+
+FARTHEST_CAP = 3
+"""A cap above this many times the dearest period's spend would flatten the chart, if drawn."""
+
+_templates = Environment(
+    # The second loader is for the dashboard's style sheet.
+    loader=ChoiceLoader([PackageLoader("gridburst.sim"), PackageLoader("gridburst.web")]),
+    autoescape=True,
+    undefined=StrictUndefined,
+)
+_templates.filters.update(money=money, span=span, counted=counted, number="{:,}".format)
+
+
+def render_report(study: Study, trace_name: str) -> str:
+    course = timeline(study.trace, study.outcome, study.settings.budget.period)
+    cap, dearest = micros(study.settings.budget.cap), max(spent for _, spent in course.spend)
+    draws_cap = cap <= FARTHEST_CAP * dearest
+    charts = _over_time(study, course) | {
+        "cap": cap / MICROS_PER_DOLLAR if draws_cap else None,
+        "alternatives": _alternatives(study),
+    }
+    return _templates.get_template("report.html").render(
+        study=study,
+        settings=study.settings,
+        asked=as_configured(study.policy, study.settings),
+        trace_name=trace_name,
+        length=study.trace.records[-1].job.submit - study.trace.records[0].job.submit,
+        dated=study.trace.origin != UNDATED,
+        step=course.step,
+        cap=cap,
+        dearest=dearest,
+        draws_cap=draws_cap,
+        knows_cap=study.policy in KNOW_THE_CAP,
+        most_interruptions=MOST_INTERRUPTIONS,
+        charts=charts,
+        plotly=get_plotlyjs(),
+    )
+
+
+def _over_time(study: Study, course: Timeline) -> dict[str, Any]:
+    origin = study.trace.origin
+    unit, unit_name = (DAY, "days") if study.outcome.end > 3 * DAY else (HOUR, "hours")
+
+    def place(moment: Seconds) -> float | str:
+        if origin == UNDATED:
+            return round(moment / unit, 4)
+        return f"{utc(origin + moment):%Y-%m-%d %H:%M:%S}"
+
+    moments = [place(moment) for moment in course.moments]
+    return {
+        "time_title": f"{unit_name} into the trace" if origin == UNDATED else "UTC",
+        "waiting": {"x": moments, "y": course.waiting},
+        "nodes": {"x": moments, "y": course.nodes},
+        "spend": {
+            "x": [place(moment) for moment, _ in course.spend],
+            "y": [round(spent / MICROS_PER_DOLLAR, 2) for _, spent in course.spend],
+        },
+    }
+
+
+def _alternatives(study: Study) -> list[dict[str, Any]]:
+    return [
+        {
+            "varies": each.varies,
+            "label": each.label,
+            "cost": each.figures.cost / MICROS_PER_DOLLAR,
+            "wait": waits.mean,
+            "wait_text": span(waits.mean),
+            "stranded": each.figures.stranded,
+            "ours": each.variant == as_configured("gridburst", study.settings),
+        }
+        for each in study.comparison
+        if (waits := each.figures.waits)
+    ]
