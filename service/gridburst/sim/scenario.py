@@ -11,7 +11,7 @@ from gridburst.core.units import duration
 from gridburst.sim.trace import Skipped, Trace
 
 TWIN_SUFFIX = "-spot"
-TOO_WIDE = "it is wider than every local host and pool"
+TOO_WIDE = "wider than every local host and pool"
 
 _MICRO = Decimal("0.000001")
 

@@ -21,7 +21,7 @@ function layout(xaxis, yaxis, more) {
     margin: { l: 56, r: 8, t: 8, b: xaxis.title ? 44 : 36 },
     showlegend: false,
     xaxis: { ...axis, ...xaxis },
-    yaxis: { ...axis, rangemode: "tozero", fixedrange: true, ...yaxis },
+    yaxis: { ...axis, rangemode: "tozero", fixedrange: true, ticklabelstandoff: 4, ...yaxis },
     ...more,
   };
 }
@@ -39,7 +39,7 @@ function drawOverTime(id) {
   const capLine = {
     type: "line", xref: "paper", x0: 0, x1: 1, y0: cap, y1: cap,
     line: { color: colour("ink"), width: 1, dash: "dash" },
-    label: { text: "cap", textposition: "start", yanchor: "bottom" },
+    label: { text: "cap", textposition: "middle", yanchor: "bottom" },
   };
   const yaxis = isSpend ? { tickprefix: "$" } : { dtick: top < 5 ? 1 : undefined };
   return Plotly.newPlot(id, [series], layout(
@@ -91,8 +91,23 @@ function labels(plot, points, xRange, yRange) {
   });
 }
 
+// Caps or waits that are too high to matter all land on one point, which gets one label.
+function withoutRepeats(points) {
+  const kept = [];
+  for (const point of points) {
+    const last = kept.at(-1);
+    if (point.varies !== "policy" && last?.cost === point.cost && last.wait === point.wait) {
+      last.label = `${last.label.split(" to ")[0]} to ${point.label.replace(`${point.varies} `, "")}`;
+      last.ours ||= point.ours;
+    } else {
+      kept.push({ ...point });
+    }
+  }
+  return kept;
+}
+
 function drawTrade(plot) {
-  const points = charts.alternatives.filter((point) => point.varies === plot.dataset.varies);
+  const points = withoutRepeats(charts.alternatives.filter((point) => point.varies === plot.dataset.varies));
   const x = points.map((point) => waitPlace(point.wait));
   const y = points.map((point) => point.cost);
   const top = Math.max(...y, 0) || 1;
