@@ -50,7 +50,8 @@ def test_the_environment_overrides_the_file(load, monkeypatch):
         (POOL + 'billing = "weekly"', '"per-second", "hourly"'),
         (POOL + POOL, "two pools are named a"),
         (POOL.replace('"0.1"', '"0"'), "pool.1.price_per_hour"),
-        (POOL.replace('price_per_hour = "0.1"', ""), "pool.1.price_per_hour"),
+        (POOL + "resources = { slots = 4 }", "Gridburst sets slots itself"),
+        (POOL + 'resources = { gpu = "1,local_only=true" }', "pool.1.resources.gpu"),
         (POOL.replace("c7a", "t3"), "CPU credits"),
     ],
 )

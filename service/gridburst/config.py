@@ -1,23 +1,19 @@
 """Read the settings from one TOML file, with overrides from the environment."""
 
+import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from apscheduler.triggers.cron import CronTrigger
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from gridburst.core.errors import Invalid
 from gridburst.core.settings import Settings
 
+if TYPE_CHECKING:
+    from apscheduler.triggers.cron import CronTrigger
+
 Table = dict[str, Any]
-
-
-class _Environment(BaseSettings, Settings):
-    """``GRIDBURST_BUDGET__CAP=50`` overrides ``cap`` under ``[budget]``."""
-
-    model_config = SettingsConfigDict(env_prefix="GRIDBURST_", env_nested_delimiter="__")
 
 
 def load_settings(path: Path | None) -> Settings:
@@ -27,14 +23,27 @@ def load_settings(path: Path | None) -> Settings:
 def read_table(path: Path | None) -> Table:
     try:
         table = tomllib.loads(path.read_bytes().decode("utf-8-sig")) if path else {}
-        overrides = EnvSettingsSource(_Environment)()
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}. Check --config.") from error
-    except SettingsError as error:
-        raise Invalid(f"A GRIDBURST_ variable is wrong: {error}.") from error
     except (ValueError, RecursionError) as error:
         raise Invalid(f"{path} is not valid UTF-8 TOML: {error}.") from error
-    return merged(table, overrides)
+    return merged(table, _overrides())
+
+
+def _overrides() -> Table:
+    """``GRIDBURST_BUDGET__CAP=50`` overrides ``cap`` under ``[budget]``."""
+    prefixes = tuple(f"gridburst_{section}" for section in Settings.model_fields)
+    if not any(name.lower().startswith(prefixes) for name in os.environ):
+        return {}  # and save the tenth of a second that the import takes
+    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+    class Environment(BaseSettings, Settings):
+        pass
+
+    try:
+        return EnvSettingsSource(Environment, env_prefix="GRIDBURST_", env_nested_delimiter="__")()
+    except SettingsError as error:
+        raise Invalid(f"A GRIDBURST_ variable is wrong: {error}.") from error
 
 
 def merged(base: Table, overrides: Table) -> Table:
@@ -57,7 +66,9 @@ def validate(table: Table, path: Path | None) -> Settings:
     return settings
 
 
-def cron_trigger(expression: str) -> CronTrigger:
+def cron_trigger(expression: str) -> "CronTrigger":
+    from apscheduler.triggers.cron import CronTrigger
+
     try:
         *fields, weekdays = expression.split()
         if any(character.isdigit() for character in weekdays):

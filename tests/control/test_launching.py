@@ -79,9 +79,10 @@ def test_a_partly_filled_order_keeps_what_came_and_tries_the_rest_elsewhere(worl
 def test_a_spot_quota_falls_back_to_on_demand(new_world):
     world = new_world(pool=[POOL, SPOT])
     world.ec2.errors["run_instances"].append(error("MaxSpotInstanceCountExceeded"))
-    world.grid.qsub()
+    world.grid.qsub(rerun=True)
     world.run(5)
-    assert launches(world)[0]["InstanceMarketOptions"]["SpotOptions"]["MaxPrice"] == "0.4"
+    bid = launches(world)[0]["InstanceMarketOptions"]["SpotOptions"]["MaxPrice"]
+    assert bid == "0.397619"  # the pool's price, less that of its 16 GB volume
     assert places(world) == [("small", "subnet-a")]
 
 

@@ -156,7 +156,7 @@ def test_a_cut_network_is_not_death(world):
 
 def test_a_spot_notice_closes_the_node_at_once(new_world):
     world = new_world(pool=[POOL | {"spot": True}], scaling={"interval": "5m"})
-    _, box = start(world, runtime=3000)
+    _, box = start(world, runtime=3000, rerun=True)
     box.spot_notice = True
     world.run(35)
     assert world.grid.exec_hosts[box.host].closed

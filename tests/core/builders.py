@@ -8,28 +8,46 @@ from gridburst.config import merged, validate
 from gridburst.core.accounts import Books, Payer
 from gridburst.core.billing import Meter
 from gridburst.core.decide import decide
-from gridburst.core.queue import Activity, Host, Queue, Work
+from gridburst.core.queue import Activity, Host, Queue, Request, Work
+from gridburst.core.resources import Complex
+from gridburst.core.rules import Environment, Rules
 from gridburst.core.snapshot import Instance, Node, Power, Snapshot
 from gridburst.core.states import ARRIVING, NodeState
 from gridburst.core.tasks import Tasks
 from tests.world.world import NOON, SETTINGS
 
-RULES = {"smp": "$pe_slots", "mpi": "$fill_up", "pairs": "2"}
+RULES = Rules(
+    complexes={
+        "h_rt": Complex(),
+        "mem_free": Complex(),
+        "h_vmem": Complex(consumed_per="slot"),
+        "gpu": Complex(consumed_per="job"),
+        "matlab": Complex(consumed_per="job"),
+        "model": Complex("=="),
+        "exclusive": Complex("EXCL"),
+        "local_only": Complex("=="),
+    },
+    environments={
+        "smp": Environment("$pe_slots"),
+        "mpi": Environment("$fill_up"),
+        "pairs": Environment("2"),
+    },
+)
 _numbers = count(1)
 
 
-def job(slots=1, tasks="0", activity=Activity.QUEUED, pe=None, age=0, **more):
-    return Work(
-        job=more.pop("number", None) or next(_numbers),
-        owner="ann",
-        name="job",
-        activity=activity,
-        since=NOON - age,
+def job(slots=1, tasks="0", activity=Activity.QUEUED, pe=None, age=0, asks=None, **more):
+    """`asks` are its `-l` requests, and `more` the other fields of its `Request`."""
+    number = more.pop("number", None) or next(_numbers)
+    asks = (asks or {}) | ({"h_rt": more["time_limit"]} if more.get("time_limit") else {})
+    request = Request(
+        owner=more.pop("owner", "ann"),
         slots=slots,
-        tasks=Tasks.parse(tasks),
-        parallel_environment=pe or ("smp" if slots > 1 else None),
+        environment=pe or ("smp" if slots > 1 else None),
+        resources=tuple((name, str(value)) for name, value in asks.items()),
         **more,
     )
+    return Work(number, "job", activity, NOON - age, request, Tasks.parse(tasks))
 
 
 def jobs(how_many, **traits):
@@ -39,7 +57,7 @@ def jobs(how_many, **traits):
 def node(name="n1", age=600, billing=1, state=NodeState.READY, running=(), lease=3600, **more):
     """A $1 node and its host. `lease` counts from its launch."""
     start = NOON - age
-    work = tuple(replace(each, activity=Activity.RUNNING) for each in running)
+    work = tuple(each._replace(activity=Activity.RUNNING, queue="all.q") for each in running)
     value = Node(
         id=name,
         pool="small",
@@ -56,18 +74,21 @@ def node(name="n1", age=600, billing=1, state=NodeState.READY, running=(), lease
         host=name,
         heard_at=NOON,
     )
-    free = 2 - sum(each.slots for each in work) if state is NodeState.READY else 0
+    free = 2 - sum(each.request.slots for each in work) if state is NodeState.READY else 0
     return replace(value, **more), Host(free, state not in ARRIVING, work)
 
 
-def decision(waiting=(), nodes=(), local=(), approvals=(), limits=None, snapshot=None, **settings):
+def decision(
+    waiting=(), nodes=(), local=(), approvals=(), rules=None, queue=None, snapshot=None, **settings
+):
+    """`rules`, `queue` and `snapshot` change those values. `local` is hosts, or free slots."""
     settings = validate(merged(SETTINGS, settings), None)
-    hosts = {f"local{i}": Host(free) for i, free in enumerate(local)}
+    hosts = {f"local{i}": Host(h) if isinstance(h, int) else h for i, h in enumerate(local)}
     hosts |= {value.host: host for value, host in nodes}
     seen = Snapshot(
         now=NOON,
         books=Books.empty(settings.budget, {}),
-        queue=Queue(hosts, tuple(waiting), RULES, limits or {}),
+        queue=Queue(hosts, tuple(waiting), replace(RULES, **rules or {}), **queue or {}),
         instances=tuple(
             Instance(value.instance_id, value.id, value.pool, Power.ON, value.meter.started_at)
             for value, _ in nodes
@@ -80,6 +101,10 @@ def decision(waiting=(), nodes=(), local=(), approvals=(), limits=None, snapshot
 
 def bought(*arguments, **options):
     return Counter(launch.pool.name for launch in decision(*arguments, **options).launches)
+
+
+def reason(work, *arguments, ahead=(), **options):
+    return decision([*ahead, work], *arguments, **options).verdicts[work.job].reason
 
 
 def moves(*arguments, **options):

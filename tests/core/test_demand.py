@@ -108,11 +108,11 @@ def test_a_resting_subnet_is_passed_over():
 def test_a_task_limit_counts_the_tasks_that_already_run():
     array = {"number": 9, "tasks": "3-1000"}
     busy = node(running=[job(number=9, tasks="1"), job(number=9, tasks="2")])
-    assert bought([job(**array)], nodes=[busy], limits={9: 5}) == {"small": 2}
-    assert bought([job(**array)], nodes=[busy], limits={9: 2}) == {}
+    assert bought([job(**array)], nodes=[busy], queue={"task_limits": {9: 5}}) == {"small": 2}
+    assert bought([job(**array)], nodes=[busy], queue={"task_limits": {9: 2}}) == {}
 
 
 def test_a_job_that_has_started_is_not_remembered_as_declined():
-    offered = {"offered_at": {"7.0": NOON - 600}}
+    offered = {"offered_at": {"7.0 cloud": NOON - 600}}
     assert decision([job(number=7)], snapshot=offered).launches == ()
     assert decision(nodes=[node(running=[job(number=7)])], snapshot=offered).offered_at == {}

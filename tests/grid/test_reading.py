@@ -1,14 +1,16 @@
+import io
 import os
 import pwd
 import subprocess
 import sys
+from datetime import UTC
 from pathlib import Path
 
 import pytest
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.queue import Activity
-from gridburst.core.settings import Grid
+from gridburst.core.settings import Grid, Settings
 from gridburst.grid.accounting import read_records
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.qstat import parse_queue
@@ -19,13 +21,20 @@ needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no sample listi
 
 def listing(queues="", pending=""):
     xml = f"<job_info><queue_info>{queues}</queue_info><job_info>{pending}</job_info></job_info>"
-    return parse_queue(xml, ["all.q"], {})
+    return parse_queue(io.StringIO(xml), ["all.q"], UTC)
 
 
-def row(state, more=""):
+def sample(name):
+    with (SAMPLES / name).open() as file:
+        return parse_queue(file, ["all.q"], UTC)
+
+
+def row(state, more="", name="job"):
     return (
-        f"<job_list><JB_job_number>7</JB_job_number><state>{state}</state><slots>1</slots>"
-        f"<JB_submission_time>2026-03-10T12:00:00</JB_submission_time>{more}</job_list>"
+        f'<job_list state="{"pending" if "q" in state else "running"}">'
+        f"<JB_job_number>7</JB_job_number><JB_name>{name}</JB_name><state>{state}</state>"
+        "<JB_submission_time>2026-03-10T12:00:00</JB_submission_time>"
+        f"<slots>1</slots>{more}</job_list>"
     )
 
 
@@ -88,12 +97,12 @@ def test_only_usable_slots_are_free():
 @pytest.mark.parametrize("xml", ["", "<job_info><queue_info>", "<comunication_error/>"])
 def test_an_unreadable_queue_is_not_an_empty_one(xml):
     with pytest.raises(Unavailable):
-        parse_queue(xml, ["all.q"], {})
+        parse_queue(io.StringIO(xml), ["all.q"], UTC)
 
 
 @needs_samples
 def test_a_real_sites_queue_states():
-    queue = parse_queue((SAMPLES / "qstat-soge-queue-states.xml").read_text(), ["all.q"], {})
+    queue = sample("qstat-soge-queue-states.xml")
     assert [host.free_slots for host in queue.hosts.values()] == [1, 0, 0]
     assert [work.activity for work in queue.pending] == ["queued"] * 3 + ["held"]
 
@@ -140,7 +149,7 @@ def test_an_unreadable_accounting_file_says_what_follows(tmp_path):
 
 
 def test_a_missing_libdrmaa_says_how_to_get_it():
-    grid = GridEngine(Grid(drmaa_library="/nowhere/libdrmaa.so"))
+    grid = GridEngine(Settings(grid=Grid(drmaa_library="/nowhere/libdrmaa.so")))
     with pytest.raises(Unavailable, match=r"gridengine-drmaa1\.0.*grid\.drmaa_library"):
         grid.cancel(pwd.getpwuid(os.getuid()).pw_name, 1)
 

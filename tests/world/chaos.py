@@ -75,6 +75,7 @@ class Run:
             pool=pools,
         )
         self.world.ec2.stamps_ends = rng.random() < 0.5
+        self.rerun_chance = rng.choice([0.6, 0.6, 1])  # spot is bought only if all can run again
         self.struck = Counter()
         self.mend_at = {}  # by the function that ends a fault
         self.unanswered, self.submitted = {}, {}
@@ -164,7 +165,7 @@ class Run:
             "runtime": runtime,
             "h_rt": rng.choice([None, runtime + 30]),
             "slots": rng.choice([1, 1, 1, 2, 4]),
-            "rerun": rng.random() < 0.6,
+            "rerun": rng.random() < self.rerun_chance,
             "exit_status": rng.choice([0, 0, 0, 3]),
         }
         if rng.random() < 0.6:

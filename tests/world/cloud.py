@@ -1,7 +1,7 @@
 """EC2 as boto3's client shows it, with instances that behave like nodes."""
 
 import json
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import formatdate
@@ -66,6 +66,7 @@ class FakeEC2Client:
         self.errors = defaultdict(deque)  # by call: raised instead of acting
         self.lost_replies = 0  # launches that act, and then time out
         self.listing_lag = 0
+        self.subnet_size = 2043
         self.down = False
         self.stamps_ends = True
         self.on_launch = lambda box: None
@@ -126,6 +127,12 @@ class FakeEC2Client:
         headers = {"HTTPHeaders": {"date": formatdate(self.world.now, usegmt=True)}}
         reservation = {"Instances": list(map(self._describe, boxes))}
         return [{"Reservations": [reservation], "ResponseMetadata": headers}]
+
+    def describe_subnets(self, SubnetIds):
+        self._enter("describe_subnets", SubnetIds)
+        used = Counter(box.request["NetworkInterfaces"][0]["SubnetId"] for box in self.running())
+        free = {id_: self.subnet_size - used[id_] for id_ in SubnetIds}
+        return {"Subnets": [{"SubnetId": s, "AvailableIpAddressCount": n} for s, n in free.items()]}
 
     def describe_images(self, ImageIds):
         self._enter("describe_images", ImageIds)

@@ -1,16 +1,17 @@
 """Grid Engine, behind the methods of `GridEngine`. A job's script is its traits, in JSON."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gridburst.core.errors import Invalid, NotFound, Unavailable
 from gridburst.core.outcomes import Result
-from gridburst.core.queue import Activity, Host, Queue, Work
-from gridburst.core.tasks import Tasks
+from gridburst.core.queue import Activity, Host, Queue, Request, Work
+from gridburst.core.rules import Environment, Rules
 from gridburst.grid.accounting import Record
 from gridburst.grid.script import Understood
 
 FLUSH_SECONDS = 15
+RULES = Rules(environments={"smp": Environment("$pe_slots")})
 
 
 @dataclass(eq=False)
@@ -37,6 +38,7 @@ class Job:
 @dataclass
 class ExecHost:
     slots: int
+    spot: bool = False
     up: bool = False
     closed: bool = False
 
@@ -47,6 +49,7 @@ class FakeGrid:
         self.hosts = self
         self.exec_hosts = {"local": ExecHost(local_slots, up=True)}
         self.jobs = {}
+        self.spot_users = ()
         self.down = False
         self.accounting_readable = True
         self.lost_replies = 0  # submissions that are queued, and then time out
@@ -74,7 +77,8 @@ class FakeGrid:
         for name, host in self.exec_hosts.items() if waiting else ():
             free = self._free(name) if host.up else 0
             for job in waiting if free else ():
-                if not job.host and job.slots <= free:
+                welcome = not host.spot or job.owner in self.spot_users
+                if not job.host and job.slots <= free and welcome:
                     if job.running:
                         self.world.violations.append(f"job {job.id} ran twice at once")
                     job.host, job.started_at, job.running = name, self.world.now, True
@@ -97,6 +101,10 @@ class FakeGrid:
     # What the service calls.
 
     def read_queue(self):
+        rerunnable = frozenset(job.id for job in self.queued() if job.rerun)
+        return replace(self.read_listing(), rules=RULES, rerunnable=rerunnable)
+
+    def read_listing(self):
         self._enter("read_queue")
         hosts = {
             name: Host(self._free(name) * host.up, host.up, tuple(map(_work, self.on(name))))
@@ -104,7 +112,7 @@ class FakeGrid:
         }
         pending = tuple(_work(job) for job in self.queued() if not job.host)
         self.world.step("queue read")
-        return Queue(hosts, pending, {"smp": "$pe_slots"})
+        return Queue(hosts, pending)
 
     def poll(self, tasks):
         self._enter("poll")
@@ -161,9 +169,16 @@ class FakeGrid:
         self._enter("abandon")
         self._leave(self.jobs[task[0]], "abandoned", Result("it was deleted by force"))
 
-    def admit(self, host, pool, slots):
+    def allow_on_spot(self, users):
+        self._enter("allow_on_spot")
+        self.spot_users = users
+
+    def bar_local_work(self, hosts):
+        self._enter("bar_local_work")
+
+    def admit(self, host, pool, resources, spot):
         self._enter("admit")
-        self.exec_hosts.setdefault(host, ExecHost(slots)).closed = False
+        self.exec_hosts.setdefault(host, ExecHost(resources["slots"], spot)).closed = False
         self.world.step("admitted")
 
     def close(self, hosts=()):
@@ -200,15 +215,11 @@ class FakeGrid:
 
 
 def _work(job):
+    environment = "smp" if job.slots > 1 else None
     return Work(
         job=job.id,
-        owner=job.owner,
         name=job.name,
         activity=Activity.RUNNING if job.host else Activity.QUEUED,
         since=job.started_at if job.host else job.submitted_at,
-        slots=job.slots,
-        tasks=Tasks.of([0]),
-        project=job.project,
-        time_limit=job.h_rt,
-        parallel_environment="smp" if job.slots > 1 else None,
+        request=Request(job.owner, job.slots, job.project, job.h_rt, environment),
     )

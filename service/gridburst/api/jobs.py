@@ -13,7 +13,7 @@ from gridburst.api.context import (
     TheSite,
     TheWindow,
 )
-from gridburst.control import jobs, views
+from gridburst.control import jobs, views, why
 from gridburst.control.submit import submit
 from gridburst.core.states import JobState
 from gridburst.core.units import micros
@@ -95,6 +95,12 @@ def list_jobs(
 @router.get("/{id}")
 def get_job(site: TheSite, caller: TheCaller, id: Name) -> views.Job:
     return jobs.get_job(site, caller, id)
+
+
+@router.get("/{id}/why")
+def explain_job(site: TheSite, caller: TheCaller, id: Name) -> views.Explanation:
+    """Why a job waits, as of the last tick. It answers for plain `qsub` jobs too."""
+    return why.explain(site, caller, id)
 
 
 @router.get("/{id}/tasks")

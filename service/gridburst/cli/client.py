@@ -2,12 +2,13 @@
 
 import os
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-import httpx
-
 from gridburst.core.errors import GridburstError, Unauthenticated, Unavailable
+
+if TYPE_CHECKING:
+    import httpx
 
 DEFAULT_URL = "http://127.0.0.1:8642"
 TIMEOUT_SECONDS = 120
@@ -39,7 +40,9 @@ def post(path: str, body: Any = None) -> Any:
 
 def request(
     method: str, path: str, params: dict[str, Any] | None = None, **options: Any
-) -> httpx.Response:
+) -> "httpx.Response":
+    import httpx  # a tenth of a second, which commands that call no service are spared
+
     url = os.environ.get("GRIDBURST_URL", DEFAULT_URL).rstrip("/")
     given = {name: value for name, value in (params or {}).items() if value is not None}
     try:
@@ -57,7 +60,9 @@ def request(
 
 
 @cache
-def _http() -> httpx.Client:
+def _http() -> "httpx.Client":
+    import httpx
+
     token = os.environ.get("GRIDBURST_TOKEN", "").strip()
     if not token or not token.isascii():
         raise Unauthenticated(

@@ -18,6 +18,7 @@ from gridburst.grid.script import MAX_SCRIPT_BYTES
 app = typer.Typer()
 
 POLL_SECONDS = 1
+NEW_JOB_POLLS = 10
 JOB_HELP = "An id such as j7, or Grid Engine's job number."
 JobId = Annotated[str, typer.Argument(metavar="JOB", help=JOB_HELP)]
 
@@ -90,6 +91,17 @@ def status(
         counts = found["task_counts"]
         tally = f"\nTasks: {cell('', counts)}" if sum(counts.values()) > 1 else ""
         say(as_json, found, _headline(found) + tally)
+
+
+@app.command(rich_help_panel="Jobs")
+def why(job: JobId, as_json: Json = False) -> None:
+    """Say why a job waits, whether a node would help, and what happens next."""
+    for _ in range(NEW_JOB_POLLS):
+        if (found := client.get(f"/jobs/{client.segment(job)}/why"))["seen"]:
+            say(as_json, found, f"{cell('', found['reason'])}\n{found['next_step']}")
+            return
+        time.sleep(POLL_SECONDS)
+    raise GridburstError(f"{found['reason']} {found['next_step']} Check its number with qstat.")
 
 
 @app.command(rich_help_panel="Jobs")

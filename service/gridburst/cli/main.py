@@ -1,14 +1,13 @@
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from gridburst.cli import fleet, jobs, money, service, simulate
+from gridburst.cli import fleet, jobs, money, plan, service, simulate
 from gridburst.core.errors import GridburstError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for commands in (jobs, money, fleet, service, simulate):
+for commands in (jobs, money, fleet, service, plan, simulate):
     app.add_typer(commands.app)
 
 
@@ -21,6 +20,8 @@ def options(
     Commands for jobs, money and nodes use GRIDBURST_URL and GRIDBURST_TOKEN.
     """
     if show_version:
+        from importlib.metadata import version
+
         print(version("gridburst"))
         raise typer.Exit
 

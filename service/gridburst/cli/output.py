@@ -6,9 +6,6 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
@@ -26,6 +23,10 @@ def show_list(
     if as_json or not items:
         say(as_json, {"items": items}, if_empty)
         return
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for column in columns:
         prose = column in ("reason", "message", "buys")

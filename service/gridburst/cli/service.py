@@ -37,7 +37,7 @@ def serve(
     """Run the API, the dashboard and the autoscaler."""
     from gridburst import server
 
-    server.serve(_settings(config), autoscaler)
+    server.serve(read_settings(config), autoscaler)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -125,7 +125,7 @@ def run(
     raise typer.Exit(run_in_sandbox(config, command or [os.environ.get("SHELL", "/bin/sh")]))
 
 
-def _settings(config: Path | None) -> "Settings":
+def read_settings(config: Path | None) -> "Settings":
     from gridburst.config import load_settings
 
     if config is None:
@@ -136,4 +136,4 @@ def _settings(config: Path | None) -> "Settings":
 def _site(config: Path | None) -> "closing[Site]":
     from gridburst.control.site import Site
 
-    return closing(Site.open(_settings(config)))
+    return closing(Site.open(read_settings(config)))

@@ -2,19 +2,19 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import ROUND_DOWN, Decimal
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import boto3
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
-from botocore.parsers import ResponseParserError
+from botocore.exceptions import ClientError, NoCredentialsError
 
+from gridburst.cloud.calls import CONFIG, answering
+from gridburst.cloud.prices import Prices
 from gridburst.cloud.refusals import Blame, Refused, refusal
 from gridburst.core.errors import Unavailable
 from gridburst.core.settings import Cloud, Pool
@@ -32,12 +32,11 @@ INSTALLATION_TAG = "gridburst:installation"
 NODE_TAG = "gridburst:node"
 POOL_TAG = "gridburst:pool"
 
+SHORTEST_MONTH_HOURS = 28 * 24
 LAUNCH_BURST = 5
 LAUNCHES_PER_SECOND = 2
 """EC2's allowance of RunInstances calls, which the account's other tools share."""
 
-# One attempt only: the controller must see each outcome, and the next tick is the retry.
-_CONFIG = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts": 1})
 _POWER = {
     "pending": Power.ON,
     "running": Power.ON,
@@ -77,7 +76,7 @@ class EC2:
 
     def list_instances(self) -> Listing:
         ours, foreign = [], 0
-        with _answering("list instances"):
+        with answering("list instances"):
             paginated = self._client.get_paginator("describe_instances").paginate(
                 Filters=[{"Name": f"tag:{CLUSTER_TAG}", "Values": [self._settings.cluster]}],
                 PaginationConfig={"PageSize": 1000},
@@ -92,9 +91,19 @@ class EC2:
         date = parsedate_to_datetime(pages[-1]["ResponseMetadata"]["HTTPHeaders"]["date"])
         return Listing(tuple(ours), foreign, int(date.timestamp()))
 
+    def free_addresses(self) -> dict[str, int]:
+        with answering("describe the subnets"):
+            subnets = self._client.describe_subnets(SubnetIds=self._settings.subnets)["Subnets"]
+        return {each["SubnetId"]: each["AvailableIpAddressCount"] for each in subnets}
+
+    def volume_price(self, root_volume: Request) -> Decimal:
+        """Dollars an hour."""
+        gigabytes = int(root_volume["Ebs"]["VolumeSize"])
+        return gigabytes * self._settings.volume_price / SHORTEST_MONTH_HOURS
+
     def root_volume(self) -> Request:
         """The image's own root volume, but encrypted, and never left behind to bill."""
-        with _answering(f"describe the image {self._settings.image}"):
+        with answering(f"describe the image {self._settings.image}"):
             images = self._client.describe_images(ImageIds=[self._settings.image])["Images"]
         if not images:
             raise Unavailable(f"EC2 has no image {self._settings.image}. Check cloud.image.")
@@ -143,10 +152,12 @@ class EC2:
         }
         if pool.spot:
             tagged.append("spot-instances-request")
+            # With the volume, the bid comes to what the ledger charges, and cannot outrun it.
+            bid = pool.price_per_hour - self.volume_price(root_volume)
             request["InstanceMarketOptions"] = {
                 "MarketType": "spot",
                 "SpotOptions": {
-                    "MaxPrice": str(pool.price_per_hour),  # so that it cannot outrun the ledger
+                    "MaxPrice": str(bid.quantize(Decimal("0.000001"), ROUND_DOWN)),
                     "SpotInstanceType": "one-time",
                     "InstanceInterruptionBehavior": "terminate",
                 },
@@ -158,7 +169,7 @@ class EC2:
     def launch(self, request: Request) -> Instance:
         """Raises `Refused` if this call launched nothing, and `Unavailable` if it may have."""
         self._pace()
-        with _answering("launch an instance"):
+        with answering("launch an instance"):
             try:
                 launched = self._client.run_instances(**request)["Instances"]
             except NoCredentialsError as error:
@@ -177,7 +188,7 @@ class EC2:
         """Return the instances that EC2 says have stopped billing."""
         if not instance_ids:
             return set()
-        with _answering("terminate instances"):
+        with answering("terminate instances"):
             try:
                 reply = self._client.terminate_instances(InstanceIds=instance_ids)
             except ClientError as error:
@@ -194,7 +205,7 @@ class EC2:
         }
 
     def console_output(self, instance_id: str) -> str:
-        with _answering("read a console"):
+        with answering("read a console"):
             output = self._client.get_console_output(InstanceId=instance_id).get("Output", "")
         return output.replace("\0", "")  # serial consoles emit them, and PostgreSQL refuses them
 
@@ -217,19 +228,16 @@ class EC2:
         self._sleep(max(0, self._bucket_empty_at - now))
 
     @cached_property
+    def prices(self) -> Prices:
+        with answering("look up prices"):
+            return Prices(self._client)
+
+    @cached_property
     def _client(self) -> "EC2Client":
         """Made on first use, so that commands which never call AWS need no region."""
         return self._given_client or boto3.Session().client(
-            "ec2", region_name=self._settings.region, config=_CONFIG
+            "ec2", region_name=self._settings.region, config=CONFIG
         )
-
-
-@contextmanager
-def _answering(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except (BotoCoreError, ClientError, ResponseParserError) as error:
-        raise Unavailable(f"Could not {doing}: {str(error)[:300]}") from error
 
 
 def _tags(described: "InstanceTypeDef") -> dict[str, str]:

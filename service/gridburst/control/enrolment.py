@@ -67,7 +67,7 @@ def user_data(
         "closing_seconds": scaling.closing_seconds,
         "heartbeat_seconds": scaling.heartbeat_seconds,
         "patience_seconds": scaling.retire_margin,
-        "spot": any(pool.spot for pool in settings.pools if pool.name == node.pool),
+        "spot": node.spot,
         "mounts": list(map(str, settings.nodes.required_mounts)),
         "users": uids,
         "cell": {

@@ -87,7 +87,7 @@ class Fleet:
     def _close_and_look(self, hosts: list[str]) -> set[str]:
         """Return the hosts that got a job between the tick's reading of the queue and now."""
         self._site.grid.hosts.close(hosts)
-        queue = self._site.grid.read_queue()
+        queue = self._site.grid.read_listing()
         return {host for host in hosts if queue.work_on(host)}
 
     def _terminate(self, rows: Sequence[NodeRow]) -> None:
@@ -116,14 +116,16 @@ class Fleet:
         """The instance is known to be gone, so a job that is requeued cannot be running twice."""
         if not (rows := self._in(NodeState.VACATING)):
             return
-        queue = self._site.grid.read_queue()
+        queue = self._site.grid.read_listing()
         for row in rows:
             console = self._console(row) if row.fault and not row.console else row.console
             with self._alarms.catching():
                 if row.host and not self._name_passed_on(row):
                     if stranded := queue.work_on(row.host):
                         rescue_jobs(self._site, row, stranded)
-                        queue = self._site.grid.read_queue()  # a parallel job leaves all its hosts
+                        queue = (
+                            self._site.grid.read_listing()
+                        )  # a parallel job leaves all its hosts
                     self._site.grid.hosts.remove(row.host, row.pool)
                 self._move(row, NodeState.TERMINATED, row.end_cause or row.reason, console)
 
@@ -200,7 +202,8 @@ class Fleet:
             if not row.host or any(old.host == row.host for old in ending):
                 continue
             try:
-                self._site.grid.hosts.admit(row.host, row.pool, row.slots)
+                resources = {"slots": row.slots, **row.resources}
+                self._site.grid.hosts.admit(row.host, row.pool, resources, row.spot)
             except Unavailable as error:
                 self._alarms.raise_(str(error))
                 if (failures := failures + 1) == ADMISSION_FAILURES:

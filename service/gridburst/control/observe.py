@@ -1,37 +1,38 @@
 """Gather a snapshot from Grid Engine, EC2 and the database, changing nothing."""
 
-from collections import defaultdict, deque
 from dataclasses import replace
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from gridburst.cloud.ec2 import Listing
 from gridburst.control.alarms import Alarms
 from gridburst.control.clock import TOLERATED_SKEW
+from gridburst.control.prices import PriceList
 from gridburst.control.site import Site
 from gridburst.core.queue import Activity, Queue
+from gridburst.core.rules import Rules
+from gridburst.core.runtimes import History
+from gridburst.core.settings import Settings
 from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import NodeState
 from gridburst.core.units import MINUTE, Seconds, counted, duration
 from gridburst.store import approvals, ledger
 from gridburst.store.database import site_row
 from gridburst.store.nodes import as_node, live_nodes
-from gridburst.store.tables import JobRow, NodeRow, RestRow
+from gridburst.store.tables import InterruptionRow, JobRow, NodeRow, RestRow
 
 BREAKER_FAILURES = 3
 HISTORY_BYTES = 8 * 1024 * 1024
 """How much of the end of the accounting file is read at start: some 25,000 jobs."""
-HISTORY_RUNS = 10
 
 
 class Observer:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._history_offset: int | None = None
-        self._runs: dict[tuple[str, str], deque[Seconds]] = defaultdict(
-            lambda: deque(maxlen=HISTORY_RUNS)
-        )
+        self._history = History()
+        self._prices = PriceList(site)
 
     def observe(self, alarms: Alarms, blind_seconds: Seconds) -> Snapshot:
         site, budget = self._site, self._site.settings.budget
@@ -40,9 +41,11 @@ class Observer:
         queue: Queue | None = None
         with alarms.catching():
             self._read_history()
+        prices, addresses = self._prices.current(alarms), dict[str, int]()
         with alarms.catching():
-            listing = site.cloud.list_instances()
+            listing = self._list_instances()
             site.clock.align(listing.answered_at)
+            addresses = site.cloud.free_addresses() if site.settings.cloud.subnets else {}
         with alarms.catching():
             queue = site.grid.read_queue()
 
@@ -55,19 +58,32 @@ class Observer:
             return Snapshot(
                 now=now,
                 books=ledger.read_books(session, budget, now),
-                queue=queue and _holding_unidentified(session, queue),
+                queue=queue
+                and _less_worn_out(session, _holding_unidentified(session, queue), site.settings),
                 instances=_unsettled(session, listing.ours) if listing else None,
                 nodes=tuple(map(as_node, live_nodes(session))),
                 approvals=approvals.in_force(session, budget, now),
-                runtimes=self._runtimes(queue),
+                runtimes=self._history.longest(queue.all_work() if queue else ()),
+                prices=prices,
+                addresses=addresses,
                 resting=frozenset((rest.pool, rest.subnet) for rest in rests),
                 offered_at=row.offered_at,
                 failed_boots=row.failed_boots,
-                halted_because=row.paused_because or self._doubt(listing, row.failed_boots, alarms),
+                halted_because=row.paused_because
+                or self._doubt(listing, queue, row.failed_boots, alarms),
                 blind_seconds=blind_seconds,
             )
 
-    def _doubt(self, listing: Listing | None, failed_boots: int, alarms: Alarms) -> str | None:
+    def _list_instances(self) -> Listing:
+        """A preview, or shadow mode, can be had before there is an AWS account."""
+        site = self._site
+        if site.settings.pools and not site.settings.cloud.subnets:
+            return Listing((), 0, site.clock.now())
+        return site.cloud.list_instances()
+
+    def _doubt(
+        self, listing: Listing | None, queue: Queue | None, failed_boots: int, alarms: Alarms
+    ) -> str | None:
         """A reason to think that money spent now would be wasted, or wrongly counted."""
         doubt = None
         if (skew := self._site.clock.skew()) > TOLERATED_SKEW:
@@ -84,6 +100,8 @@ class Observer:
                 f"{failed_boots} nodes in a row failed to join; see `gridburst nodes --all` and "
                 "`gridburst console NODE`, mend the cause, then `gridburst resume`"
             )
+        elif queue:
+            doubt = _misfit(self._site.settings, queue.rules)
         if doubt:
             alarms.raise_(f"Nothing is bought, because {doubt}.")
         return doubt
@@ -95,12 +113,33 @@ class Observer:
         records, self._history_offset = grid.accounting_after(self._history_offset)
         for record in records:
             if not record.result.failure:
-                self._runs[record.owner, record.name].append(max(record.runtime, 1))
+                self._history.add(record.owner, record.name, record.runtime)
 
-    def _runtimes(self, queue: Queue | None) -> dict[tuple[str, str], Seconds]:
-        """The longest of the recent runs: a lease that is too long costs nothing."""
-        keys = {(work.owner, work.name) for work in queue.all_work()} if queue else set()
-        return {key: max(self._runs[key]) for key in keys & self._runs.keys()}
+
+def _misfit(settings: Settings, rules: Rules) -> str | None:
+    """Grid Engine would refuse a new host, which would then bill without ever joining."""
+    if rules.projects is None:
+        return None
+    if unknown := sorted(set(settings.local_only.projects) - rules.projects):
+        return f"local_only.projects names {unknown[0]}, which `qconf -sprjl` does not list"
+    for pool in settings.pools:
+        if unknown := sorted(pool.resources.keys() - rules.complexes.keys()):
+            return (
+                f"pool {pool.name} has the resource {unknown[0]}, which `qconf -sc` does not list"
+            )
+    return None
+
+
+def _less_worn_out(session: Session, queue: Queue, settings: Settings) -> Queue:
+    """A job that has had all its requeues would fail at the next, so it is no longer rerunnable."""
+    if not queue.rerunnable:
+        return queue
+    tasks = select(InterruptionRow.grid_id).group_by(InterruptionRow.grid_id, InterruptionRow.task)
+    most = settings.jobs.max_requeues
+    worn_out = (
+        set(session.scalars(tasks.having(func.count() >= most))) if most else queue.rerunnable
+    )
+    return replace(queue, rerunnable=queue.rerunnable - worn_out)
 
 
 def _holding_unidentified(session: Session, queue: Queue) -> Queue:
@@ -111,7 +150,7 @@ def _holding_unidentified(session: Session, queue: Queue) -> Queue:
     ):
         return queue
     pending = (
-        replace(work, activity=Activity.HELD) if (work.owner, work.name) in names else work
+        work._replace(activity=Activity.HELD) if (work.request.owner, work.name) in names else work
         for work in queue.pending
     )
     return replace(queue, pending=tuple(pending))

@@ -13,7 +13,7 @@ from gridburst.core.accounts import NOBODY, Payer
 from gridburst.core.actions import Decision, Launch, Move
 from gridburst.core.errors import Conflict, Unavailable
 from gridburst.core.lifecycle import match_instances
-from gridburst.core.queue import host_name
+from gridburst.core.rules import host_name
 from gridburst.core.settings import Pool
 from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import ApprovalState, NodeState
@@ -66,7 +66,7 @@ def record(
         for move in decision.moves:
             _move(session, rows[move.node], move, now)
         for instance in decision.strays:
-            _adopt(site, session, ledger, instance, now)
+            _adopt(site.settings.priced_pools(snapshot.prices), session, ledger, instance, now)
         for lease in decision.leases:
             ledger.lease(rows[lease.node], lease.until, lease.payer)
 
@@ -105,6 +105,7 @@ def _intend(
     """Reserve the money and store the call. The ledger has the last word on what is affordable."""
     row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
     row.state, row.reason = NodeState.LAUNCHING, launch.reason
+    row.resources = dict(launch.resources)
     if not ledger.lease(row, launch.lease_until, launch.payer):
         return []
     token = new_secret()
@@ -120,9 +121,12 @@ def _intend(
     return [row]
 
 
-def _adopt(site: Site, session: Session, ledger: Ledger, instance: Instance, now: Moment) -> None:
+def _adopt(
+    pools: list[Pool], session: Session, ledger: Ledger, instance: Instance, now: Moment
+) -> None:
     """Give an unrecorded instance a record, so that it is paid for, ended and cleaned up after."""
-    pools = sorted(site.settings.pools, key=lambda p: (p.name == instance.pool, p.price_per_hour))
+    priced = (pool for pool in pools if pool.price_per_hour)
+    pools = sorted(priced, key=lambda pool: (pool.name == instance.pool, pool.price_per_hour))
     site_row(session).paused_because = STRAY
     if not pools:  # there is no price to book it at; its own lease will end it
         return
@@ -148,6 +152,8 @@ def _new_row(
         pool=pool.name,
         subnet=subnet,
         slots=pool.slots,
+        resources={},
+        spot=pool.spot,
         price_per_hour=pool.meter(launched_at).price_per_hour,
         billing_seconds=pool.billing,
         launched_at=launched_at,

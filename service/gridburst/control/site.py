@@ -1,16 +1,19 @@
 """The parts that every operation works with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from gridburst.cloud.ec2 import EC2
 from gridburst.control.clock import Clock
 from gridburst.core.errors import Invalid
-from gridburst.core.settings import Settings
+from gridburst.core.settings import Service, Settings
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.helpers import unix_account
-from gridburst.store.database import Database, site_row
+from gridburst.store.database import Database, is_created, site_row
 from gridburst.store.nodes import latest_settlement
 
 
@@ -25,12 +28,28 @@ class Site:
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
-        _check(settings)
+        if not settings.scaling.shadow:
+            _check(settings)
+        return cls._open(settings)
+
+    @classmethod
+    @contextmanager
+    def visit(cls, settings: Settings) -> Iterator[Self]:
+        """For looking only: it needs no image or listener, and leaves no new database behind."""
+        with TemporaryDirectory() as scratch:
+            if not is_created(settings.service):
+                service = Service(state_dir=Path(scratch))
+                settings = settings.model_copy(update={"service": service})
+            with closing(cls._open(settings)) as site:
+                yield site
+
+    @classmethod
+    def _open(cls, settings: Settings) -> Self:
         database = Database(settings.service)
         with database.read() as session:
             cloud = EC2(settings.cloud, site_row(session).installation)
             clock = Clock(not_before=latest_settlement(session))
-        return cls(settings, database, GridEngine(settings.grid), cloud, clock)
+        return cls(settings, database, GridEngine(settings), cloud, clock)
 
     def close(self) -> None:
         self.grid.close()

@@ -87,7 +87,7 @@ def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: 
         recent = select(JobRow.grid_id).where(JobRow.submitted_at >= row.submitted_at - CLOCK_SLACK)
         claimed = set(session.scalars(recent))
 
-    listed = {w.job for w in queue.all_work() if (w.owner, w.name) == (row.user, row.name)}
+    listed = {w.job for w in queue.all_work() if (w.request.owner, w.name) == (row.user, row.name)}
     marked = [id_ for id_ in listed - claimed if site.grid.carries_key(id_, submission.key)]
     # Accounting does not keep the mark, so a job that has already ended can only be guessed at.
     alike = (

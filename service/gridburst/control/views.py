@@ -40,6 +40,15 @@ class Job(View):
     finished_at: datetime | None
 
 
+class Explanation(View):
+    grid_id: int
+    seen: bool = Field(description="false if the job is newer than the last tick; ask again soon")
+    reason: str
+    node_would_help: bool
+    next_step: str
+    as_of: datetime
+
+
 class Task(View):
     task: int | None
     state: JobState

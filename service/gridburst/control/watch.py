@@ -14,8 +14,9 @@ from gridburst.control.submit import recover
 from gridburst.core.errors import NotFound
 from gridburst.core.queue import Activity, Queue
 from gridburst.core.states import JOB_ENDS, JobState
-from gridburst.core.tasks import Tasks
+from gridburst.core.tasks import SINGLE, Tasks
 from gridburst.core.units import Moment
+from gridburst.core.verdicts import Verdict
 from gridburst.grid.accounting import Record
 from gridburst.store import events
 from gridburst.store.jobs import progress, tasks_of
@@ -29,7 +30,11 @@ Whereabouts = dict[int, dict[int, Activity]]
 
 
 def watch_jobs(
-    site: Site, queue: Queue | None, read_at: Moment, waiting: Mapping[int, str], alarms: Alarms
+    site: Site,
+    queue: Queue | None,
+    read_at: Moment,
+    verdicts: Mapping[int, Verdict],
+    alarms: Alarms,
 ) -> None:
     """`read_at` is a moment just before the queue was read."""
     with site.database.read() as session:
@@ -58,9 +63,7 @@ def watch_jobs(
             if offset is not None:
                 row.accounting_offset = offset
             if row.grid_id in whereabouts:
-                _update(site, session, row, whereabouts[row.grid_id])
-                if row.state is JobState.QUEUED and (why := waiting.get(row.grid_id or 0)):
-                    row.reason = "; ".join(filter(None, [f"it is {why}", row.reason]))
+                _update(site, session, row, whereabouts[row.grid_id], verdicts.get(row.grid_id))
 
     for row in rows:
         if not row.grid_id and queue and offset is not None:
@@ -73,13 +76,14 @@ def _from_queue(rows: Sequence[JobRow], queue: Queue | None, read_at: Moment) ->
     if queue is None:
         return {}
     # A job that was submitted while qstat ran is missing from its answer without having left.
-    seen = {work.job for work in queue.all_work()}
+    listed = queue.all_work()
+    seen = {work.job for work in listed}
     whereabouts: Whereabouts = {
         row.grid_id: {}
         for row in rows
         if row.grid_id and (row.grid_id in seen or row.attempted_at < read_at)
     }
-    for work in queue.all_work():
+    for work in listed:
         if work.job in whereabouts:
             whereabouts[work.job] |= dict.fromkeys(work.tasks, work.activity)
     return whereabouts
@@ -112,7 +116,10 @@ def _tend(site: Site, row: JobRow, whereabouts: Whereabouts, alarms: Alarms) -> 
 
 
 def _store_results(session: Session, row: JobRow, records: list[Record]) -> None:
-    latest = {record.task: record.result for record in records if record.owner == row.user}
+    is_array = tasks_of(row) != SINGLE  # Open Cluster Scheduler gives other jobs the task 1
+    latest = {
+        each.task if is_array else 0: each.result for each in records if each.owner == row.user
+    }
     if not latest:
         return
     stored = {r.task: r for r in session.scalars(select(ResultRow).where(ResultRow.job == row.id))}
@@ -124,7 +131,13 @@ def _store_results(session: Session, row: JobRow, records: list[Record]) -> None
             session.add(fresh)
 
 
-def _update(site: Site, session: Session, row: JobRow, in_queue: dict[int, Activity]) -> None:
+def _update(
+    site: Site,
+    session: Session,
+    row: JobRow,
+    in_queue: dict[int, Activity],
+    verdict: Verdict | None,
+) -> None:
     now = site.clock.now()
     row.in_queue = {
         activity: str(Tasks.of(task for task in in_queue if in_queue[task] is activity))
@@ -142,3 +155,5 @@ def _update(site: Site, session: Session, row: JobRow, in_queue: dict[int, Activ
     row.watched = state not in JOB_ENDS or bool(in_queue)
     if state is JobState.AWAITING_RESULT:
         row.reason = reason or "it has left the queue, and Grid Engine has yet to record how"
+    elif state is JobState.QUEUED and verdict and not verdict.has_slot:
+        row.reason = "; ".join(filter(None, [f"it is {verdict.reason}", reason]))

@@ -35,7 +35,7 @@ class Payer(NamedTuple):
 
     @classmethod
     def of(cls, work: Work) -> Self:
-        return cls(work.job, work.owner, work.project)
+        return cls(work.job, work.request.owner, work.request.project)
 
     def scopes(self) -> tuple[Scope, ...]:
         return SITE, f"project:{self.project}", f"user:{self.user}", f"job:{self.job}"
@@ -64,6 +64,9 @@ class Books:
             **{f"job:{job}": cap for job, cap in job_caps.items()},
         }
         return cls(budget.period, caps)
+
+    def capped_jobs(self) -> set[int]:
+        return {int(scope.removeprefix("job:")) for scope in self.caps if scope.startswith("job:")}
 
     def account(self, scope: Scope, moment: Moment) -> Account:
         if scope.startswith("job:"):

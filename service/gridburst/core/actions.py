@@ -8,6 +8,7 @@ from gridburst.core.settings import Pool
 from gridburst.core.snapshot import Instance
 from gridburst.core.states import ApprovalState, NodeState
 from gridburst.core.units import Micros, Moment
+from gridburst.core.verdicts import Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Lease:
 class Launch:
     pool: Pool
     subnet: str
+    resources: Mapping[str, str]  # for its execution host
     payer: Payer
     needed_until: Moment  # the lease that it boots with
     lease_until: Moment  # the same with headroom, which it learns once it has enrolled
@@ -73,10 +75,12 @@ class Decision:
     strays: tuple[Instance, ...]  # ours by their tags, but in no record
     leases: tuple[Lease, ...]
     launches: tuple[Launch, ...]
+    deferred: Mapping[str, int]  # by pool, the nodes that the next few ticks will launch
     replays: tuple[str, ...]  # nodes whose launch request is to be sent again, unchanged
     asks: tuple[Ask, ...]
     closed_approvals: tuple[CloseApproval, ...]
     offered_at: Mapping[str, Moment]  # for the next snapshot
-    waiting: Mapping[int, str]  # by job, why it got no node
-    notes: tuple[str, ...]  # the same, as a few sentences
+    spot_users: frozenset[str] | None  # who may use spot nodes; None to change nothing
+    verdicts: Mapping[int, Verdict]  # by waiting job
+    notes: tuple[str, ...]  # why jobs have no slot, in a few sentences
     wake_at: Moment | None  # when something next falls due

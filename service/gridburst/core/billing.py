@@ -1,7 +1,7 @@
 """What an instance costs, and on which days the cost falls."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
 
 from gridburst.core.units import DAY, HOUR, Micros, Moment, Seconds, round_up, utc
 
@@ -10,8 +10,7 @@ BudgetPeriod: TypeAlias = Literal["day", "week", "month"]
 PER_SECOND_MINIMUM: Seconds = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Meter:
+class Meter(NamedTuple):
     """One instance's meter: it starts at `started_at` and charges each period as it begins."""
 
     price_per_hour: Micros
@@ -50,11 +49,15 @@ def midnight(moment: Moment) -> Moment:
 
 def period_start(period: BudgetPeriod, moment: Moment) -> Moment:
     """Budget periods follow UTC, as AWS's bills do. A week starts on Monday."""
-    date = utc(moment)
-    days_in = {"day": 0, "week": date.weekday(), "month": date.day - 1}[period]
-    return midnight(moment) - days_in * DAY
+    return _first_day(period, midnight(moment))
 
 
 def period_end(period: BudgetPeriod, moment: Moment) -> Moment:
     longest_days = {"day": 1, "week": 7, "month": 31}[period]
     return period_start(period, period_start(period, moment) + longest_days * DAY)
+
+
+@lru_cache(maxsize=1024)
+def _first_day(period: BudgetPeriod, day: Moment) -> Moment:
+    date = utc(day)
+    return day - {"day": 0, "week": date.weekday(), "month": date.day - 1}[period] * DAY

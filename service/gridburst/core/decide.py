@@ -1,23 +1,24 @@
 """The one function that says what a tick does."""
 
 from dataclasses import replace
-from itertools import islice
 
 from gridburst.core import lifecycle, retirement
 from gridburst.core.actions import Ask, CloseApproval, Decision, Lease, Move
 from gridburst.core.declines import Declines
-from gridburst.core.demand import Demand, demands
+from gridburst.core.demand import demands
 from gridburst.core.leases import Leases, Tenancy
-from gridburst.core.purchases import Purchases, summarise
+from gridburst.core.needs import Matcher
+from gridburst.core.platforms import pool_platforms
+from gridburst.core.purchases import Purchases
 from gridburst.core.purse import Claim, Purse
 from gridburst.core.queue import Queue
 from gridburst.core.settings import Scaling, Settings
 from gridburst.core.snapshot import Approval, Node, Snapshot
+from gridburst.core.spot import spot_users
 from gridburst.core.states import ARRIVING, SERVING, ApprovalState, NodeState
+from gridburst.core.supply import closures, free_rooms
 from gridburst.core.units import Moment
-
-CLOSING_SAMPLE = 50
-"""A node's next job is one of the first in the queue, so only this many are tried."""
+from gridburst.core.verdicts import summarise
 
 
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
@@ -37,41 +38,51 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     fleet = _open_fleet(snapshot, fates, purse, leases)
     leases.renew(fleet.values())
 
+    queue = snapshot.queue or Queue()
+    platforms = pool_platforms(settings.priced_pools(snapshot.prices), queue.rules, settings.grid)
+    has_spot = snapshot.queue and any(pool.spot for pool in settings.pools)
+    on_spot = spot_users(queue) if has_spot else None
+    matcher = Matcher(queue, platforms, settings.local_only, on_spot or frozenset())
     declines = Declines(snapshot, scaling)
-    waiting, passed_over = demands(snapshot.queue or Queue(), settings.grid.queues, declines)
-    closed = _closures(fleet, waiting, leases)
-    purchases = Purchases(snapshot, settings, purse, leases, _supply(snapshot, fleet, closed))
-    for demand in waiting:
-        purchases.provide_for(demand)
+    waiting, passed_over = demands(queue, matcher, declines)
+    closed = closures(fleet, platforms, waiting, leases)
+    open_fleet = {node: tenancy for node, tenancy in fleet.items() if not closed[node]}
+    supply = free_rooms(snapshot, open_fleet if waiting else {}, platforms, matcher, settings.grid)
+    purchases = Purchases(snapshot, settings, purse, leases, matcher, supply)
+    purchases.provide_for(waiting)
     for node, tenancy in fleet.items():
         if node.state in ARRIVING:
             leases.keep_alive(tenancy)
 
-    tenancies = [*fleet.values(), *(order.tenancy for order in purchases.orders)]
+    orders, deferred = purchases.orders, purchases.deferred
+    tenancies = [*fleet.values(), *(order.tenancy for order in orders)]
     asks = purse.asks()
     leases.add_headroom(tenancies)
 
     standings = (
         retirement.standing(tenancy, node, closed[node], snapshot, scaling)
-        for node, tenancy in fleet.items()
         if node.state in SERVING
+        else retirement.cancellation(tenancy, node, snapshot)
+        for node, tenancy in fleet.items()
     )
     moves = tuple(filter(None, [*(fate.move for fate in fates), *standings]))
-    unserved = passed_over | purchases.unmet
-    notes = summarise(unserved)
+    verdicts = passed_over | purchases.verdicts
+    notes = summarise(verdicts)
     return Decision(
         settlements=tuple(fate.settle for fate in fates),
         moves=moves,
         strays=strays,
         leases=_changed_leases(fleet),
-        launches=tuple(order.launch() for order in purchases.orders),
+        launches=tuple(order.launch() for order in orders),
+        deferred=deferred,
         replays=_replays(snapshot, fleet, scaling),
         asks=asks,
         closed_approvals=_closed_approvals(snapshot, asks),
-        offered_at=declines.remembering(purchases.offered),
-        waiting=unserved,
+        offered_at=declines.remembering(purchases.offered_local, purchases.offered_nodes),
+        spot_users=on_spot,
+        verdicts=verdicts,
         notes=notes if snapshot.queue else ("The queue cannot be read: nothing is bought.",),
-        wake_at=_wake_at(snapshot, scaling, tenancies, moves, purchases),
+        wake_at=_wake_at(snapshot, scaling, tenancies, moves, purchases.next_due, bool(deferred)),
     )
 
 
@@ -89,44 +100,6 @@ def _open_fleet(
         elif not fate.settle.ended:
             purse.commit(Claim(node.meter, node.payer, settled_until, 0, node.held_until))
     return fleet
-
-
-def _closures(
-    fleet: dict[Node, Tenancy], waiting: list[Demand], leases: Leases
-) -> dict[Node, str | None]:
-    """Grid Engine fills any free slot, so a node that can see no waiting job through must close."""
-    candidates = {
-        slots: list(islice((d.work for d in waiting if d.shape.slots <= slots), CLOSING_SAMPLE))
-        for slots in {node.slots for node in fleet}
-    }
-    closed = {node: node.closed_because for node in fleet}
-    for node, tenancy in fleet.items():
-        if closed[node] or node.state in ARRIVING or not candidates[node.slots]:
-            continue
-        is_full = sum(work.slots for work in tenancy.running) >= node.slots
-        if not any(leases.could_finish(tenancy, work, is_full) for work in candidates[node.slots]):
-            closed[node] = "the budget could not see another job through on it"
-    return closed
-
-
-def _supply(
-    snapshot: Snapshot, fleet: dict[Node, Tenancy], closed: dict[Node, str | None]
-) -> list[tuple[Tenancy | str, int]]:
-    """Free slots in the order in which Grid Engine will fill them: local, running, booting."""
-    hosts = snapshot.queue.hosts if snapshot.queue else {}
-    cloud_hosts = {node.host for node in snapshot.nodes}
-    supply: list[tuple[Tenancy | str, int]] = [
-        (name, host.free_slots) for name, host in hosts.items() if name not in cloud_hosts
-    ]
-    for node in sorted(fleet, key=lambda node: node.state in ARRIVING):
-        host = hosts.get(node.host or "")
-        if closed[node] or (node.state in SERVING and host and not host.reachable):
-            continue
-        if node.state is NodeState.READY:
-            supply.append((fleet[node], host.free_slots if host else 0))
-        else:  # its queues are closed or not there yet, so Grid Engine counts nothing as free
-            supply.append((fleet[node], node.slots - sum(w.slots for w in fleet[node].running)))
-    return supply
 
 
 def _changed_leases(fleet: dict[Node, Tenancy]) -> tuple[Lease, ...]:
@@ -184,14 +157,15 @@ def _wake_at(
     scaling: Scaling,
     tenancies: list[Tenancy],
     moves: tuple[Move, ...],
-    purchases: Purchases,
+    next_due: Moment | None,
+    deferring: bool,
 ) -> Moment | None:
     now = snapshot.now
     moments = [due for each in tenancies for due in retirement.due_moments(each, now, scaling)]
-    moments.append(purchases.next_due or 0)
+    moments.append(next_due or 0)
     states = {node.id: node.state for node in snapshot.nodes} | {m.node: m.to for m in moves}
     leaving = {NodeState.RETIRING, NodeState.TERMINATING} & set(states.values())
-    recalling = any(each.claim != each.granted for each in tenancies) or purchases.deferring
-    if leaving or recalling:
+    recalling = any(each.claim != each.granted for each in tenancies)
+    if leaving or recalling or deferring:
         moments.append(now + min(retirement.CONFIRM_SECONDS, scaling.closing_seconds))
     return min((moment for moment in moments if moment > now), default=None)

@@ -1,9 +1,11 @@
 """How long each node is funded: first what running jobs need, last the headroom for an outage."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 from gridburst.core.accounts import Payer
+from gridburst.core.billing import Meter
 from gridburst.core.purse import Claim, Funding, Purse
 from gridburst.core.queue import Queue, Work
 from gridburst.core.runtimes import Runtimes
@@ -28,6 +30,10 @@ class Tenancy:
     wanted: bool = False  # it runs a job, or a waiting job is counting on it
 
     @property
+    def used_slots(self) -> int:
+        return sum(work.request.slots for work in self.running)
+
+    @property
     def is_ready(self) -> bool:
         return self.node is not None and self.node.state is NodeState.READY
 
@@ -38,7 +44,7 @@ class Leases:
         self._scaling = scaling
         self._purse = purse
         self._now = snapshot.now
-        self._pending = {work.job: work for work in (snapshot.queue or Queue()).pending}
+        self._closing_seconds = scaling.closing_seconds
         self.runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)
 
     def open(self, node: Node, settled_until: Moment) -> Tenancy:
@@ -51,7 +57,7 @@ class Leases:
         )
         if queue:
             keep = min(node.lease_until, self._still_needed(tenancy, node))
-            tenancy.claim = tenancy.granted = replace(claim, until=keep)
+            tenancy.claim = tenancy.granted = claim._replace(until=keep)
         self._purse.commit(tenancy.claim)
         return tenancy
 
@@ -63,11 +69,10 @@ class Leases:
         needs = [(tenancy, self._needs(tenancy)) for tenancy in tenancies if tenancy.wanted]
         needs.sort(key=lambda pair: pair[1][0].until)
         # Every job gets to its end before any node gets the time to close in comfort.
-        comfort = self._scaling.closing_seconds - self._scaling.shutdown_seconds - 1
+        comfort = self._closing_seconds - self._scaling.shutdown_seconds - 1
         for tenancy, (longest, *_) in needs:
-            bare = replace(longest, until=longest.meter.boundary(longest.until - comfort))
-            if bare.until > tenancy.claim.until:
-                self._change(tenancy, bare, running=True)
+            bare = longest.meter.boundary(longest.until - comfort)
+            self._extend(tenancy, bare, longest.payer, running=True)
         short = [
             (tenancy, own)
             for tenancy, own in needs
@@ -76,37 +81,32 @@ class Leases:
         for tenancy, (longest, *shorter) in short:
             # A job that cannot be paid for must not take its neighbours down with it.
             for claim in shorter:
-                if claim.until > tenancy.claim.until:
-                    self._change(tenancy, claim, running=True)
+                self._extend(tenancy, claim.until, claim.payer, running=True)
             self.keep_alive(tenancy, longest.payer)
             self._purse.want(longest, replacing=tenancy.claim)
 
     def keep_alive(self, tenancy: Tenancy, payer: Payer | None = None) -> None:
-        until = self._next_tick(tenancy)
-        if until > tenancy.claim.until:
-            payer = payer or tenancy.claim.payer
-            claim = replace(tenancy.claim, until=until, payer=payer)
-            self._change(tenancy, claim, running=bool(tenancy.running))
+        payer = payer or tenancy.claim.payer
+        self._extend(tenancy, self._next_tick(tenancy), payer, running=bool(tenancy.running))
 
     def count_on(self, tenancy: Tenancy, work: Work) -> None:
         """A waiting task is expected to start here: cover it if there is money."""
         tenancy.wanted = True
-        claim = self.covering(tenancy.claim, work, arriving=not _serves(tenancy))
-        if claim.until > tenancy.claim.until and not self._change(tenancy, claim):
+        until = self.end_for(tenancy.claim.meter, work, arriving=not _serves(tenancy))
+        if not self._extend(tenancy, until, Payer.of(work)):
             self.keep_alive(tenancy)
 
-    def covering(self, claim: Claim, work: Work, arriving: bool) -> Claim:
-        ready_at = claim.meter.started_at + self._scaling.boot_time if arriving else self._now
+    def end_for(self, meter: Meter, work: Work, arriving: bool) -> Moment:
+        """The lease that a node needs if this task starts on it as soon as it can."""
+        ready_at = meter.started_at + self._scaling.boot_time if arriving else self._now
         runtime = max(self.runtimes.expected(work), self._snapshot.blind_seconds)
-        end = max(ready_at, self._now) + runtime
-        until = claim.meter.boundary(end + self._scaling.closing_seconds)
-        return replace(claim, until=until, payer=Payer.of(work))
+        return meter.boundary(max(ready_at, self._now) + runtime + self._closing_seconds)
 
     def could_finish(self, tenancy: Tenancy, work: Work, is_full: bool) -> bool:
         """Whether this task could be paid for to its end, if it started here before long."""
         start = self._now + (self._scaling.interval if is_full else 0)
         end = start + self.runtimes.expected(work) + self._scaling.shutdown_seconds
-        claim = replace(tenancy.claim, until=end, payer=Payer.of(work))
+        claim = tenancy.claim._replace(until=end, payer=Payer.of(work))
         return end <= tenancy.claim.until or self._purse.promise(claim, tenancy.claim)
 
     def add_headroom(self, tenancies: Iterable[Tenancy]) -> None:
@@ -121,14 +121,20 @@ class Leases:
         allowance = self._scaling.outage_allowance
         for _ in range(HEADROOM_HALVINGS):
             step = max(allowance // HEADROOM_STEPS, 1)
-            end = round_up(self._now + allowance + self._scaling.closing_seconds, step)
-            claim = replace(tenancy.claim, until=tenancy.claim.meter.boundary(end))
+            end = round_up(self._now + allowance + self._closing_seconds, step)
+            claim = tenancy.claim._replace(until=tenancy.claim.meter.boundary(end))
             if claim.until <= tenancy.claim.until:
                 break
             if self._purse.spare(claim, tenancy.claim, parts):
                 return claim
             allowance //= 2
         return None
+
+    def _extend(self, tenancy: Tenancy, until: Moment, payer: Payer, running: bool = False) -> bool:
+        """Whether the lease now lasts that long."""
+        return until <= tenancy.claim.until or self._change(
+            tenancy, tenancy.claim._replace(until=until, payer=payer), running
+        )
 
     def _change(self, tenancy: Tenancy, claim: Claim, running: bool = False) -> bool:
         """Take the claim if it is affordable. Money on its way back counts as there."""
@@ -144,12 +150,12 @@ class Leases:
         """What each running task needs, longest first. The longest pays for the node."""
         claim, least = tenancy.claim, self._next_tick(tenancy)
         if not tenancy.running:
-            return [replace(claim, until=max(least, 0 if self._snapshot.queue else claim.until))]
+            return [claim._replace(until=max(least, 0 if self._snapshot.queue else claim.until))]
         needs = []
         for work in tenancy.running:
-            end = self.runtimes.expected_end(work, self._now) + self._scaling.closing_seconds
+            end = self.runtimes.expected_end(work, self._now) + self._closing_seconds
             until = max(least, claim.meter.boundary(end))
-            needs.append(replace(claim, until=until, payer=Payer.of(work)))
+            needs.append(claim._replace(until=until, payer=Payer.of(work)))
         return sorted(needs, key=lambda need: (-need.until, need.payer != claim.payer))
 
     def _still_needed(self, tenancy: Tenancy, node: Node) -> Moment:
@@ -158,15 +164,19 @@ class Leases:
         if tenancy.running or node.meter.per_second or node.state in ARRIVING:
             moments.append(self._needs(tenancy)[0].until)
         if not tenancy.running and (bought_for := self._pending.get(node.payer.job)):
-            moments.append(self.covering(tenancy.claim, bought_for, node.state in ARRIVING).until)
+            moments.append(self.end_for(node.meter, bought_for, node.state in ARRIVING))
         if node.is_silent(self._now, self._scaling.heartbeat_seconds):
             moments.append(node.told_until)
         return max(moments)
 
+    @cached_property
+    def _pending(self) -> dict[int, Work]:
+        return {work.job: work for work in (self._snapshot.queue or Queue()).pending}
+
     def _next_tick(self, tenancy: Tenancy) -> Moment:
         meter = tenancy.claim.meter
         gap = max(self._snapshot.blind_seconds, self._scaling.interval if meter.per_second else 0)
-        return meter.boundary(self._now + gap + self._scaling.closing_seconds + 1)
+        return meter.boundary(self._now + gap + self._closing_seconds + 1)
 
 
 def _serves(tenancy: Tenancy) -> bool:

@@ -1,46 +1,47 @@
 """Fit waiting tasks into the slots that exist or are coming, and buy nodes for the rest."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gridburst.core import verdicts
 from gridburst.core.accounts import SITE, Payer, Scope
 from gridburst.core.actions import Launch
-from gridburst.core.demand import Demand, Rooms, Shape
+from gridburst.core.demand import Demand
 from gridburst.core.leases import Leases, Tenancy
+from gridburst.core.needs import Matcher, Need
+from gridburst.core.platforms import PoolPlatform
 from gridburst.core.purse import Claim, Funding, Purse
 from gridburst.core.queue import Work
-from gridburst.core.settings import Pool, Settings
+from gridburst.core.rooms import Rooms, Seating
+from gridburst.core.settings import Settings
+from gridburst.core.shop import Offer, Shop
 from gridburst.core.snapshot import Snapshot
 from gridburst.core.states import ARRIVING
 from gridburst.core.tasks import spell_out
-from gridburst.core.units import Moment, counted
+from gridburst.core.units import Moment
+from gridburst.core.verdicts import Verdict
 
-LAUNCHES_PER_TICK = 100
-"""EC2 takes two launches a second, and a tick must not keep the next one's renewals waiting."""
+Supply = Rooms[Tenancy | None]
+"""A local host has no tenancy."""
 
 
 @dataclass(eq=False, slots=True)
 class Order:
-    pool: Pool
+    platform: PoolPlatform
     subnet: str
     tenancy: Tenancy
+    verdict: Verdict  # for its jobs; anything but BOOTING leaves the launch to a later tick
     needed_until: Moment
     jobs: set[int] = field(default_factory=set)
 
     def launch(self) -> Launch:
-        claim = self.tenancy.granted
-        jobs = spell_out(self.jobs)
-        reason = f"no free slot for job{'s' if len(self.jobs) > 1 else ''} {jobs}"
-        needed_until = min(self.needed_until, claim.until)
-        return Launch(self.pool, self.subnet, claim.payer, needed_until, claim.until, reason)
-
-
-@dataclass(eq=False, slots=True)
-class _Wish:
-    """A node that would be bought if these budgets allowed."""
-
-    scopes: list[Scope]
+        claim, platform = self.tenancy.granted, self.platform
+        reason = f"no free slot for job{'s' if len(self.jobs) > 1 else ''} {spell_out(self.jobs)}"
+        needed = min(self.needed_until, claim.until)
+        return Launch(
+            platform.pool, self.subnet, platform.values, claim.payer, needed, claim.until, reason
+        )
 
 
 class Purchases:
@@ -50,169 +51,167 @@ class Purchases:
         settings: Settings,
         purse: Purse,
         leases: Leases,
-        supply: Iterable[tuple[Tenancy | str, int]],
+        matcher: Matcher,
+        supply: Supply,
     ) -> None:
-        """`supply` gives the free slots of local hosts (by name) and of nodes, in filling order."""
         self._snapshot = snapshot
-        self._settings = settings
         self._purse = purse
         self._leases = leases
-        self._rooms: Rooms[Tenancy | str] = Rooms(supply)
-        self._wished_rooms: Rooms[_Wish] = Rooms()
-        self._node_counts = Counter(node.pool for node in snapshot.nodes if not node.ended_at)
-        self._wish_counts: Counter[str] = Counter()
+        self._rooms = supply
+        self._shop = Shop(snapshot, settings.cloud)
+        self._patience = settings.scaling.patience_seconds
+        self._patient = verdicts.patient(self._patience)
+        self._obstacle = _obstacle(snapshot)
+        self._backlog_slots = 0
         self._orders: dict[Tenancy, Order] = {}
-        self._deferred: set[Tenancy] = set()
-        self.unmet: dict[int, str] = {}  # by job, why some of its tasks get no slot
-        self.offered: set[Work] = set()  # has room on a node that is ready
-        self.deferring = False  # whether a purchase waits only for another tick
+        self._sold_out: dict[Need, Verdict] = {}  # until a new node brings new room
+        self._wished_rooms: Rooms[list[Scope]] = Rooms(matcher)  # with the budgets that are asked
+        self._wish_counts: Counter[str] = Counter()
+        self._wished_on_free_slots = False
+        self.verdicts: dict[int, Verdict] = {}
+        self.offered_local: set[Work] = set()  # could start now, with the help of a local slot
+        self.offered_nodes: set[Work] = set()  # could start now, on nodes alone
         self.next_due: Moment | None = None
 
     @property
     def orders(self) -> list[Order]:
-        return [order for order in self._orders.values() if order.tenancy not in self._deferred]
+        return [order for order in self._orders.values() if order.verdict is verdicts.BOOTING]
 
-    def provide_for(self, demand: Demand) -> None:
-        # Every task uses up a slot or a node, so even a huge array soon ends this loop.
-        for _ in range(demand.task_count):
-            if not self._provide_for_one_task(demand):
-                break
+    @property
+    def deferred(self) -> Counter[str]:
+        """By pool, the nodes that wait only for another tick."""
+        later = (order for order in self._orders.values() if order.verdict is not verdicts.BOOTING)
+        return Counter(order.platform.pool.name for order in later)
 
-    def _provide_for_one_task(self, demand: Demand) -> bool:
-        work, shape = demand.work, demand.shape
-        missing = self._rooms.pieces_missing(shape)
+    def provide_for(self, demands: Sequence[Demand]) -> None:
+        due_if_before = self._snapshot.now - self._patience if self._patience else float("inf")
+        due_slots = [
+            count * need.request.slots if work.since <= due_if_before else 0
+            for work, need, count in demands
+        ]
+        behind = sum(due_slots)
+        for (work, need, count), slots in zip(demands, due_slots, strict=True):
+            self._backlog_slots, behind = behind, behind - slots
+            if need in self._sold_out:
+                self.verdicts[work.job] = self._sold_out[need]
+                continue
+            # Every task uses up a slot or a node, so even a huge array soon ends this loop.
+            for _ in range(count):
+                verdict, go_on = self._provide_for_one_task(work, need, is_due=bool(slots))
+                self._backlog_slots -= need.request.slots if slots else 0
+                if not go_on:
+                    break
+            self.verdicts[work.job] = verdict
+
+    def _provide_for_one_task(self, work: Work, need: Need, is_due: bool) -> tuple[Verdict, bool]:
+        """Also say whether the job's next task is worth trying."""
+        seating, missing = self._rooms.find(need, need.shape.pieces)
         if not missing:
-            return self._place(demand)
-        if obstacle := self._obstacle(demand):
-            self.unmet[work.job] = obstacle
-            return False
-        offers = self._offers(shape, missing)
-        if offers and len(self._orders) >= LAUNCHES_PER_TICK:
-            self.unmet[work.job] = "about to get a node, in the next batch of launches"
-            self.deferring = True
-            return False
-        for pool, subnet, count in offers:
-            claims = self._claims(demand, pool, count)
-            funding = self._purse.funding(*claims)
-            if funding is not Funding.SHORT:
-                for claim in claims:
-                    self._order(pool, subnet, claim, deferred=funding is Funding.SOON)
-                if funding is Funding.SOON:
-                    self.unmet[work.job] = "about to get a node, once money held by others is back"
-                return self._place(demand)
-        if not offers:
-            self.unmet[work.job] = self._why_no_offer(shape, missing)
-            return False
-        pool, _, count = offers[0]
-        return self._wish(demand, pool, count)
+            return self._seat(work, need, seating), True
+        if obstacle := self._why_not_now(work, is_due):
+            return obstacle, False
+        runtime, first_choice = self._leases.runtimes.expected(work), None
+        for offer, subnet in self._shop.offers(need, missing, runtime, self._backlog_slots):
+            claims = [self._claim(work, offer)] * offer.nodes
+            if (funding := self._purse.funding(*claims)) is not Funding.SHORT:
+                seating += self._order(need, missing, offer, subnet, claims, funding)
+                return self._seat(work, need, seating), True
+            first_choice = first_choice or offer
+        if first_choice:
+            return self._wish(work, need, missing, first_choice)
+        verdict = self._shop.why_none(need, missing, runtime)
+        if verdict is not verdicts.TOO_LONG_FOR_SPOT:  # which is this job's alone
+            self._sold_out[need] = verdict
+        return verdict, False
 
-    def _place(self, demand: Demand) -> bool:
-        places = self._rooms.take(demand.shape)
-        if all(isinstance(place, Tenancy) and place.is_ready for place in places):
-            self.offered.add(demand.work)
-        for place in places:
-            if isinstance(place, Tenancy):
-                self._leases.count_on(place, demand.work)
-                if order := self._orders.get(place):
-                    order.jobs.add(demand.work.job)
-                    order.needed_until = place.granted.until
-        return True
+    def _seat(self, work: Work, need: Need, seating: Seating[Tenancy | None]) -> Verdict:
+        """The verdict is that of its last room, since rooms come in order of readiness."""
+        self._rooms.fill(need, seating)
+        verdict = verdicts.LOCAL_SLOT
+        for room, _, _ in seating:
+            if not (tenancy := room.place):
+                continue
+            if order := self._orders.get(tenancy):
+                if order.jobs:  # else its lease has just been cut to this task
+                    self._leases.count_on(tenancy, work)
+                order.jobs.add(work.job)
+                order.needed_until, verdict = tenancy.granted.until, order.verdict
+            else:
+                self._leases.count_on(tenancy, work)
+                ready = tenancy.is_ready and verdict is not verdicts.BOOTING
+                verdict = verdicts.CLOUD_SLOT if ready else verdicts.BOOTING
+        if verdict in (verdicts.LOCAL_SLOT, verdicts.CLOUD_SLOT):
+            (self.offered_nodes if seating[0][0].place else self.offered_local).add(work)
+        return verdict
 
-    def _obstacle(self, demand: Demand) -> str | None:
-        snapshot, scaling = self._snapshot, self._settings.scaling
-        if snapshot.halted_because:
-            return f"waiting because {snapshot.halted_because}"
-        if snapshot.instances is None:
-            return "waiting because EC2 cannot be read"
-        if snapshot.failed_boots and (
-            self._orders or any(node.state in ARRIVING for node in snapshot.nodes)
-        ):
-            return "waiting for one node to prove that it can join, after a failed boot"
-        patience = scaling.max_wait - scaling.boot_time - scaling.interval
-        if patience > 0 and (due := demand.work.since + patience) > snapshot.now:
+    def _why_not_now(self, work: Work, is_due: bool) -> Verdict | None:
+        if self._obstacle:
+            return self._obstacle
+        if self._snapshot.failed_boots and self._orders:
+            return verdicts.PROBING
+        if not is_due:
+            due = work.since + self._patience
             self.next_due = min(due, self.next_due or due)
-            return "within scaling.max_wait, so a slot may yet come free"
+            return self._patient
         return None
 
-    def _offers(self, shape: Shape, pieces: int) -> list[tuple[Pool, str, int]]:
-        """Ways to get the missing pieces, cheapest first: the pool, the subnet and how many."""
-        offers = []
-        for pool in self._settings.pools:
-            count = _nodes_needed(pool, shape, pieces)
-            subnet = next(
-                (
-                    subnet
-                    for subnet in self._settings.cloud.subnets
-                    if (pool.name, subnet) not in self._snapshot.resting
-                ),
-                None,
-            )
-            if count and subnet and self._node_counts[pool.name] + count <= pool.max_nodes:
-                offers.append((pool, subnet, count))
-        return sorted(offers, key=lambda offer: offer[0].price_per_hour * offer[2])
+    def _claim(self, work: Work, offer: Offer) -> Claim:
+        until = self._leases.end_for(offer.meter, work, arriving=True)
+        return Claim(offer.meter, Payer.of(work), self._snapshot.now, until)
 
-    def _why_no_offer(self, shape: Shape, pieces: int) -> str:
-        able = [
-            (pool, count)
-            for pool in self._settings.pools
-            if 0 < (count := _nodes_needed(pool, shape, pieces)) <= pool.max_nodes
-        ]
-        if not able:
-            return "too large for every pool"
-        if all(self._node_counts[pool.name] + count > pool.max_nodes for pool, count in able):
-            return "waiting because max_nodes is reached"
-        return "waiting because EC2 lately refused every pool and subnet that would do"
+    def _order(
+        self, need: Need, pieces: int, offer: Offer, subnet: str, claims: list[Claim], how: Funding
+    ) -> Seating[Tenancy | None]:
+        verdict = verdicts.BOOTING
+        if len(self._orders) >= self._snapshot.launch_limit:
+            verdict = verdicts.NEXT_BATCH
+        elif how is Funding.SOON:
+            verdict = verdicts.MONEY_RETURNING
+        self._purse.commit(*claims)
+        self._shop.sell(offer, subnet)
+        self._sold_out.clear()
+        platform, fit = offer.platform, need.pools[offer.platform]
+        seating: Seating[Tenancy | None] = []
+        for claim in claims:
+            tenancy = Tenancy(claim, claim, wanted=True)
+            self._orders[tenancy] = Order(platform, subnet, tenancy, verdict, claim.until)
+            room = self._rooms.add(tenancy, platform, platform.slots)
+            seating.append((room, fit, min(fit.most, pieces)))
+            pieces -= fit.most
+        return seating
 
-    def _claims(self, demand: Demand, pool: Pool, count: int) -> list[Claim]:
-        now = self._snapshot.now
-        nothing = Claim(pool.meter(now), Payer.of(demand.work), now, now)
-        return [self._leases.covering(nothing, demand.work, arriving=True)] * count
-
-    def _order(self, pool: Pool, subnet: str, claim: Claim, deferred: bool) -> None:
-        self._purse.commit(claim)
-        tenancy = Tenancy(claim, claim)
-        self._orders[tenancy] = Order(pool, subnet, tenancy, claim.until)
-        self._node_counts[pool.name] += 1
-        self._rooms.add(tenancy, pool.slots)
-        if deferred:
-            self._deferred.add(tenancy)
-            self.deferring = True
-
-    def _wish(self, demand: Demand, pool: Pool, count: int) -> bool:
-        job = demand.work.job
-        if self._wished_rooms.pieces_missing(demand.shape):
-            if self._node_counts[pool.name] + self._wish_counts[pool.name] + count > pool.max_nodes:
+    def _wish(self, work: Work, need: Need, missing: int, offer: Offer) -> tuple[Verdict, bool]:
+        """Plan the nodes that would be bought if there were money, so as to ask for it."""
+        if missing < need.shape.pieces:  # only one task can count on the free slots
+            missing = need.shape.pieces if self._wished_on_free_slots else missing
+            self._wished_on_free_slots = True
+        seating, lacking = self._wished_rooms.find(need, missing)
+        if lacking:
+            platform, pool = offer.platform, offer.platform.pool.name
+            offer = offer._replace(nodes=-(-lacking // need.pools[platform].most))
+            if not self._shop.has_room(offer, beside=self._wish_counts[pool]):
                 # Its turn comes on the wished-for nodes, so their answer is its answer too.
-                self._purse.share_want([SITE], job)
-                self.unmet.setdefault(job, "waiting because max_nodes would be reached")
-                return False
-            scopes = self._purse.want(*self._claims(demand, pool, count), pool=pool.name)
+                self._purse.share_want([SITE], work.job)
+                asking = self._purse.is_asking_for(work.job)
+                return verdicts.ASKING if asking else verdicts.BEHIND_ASKING, False
+            scopes = self._purse.want(*[self._claim(work, offer)] * offer.nodes, pool=pool)
             if not scopes:
-                self.unmet[job] = "over budget, and the overrun was not approved"
-                return False
-            self._wish_counts[pool.name] += count
-            for _ in range(count):
-                self._wished_rooms.add(_Wish(scopes), pool.slots)
-        for wish in self._wished_rooms.take(demand.shape):
-            self._purse.share_want(wish.scopes, job)
-        self.unmet[job] = "over budget, and waiting for an approval"
-        return True
+                return verdicts.DENIED, False
+            self._wish_counts[pool] += offer.nodes
+            for _ in range(offer.nodes):
+                self._wished_rooms.add(scopes, platform, platform.slots)
+            seating, _ = self._wished_rooms.find(need, missing)
+        self._wished_rooms.fill(need, seating)
+        for room, _, _ in seating:
+            self._purse.share_want(room.place, work.job)
+        return verdicts.ASKING, True
 
 
-def _nodes_needed(pool: Pool, shape: Shape, pieces: int) -> int:
-    """Zero if the pool's nodes are too small."""
-    per_node = shape.pieces_in(pool.slots)
-    return -(-pieces // per_node) if per_node else 0
-
-
-def summarise(reasons: dict[int, str]) -> tuple[str, ...]:
-    """One sentence for each reason, rather than one for each job."""
-    jobs_by_reason: dict[str, list[int]] = {}
-    for job, reason in reasons.items():
-        jobs_by_reason.setdefault(reason, []).append(job)
-    return tuple(
-        f"Job {jobs[0]} is {reason}."
-        if len(jobs) == 1
-        else f"Job {jobs[0]} and {counted(len(jobs) - 1, 'other')} are {reason}."
-        for reason, jobs in jobs_by_reason.items()
-    )
+def _obstacle(snapshot: Snapshot) -> Verdict | None:
+    if snapshot.halted_because:
+        return verdicts.halted(snapshot.halted_because)
+    if snapshot.instances is None:
+        return verdicts.EC2_UNREADABLE
+    if snapshot.failed_boots and any(node.state in ARRIVING for node in snapshot.nodes):
+        return verdicts.PROBING
+    return None

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from gridburst.core.accounts import Account, Books, Charges, Payer, Scope
 from gridburst.core.actions import Ask
@@ -22,8 +23,7 @@ class Funding(Enum):
     SHORT = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(NamedTuple):
     """A node's running time from `start` to `until`, at a payer's expense."""
 
     meter: Meter
@@ -31,6 +31,9 @@ class Claim:
     start: Moment
     until: Moment
     told_until: Moment = 0  # money up to here cannot be reused yet, even if it is not needed
+
+
+_Amounts = dict[Account, Micros]
 
 
 @dataclass
@@ -45,17 +48,19 @@ class Purse:
     def __init__(self, books: Books, approvals: Sequence[Approval]) -> None:
         self._books = books
         self._approvals = approvals
-        self._needed: Charges = Counter(books.spent)
-        self._held: Charges = Counter(books.spent)  # needed, plus what cannot be reused yet
-        self._earmarked: Charges = Counter()  # for running jobs, which come before launches
-        self._promised: Charges = Counter()
+        self._needed: _Amounts = defaultdict(int, books.spent)
+        self._held: _Amounts = defaultdict(int, books.spent)  # needed, or not reusable yet
+        self._earmarked: _Amounts = defaultdict(int)  # for running jobs, which come before launches
+        self._promised: _Amounts = defaultdict(int)
+        self._capped_jobs = books.capped_jobs()
+        self._priced: dict[tuple[object, ...], Charges] = {}
         self._shortfalls: dict[Scope, _Shortfall] = defaultdict(_Shortfall)
 
     def commit(self, *claims: Claim, replacing: Claim | None = None) -> None:
         """Count money as given out, whether or not it is there."""
         needed, held = self._difference(claims, replacing)
-        self._needed.update(needed)
-        self._held.update(held)
+        _add(self._needed, needed)
+        _add(self._held, held)
 
     def funding(
         self, *claims: Claim, replacing: Claim | None = None, running: bool = False
@@ -66,25 +71,24 @@ class Purse:
         bought_at = claims[0].meter.started_at if running else None
         if self._overdrawn(needed, job, replacing is None, bought_at):
             return Funding.SHORT
-        if any(
-            amount > 0 and self._held[account] + amount > self._books.limit(account)
-            for account, amount in held.items()
-        ):
-            return Funding.SOON
+        for account, amount in held.items():
+            if amount > 0 and self._held[account] + amount > self._books.limit(account):
+                return Funding.SOON
         return Funding.NOW
 
     def promise(self, claim: Claim, replacing: Claim) -> bool:
         """Whether a claim could be met later, on top of all those that were promised before it."""
         needed, _ = self._difference([claim], replacing)
-        together = Counter({a: needed[a] + self._promised[a] for a in +needed})
+        more = {account: amount for account, amount in needed.items() if amount > 0}
+        together = {account: amount + self._promised[account] for account, amount in more.items()}
         if affordable := not self._overdrawn(together, claim.payer.job, launching=False):
-            self._promised.update(+needed)
+            _add(self._promised, more)
         return affordable
 
     def spare(self, claim: Claim, replacing: Claim, parts: int) -> bool:
         """Whether the change costs at most one of `parts` equal parts of what is left."""
         needed, _ = self._difference([claim], replacing)
-        scaled = Counter({account: amount * parts for account, amount in needed.items()})
+        scaled = {account: amount * parts for account, amount in needed.items()}
         return not self._overdrawn(scaled, claim.payer.job, launching=False)
 
     def want(self, *claims: Claim, pool: str = "", replacing: Claim | None = None) -> list[Scope]:
@@ -98,8 +102,8 @@ class Purse:
         if any(self.refused(scope, job) for scope in scopes):
             return []
         slack_percent = ASKING_SLACK_PERCENT if claims[0].meter.per_second else 0
-        for account, amount in (+needed).items():
-            if account.scope in scopes:
+        for account, amount in needed.items():
+            if amount > 0 and account.scope in scopes:
                 self._earmarked[account] += amount if replacing else 0
                 slack = amount * slack_percent // 100
                 self._shortfalls[account.scope].charges[account] += amount + slack
@@ -117,6 +121,9 @@ class Purse:
         for scope in scopes:
             if not self.refused(scope, job):
                 self._shortfalls[scope].jobs.add(job)
+
+    def is_asking_for(self, job: int) -> bool:
+        return any(job in shortfall.jobs for shortfall in self._shortfalls.values())
 
     def refused(self, scope: Scope, job: int) -> bool:
         return any(
@@ -145,25 +152,22 @@ class Purse:
         return Ask(scope, frozenset(shortfall.jobs), amounts, ceilings, " and ".join(buys))
 
     def _overdrawn(
-        self, extra: Charges, job: int, launching: bool, bought_at: Moment | None = None
+        self, extra: _Amounts, job: int, launching: bool, bought_at: Moment | None = None
     ) -> list[Scope]:
-        scopes = {
-            account.scope
-            for account, amount in extra.items()
-            if amount > 0
-            and self._needed[account] + amount > self._limit(account, job, launching, bought_at)
-        }
+        scopes = set()
+        for account, amount in extra.items():
+            total = self._needed[account] + amount
+            cap = self._books.caps[account.scope] - (self._earmarked[account] if launching else 0)
+            if amount > 0 and total > cap and total > self._ceiling(account, job, bought_at):
+                scopes.add(account.scope)
         return sorted(scopes)
 
-    def _limit(
-        self, account: Account, job: int, launching: bool, bought_at: Moment | None
-    ) -> Micros:
-        """How far this job may take an account: the cap, or the ceiling of a grant made for it.
+    def _ceiling(self, account: Account, job: int, bought_at: Moment | None) -> Micros:
+        """How far the grants that were made for this job let it take an account.
 
         A grant takes the account over its cap, so it must also serve jobs that run on nodes which
         were bought before it. Otherwise they could not be given one more second.
         """
-        cap = self._books.caps[account.scope] - (self._earmarked[account] if launching else 0)
         ceilings = (
             approval.ceilings.get(account.period, 0)
             for approval in self._approvals
@@ -171,24 +175,42 @@ class Purse:
             and approval.scope == account.scope
             and (job in approval.jobs or self._predates(bought_at, approval, job))
         )
-        return min(max([cap, *ceilings]), self._books.limit(account))
+        return min(max(ceilings, default=0), self._books.limit(account))
 
     def _predates(self, bought_at: Moment | None, approval: Approval, job: int) -> bool:
         earlier = bought_at is not None and bought_at <= (approval.closed_at or 0)
         return earlier and not self.refused(approval.scope, job)
 
     def _difference(
-        self, claims: Iterable[Claim], replacing: Claim | None
-    ) -> tuple[Charges, Charges]:
-        needed: Charges = Counter()
-        held: Charges = Counter()
-        for claim in claims:
-            needed.update(self._charges(claim, claim.until))
-            held.update(self._charges(claim, max(claim.until, claim.told_until)))
-        if replacing:
-            needed.subtract(self._charges(replacing, replacing.until))
-            held.subtract(self._charges(replacing, max(replacing.until, replacing.told_until)))
+        self, claims: Sequence[Claim], replacing: Claim | None
+    ) -> tuple[_Amounts, _Amounts]:
+        """How much more would be needed, and how much more would be held."""
+        if len(claims) == 1 and not replacing:
+            return self._needed_and_held(claims[0])
+        needed: _Amounts = defaultdict(int)
+        held: _Amounts = defaultdict(int)
+        for sign, group in ((1, claims), (-1, [replacing] if replacing else [])):
+            for more_needed, more_held in map(self._needed_and_held, group):
+                _add(needed, more_needed, sign)
+                _add(held, more_held, sign)
         return needed, held
 
+    def _needed_and_held(self, claim: Claim) -> tuple[_Amounts, _Amounts]:
+        needed = self._charges(claim, claim.until)
+        told_more = claim.told_until > claim.until
+        return needed, self._charges(claim, claim.told_until) if told_more else needed
+
     def _charges(self, claim: Claim, until: Moment) -> Charges:
-        return self._books.charges(claim.payer, claim.meter.cost_by_day(claim.start, until))
+        """Remembered, since a burst prices the same lease for thousands of jobs."""
+        job, user, project = claim.payer
+        own_budget = job in self._capped_jobs and job
+        key = (claim.meter, claim.start, until, user, project, own_budget)
+        if (charges := self._priced.get(key)) is None:
+            costs = claim.meter.cost_by_day(claim.start, until)
+            charges = self._priced[key] = self._books.charges(claim.payer, costs)
+        return charges
+
+
+def _add(total: _Amounts, amounts: _Amounts, sign: int = 1) -> None:
+    for account, amount in amounts.items():
+        total[account] += sign * amount

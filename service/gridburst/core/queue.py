@@ -1,9 +1,12 @@
 """The cluster as one reading of Grid Engine shows it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
+from gridburst.core.rules import Rules
 from gridburst.core.tasks import SINGLE, Tasks
 from gridburst.core.units import Moment, Seconds
 
@@ -17,21 +20,29 @@ class Activity(StrEnum):
     RUNNING = "running"  # anything that occupies slots: transferring and suspended too
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Request(NamedTuple):
+    """All that bears on where a task may run. A long queue has few distinct ones."""
+
+    owner: str
+    slots: int = 1  # the fewest that it accepts; if it runs, those that it has on this host
+    project: str | None = None
+    time_limit: Seconds | None = None
+    environment: str | None = None  # its parallel environment, which may be a pattern
+    most_slots: int = 0  # the top of a `-pe` range
+    queues: tuple[str, ...] = ()
+    resources: tuple[tuple[str, str], ...] = ()  # its hard `-l` requests
+
+
+class Work(NamedTuple):
     """Tasks of one job that are doing the same thing: one row of `qstat`."""
 
     job: int
-    owner: str
     name: str
     activity: Activity
     since: Moment  # started, if it runs; else submitted
-    slots: int = 1
+    request: Request
     tasks: Tasks = SINGLE
-    project: str | None = None
-    time_limit: Seconds | None = None
-    parallel_environment: str | None = None
-    queues: tuple[str, ...] = ()
+    queue: str = ""  # in which it runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +50,22 @@ class Host:
     free_slots: int  # in the queues that cloud nodes also serve
     reachable: bool = True
     work: tuple[Work, ...] = ()
+    values: Mapping[str, str] = field(default_factory=dict)  # what is left of its resources
+
+    @property
+    def used_slots(self) -> int:
+        return sum(work.request.slots for work in self.work)
 
 
 @dataclass(frozen=True, slots=True)
 class Queue:
     hosts: Mapping[str, Host] = field(default_factory=dict)
     pending: tuple[Work, ...] = ()  # highest priority first
-    allocation_rules: Mapping[str, str] = field(default_factory=dict)  # by parallel environment
+    rules: Rules = field(default_factory=Rules)  # read only while some job is queued
+    global_values: Mapping[str, str] = field(default_factory=dict)  # what is left of them
     task_limits: Mapping[int, int] = field(default_factory=dict)  # -tc, by job
     postponed: frozenset[int] = frozenset()  # jobs whose -a is still ahead
+    rerunnable: frozenset[int] = frozenset()  # waiting jobs; read only if some pool is spot
 
     def work_on(self, host: str | None) -> tuple[Work, ...]:
         return self.hosts[host].work if host and host in self.hosts else ()
@@ -55,7 +73,7 @@ class Queue:
     def all_work(self) -> list[Work]:
         return [*(work for host in self.hosts.values() for work in host.work), *self.pending]
 
-
-def host_name(address: str) -> str:
-    """A node's name follows from its address, so a site can name a whole subnet in advance."""
-    return "ip-" + address.replace(".", "-")
+    def running_tasks(self) -> Counter[int]:
+        """By job. A parallel task is listed on each of its hosts, and counts once."""
+        tasks = {(work.job, work.tasks) for host in self.hosts.values() for work in host.work}
+        return Counter(job for job, _ in tasks)

@@ -28,6 +28,17 @@ def standing(
     return None
 
 
+def cancellation(tenancy: Tenancy, node: Node, snapshot: Snapshot) -> Move | None:
+    """The move, if any, of a node that has not joined: no job may be left for it."""
+    known = snapshot.queue is not None and snapshot.instances is not None
+    paid_ahead = not node.meter.per_second or snapshot.now < node.meter.boundary(0)
+    if not known or paid_ahead or tenancy.wanted or node.state is NodeState.LAUNCHING:
+        return None
+    # Once Grid Engine has a host for it, a job could land there at any moment.
+    to = NodeState.RETIRING if node.state is NodeState.JOINING else NodeState.TERMINATING
+    return Move(node.id, to, "no waiting job needs it any more")
+
+
 def _why_retire(tenancy: Tenancy, node: Node, soon: Moment, scaling: Scaling) -> str | None:
     if node.closed_because:
         return f"it is idle, and {node.closed_because}"

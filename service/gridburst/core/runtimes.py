@@ -1,6 +1,7 @@
 """How long jobs are expected to run."""
 
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from gridburst.core.queue import Work
@@ -11,6 +12,24 @@ LONGEST_PLANNED: Seconds = 60 * DAY
 OVERDUE_AT = 0.8
 """A job that has used this much of a guessed run time is expected to outlast the guess."""
 OVERDUE_GROWTH = 1.5
+HISTORY_RUNS = 10
+
+
+class History:
+    """The recent successful runs of each owner's jobs of each name."""
+
+    def __init__(self) -> None:
+        self._runs: dict[tuple[str, str], deque[Seconds]] = defaultdict(
+            lambda: deque(maxlen=HISTORY_RUNS)
+        )
+
+    def add(self, owner: str, name: str, runtime: Seconds) -> None:
+        self._runs[owner, name].append(max(runtime, 1))
+
+    def longest(self, works: Iterable[Work]) -> dict[tuple[str, str], Seconds]:
+        """The longest, because a lease that is too long costs nothing."""
+        keys = {(work.request.owner, work.name) for work in works}
+        return {key: max(self._runs[key]) for key in keys if key in self._runs}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,15 +39,24 @@ class Runtimes:
 
     def expected(self, work: Work) -> Seconds:
         """`h_rt`, else what jobs of the same owner and name took, else the setting."""
-        return _limit(work) or self.history.get((work.owner, work.name)) or self.assumed
+        return _limit(work) or self.history.get((work.request.owner, work.name)) or self.assumed
 
     def expected_end(self, work: Work, now: Moment) -> Moment:
         """A guess grows in steps and ahead of need, so that money is asked for early and seldom."""
+        return work.since + round(self._guess(work, now))
+
+    def holds_until(self, work: Work, now: Moment) -> Moment:
+        """When the expected end is reached, or is next put off."""
+        part = 1 if _limit(work) else OVERDUE_AT
+        return work.since + int(self._guess(work, now) * part)
+
+    def _guess(self, work: Work, now: Moment) -> float:
         runtime = float(self.expected(work))
         while not _limit(work) and now - work.since >= runtime * OVERDUE_AT:
             runtime *= OVERDUE_GROWTH
-        return work.since + round(runtime)
+        return runtime
 
 
 def _limit(work: Work) -> Seconds | None:
-    return work.time_limit if work.time_limit and work.time_limit <= LONGEST_PLANNED else None
+    limit = work.request.time_limit
+    return limit if limit and limit <= LONGEST_PLANNED else None

@@ -1,5 +1,6 @@
 """The settings' names, types and defaults. `gridburst.config` reads them from a file."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,6 +16,7 @@ from pydantic import (
 )
 
 from gridburst.core.billing import BudgetPeriod, Meter
+from gridburst.core.resources import LOCAL_ONLY
 from gridburst.core.units import (
     DAY,
     HOUR,
@@ -39,10 +41,16 @@ def _billing_seconds(value: Any) -> Seconds:
         raise ValueError('write "per-second", "hourly" or a duration such as "40s"') from None
 
 
+def _resource_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
 Duration = Annotated[Seconds, BeforeValidator(_seconds), Field(ge=0, le=366 * DAY)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 Dollars = Annotated[Decimal, Field(ge=0, le=10**9)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=64)]
+ResourceValue = Annotated[str, BeforeValidator(_resource_text), Field(pattern=r"^[\w.:+-]+$")]
+UserOrGroup = Annotated[str, Field(pattern=r"^@?[\w.$-]+$")]
 Address = Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]
 
 
@@ -57,11 +65,20 @@ class Pool(Section):
     instance_type: str
     slots: int = Field(gt=0)
     memory: ByteSize | None = None
-    price_per_hour: Decimal = Field(gt=0, le=10_000, decimal_places=6)
+    resources: dict[Name, ResourceValue] = {}
+    # Zero cannot be written. It stands for a price that is yet to be looked up.
+    price_per_hour: Decimal = Field(default=Decimal(0), gt=0, le=10_000, decimal_places=6)
     billing: Annotated[Seconds, BeforeValidator(_billing_seconds), Field(gt=0, le=DAY)] = 1
     max_nodes: int = Field(default=100, ge=0)
     spot: bool = False
     spot_lifetime: PositiveDuration = 200 * HOUR  # the mean time to an interruption
+
+    @field_validator("resources")
+    @classmethod
+    def _are_not_ours_to_set(cls, resources: dict[str, str]) -> dict[str, str]:
+        if ours := sorted(resources.keys() & {"slots", LOCAL_ONLY}):
+            raise ValueError(f"Gridburst sets {ours[0]} itself; leave it out")
+        return resources
 
     @field_validator("instance_type")
     @classmethod
@@ -83,6 +100,12 @@ class Scaling(Section):
     boot_time: PositiveDuration = 3 * MINUTE
     assumed_runtime: PositiveDuration = 15 * MINUTE
     join_deadline: PositiveDuration = 10 * MINUTE
+    shadow: bool = False
+
+    @property
+    def patience_seconds(self) -> Seconds:
+        """A job that has waited this long must get a node at the next tick, to keep `max_wait`."""
+        return max(self.max_wait - self.boot_time - self.interval, 0)
 
     @property
     def shutdown_seconds(self) -> Seconds:
@@ -124,6 +147,13 @@ class Grid(Section):
     execd_port: int = 6445
     drmaa_library: Path = Path("/usr/lib/gridengine-drmaa/lib/libdrmaa.so.1.0")
     queues: tuple[Name, ...] = Field(default=("all.q",), min_length=1)
+    memory_resources: tuple[Name, ...] = (
+        "h_vmem",
+        "s_vmem",
+        "mem_free",
+        "mem_total",
+        "virtual_free",
+    )
     timeout: PositiveDuration = 30
     accounting_wait: PositiveDuration = 3 * MINUTE
 
@@ -134,6 +164,14 @@ class Cloud(Section):
     image: str = ""
     subnets: tuple[str, ...] = ()
     security_groups: tuple[str, ...] = ()
+    volume_price: Dollars = Decimal("0.10")  # per GB and month
+
+
+class LocalOnly(Section):
+    """Whose jobs never run on a cloud node."""
+
+    users: tuple[UserOrGroup, ...] = ()
+    projects: tuple[Name, ...] = ()
 
 
 class Jobs(Section):
@@ -174,6 +212,7 @@ class Settings(Section):
     pool: tuple[Pool, ...] = ()
     grid: Grid = Grid()
     cloud: Cloud = Cloud()
+    local_only: LocalOnly = LocalOnly()
     jobs: Jobs = Jobs()
     nodes: Nodes = Nodes()
     service: Service = Service()
@@ -184,6 +223,15 @@ class Settings(Section):
     def pools(self) -> tuple[Pool, ...]:
         """The file says ``[[pool]]``, as TOML has it for a list of tables."""
         return self.pool
+
+    def priced_pools(self, prices: Mapping[str, Decimal]) -> list[Pool]:
+        """With looked-up prices for those that have none of their own."""
+        return [
+            pool.model_copy(update={"price_per_hour": prices[pool.name]})
+            if not pool.price_per_hour and pool.name in prices
+            else pool
+            for pool in self.pools
+        ]
 
     @model_validator(mode="after")
     def _pools_agree(self) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from enum import StrEnum
 
 from gridburst.core.accounts import Books, Payer, Scope
@@ -11,6 +12,8 @@ from gridburst.core.states import ApprovalState, NodeState
 from gridburst.core.units import Micros, Moment, Seconds
 
 MISSED_BEATS = 4
+LAUNCHES_PER_TICK = 100
+"""EC2 takes two launches a second, and a tick must not keep the next one's renewals waiting."""
 
 
 class Power(StrEnum):
@@ -34,7 +37,7 @@ class Instance:
     end_reason: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Node:
     id: str
     pool: str
@@ -87,6 +90,9 @@ class Snapshot:
     approvals: tuple[Approval, ...] = ()  # pending, or answered in this budget period
     runtimes: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # by owner and name
     resting: frozenset[tuple[str, str]] = frozenset()  # pool and subnet that EC2 lately refused
+    prices: Mapping[str, Decimal] = field(default_factory=dict)  # looked up, by pool
+    addresses: Mapping[str, int] = field(default_factory=dict)  # free, by subnet, where known
+    launch_limit: float = LAUNCHES_PER_TICK
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # see `core.declines`
     failed_boots: int = 0  # since the last node that joined
     halted_because: str | None = None  # why nothing may be bought

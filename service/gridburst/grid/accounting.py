@@ -9,9 +9,9 @@ from pathlib import Path
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.outcomes import Result
+from gridburst.core.resources import seconds
 from gridburst.core.units import Moment, Seconds
 from gridburst.grid.accounting_formats import Row, parse_row
-from gridburst.grid.qstat import parse_time
 
 _KILLED_AT_LIMIT = 37
 _KILLED_BY_SIGNAL = 100
@@ -64,7 +64,7 @@ def read_records(file: Path, offset: int) -> tuple[list[Record], int]:
 
 
 def time_limit(row: Row) -> Seconds | None:
-    return parse_time(row.limits.get("h_rt", ""))
+    return seconds(row.limits.get("h_rt", ""))
 
 
 def _record(row: Row) -> Record:
@@ -84,7 +84,7 @@ def _failure(row: Row) -> str | None:
     if failed in (_KILLED_AT_LIMIT, _KILLED_BY_SIGNAL):
         limits, runtime, cpu = row.limits, round(row.wallclock_seconds), round(row.cpu_seconds)
         for name, used in (("h_rt", runtime), ("s_rt", runtime), ("h_cpu", cpu), ("s_cpu", cpu)):
-            if (limit := parse_time(limits.get(name, ""))) and used >= limit:
+            if (limit := seconds(limits.get(name, ""))) and used >= limit:
                 return f"killed at its limit {name}={limits[name]}"
         if failed == _KILLED_BY_SIGNAL:
             return f"killed by signal {status - 128}" if status > 128 else "killed"

@@ -5,20 +5,19 @@ import pwd
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.queue import Activity, Queue
-from gridburst.core.settings import Grid
-from gridburst.core.tasks import SINGLE
-from gridburst.grid import accounting, qstat
+from gridburst.core.settings import Settings
+from gridburst.grid import accounting
 from gridburst.grid.cell import Cell
 from gridburst.grid.helpers import HelperProcess, unix_account
 from gridburst.grid.hosts import Hosts
+from gridburst.grid.reader import QueueReader
 from gridburst.grid.script import Submission, Understood
 
 MAX_OUTPUT_BYTES = 1024 * 1024
-JOBS_PER_REPORT = 1000
 
 TaskId = tuple[int, int]
 """A job's number and a task's, which is 0 outside an array."""
@@ -33,9 +32,10 @@ _ACTIVITIES = {
 
 
 class GridEngine:
-    def __init__(self, settings: Grid) -> None:
-        self._cell = Cell(settings)
-        self.hosts = Hosts(self._cell)
+    def __init__(self, settings: Settings) -> None:
+        self._cell = Cell(settings.grid)
+        self._reader = QueueReader(self._cell, settings.pools)
+        self.hosts = Hosts(self._cell, settings.local_only)
         self._helpers: dict[str, HelperProcess] = {}
         # A session reports its own finished jobs as "done" or "failed". This one submits
         # nothing, so it answers for the queue alone, and "failed" can only mean Eqw.
@@ -46,18 +46,11 @@ class GridEngine:
             helper.close()
 
     def read_queue(self) -> Queue:
-        xml = self._cell.run(*qstat.COMMAND)
-        rules = self._allocation_rules() if "<requested_pe" in xml else {}
-        queue = qstat.parse_queue(xml, self._cell.settings.queues, rules)
-        queued = [work for work in queue.pending if work.activity is Activity.QUEUED]
-        if not queued:
-            return queue
-        # The listing shows a job that is held back by -a or -tc as plain `qw`.
-        postponed = re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "ha", "-u", "*"))
-        arrays = sorted({work.job for work in queued if work.tasks != SINGLE})
-        return replace(
-            queue, postponed=frozenset(map(int, postponed)), task_limits=self._task_limits(arrays)
-        )
+        return self._reader.read()
+
+    def read_listing(self) -> Queue:
+        """Enough to tell what runs where, and lighter."""
+        return self._reader.listing()
 
     def poll(self, tasks: Sequence[TaskId]) -> dict[TaskId, Activity]:
         """Ask DRMAA about our own tasks. Those that have left the queue are not in the answer."""
@@ -124,30 +117,7 @@ class GridEngine:
         return self._helpers.setdefault(user, HelperProcess(self._cell, user))
 
     def _details(self, job: int, field: str) -> list[str]:
-        return re.findall(rf"(?m)^{field}: +(.*)$", self._report([job]))
-
-    def _task_limits(self, arrays: Sequence[int]) -> dict[int, int]:
-        limits = {}
-        for first in range(0, len(arrays), JOBS_PER_REPORT):
-            report = self._report(arrays[first : first + JOBS_PER_REPORT])
-            for section in re.split(r"(?m)^job_number: +(?=\d+$)", report)[1:]:
-                if limit := re.search(r"(?m)^maximum concurrency: +([1-9]\d*)$", section):
-                    limits[int(section.partition("\n")[0])] = int(limit[1])
-        return limits
-
-    def _report(self, jobs: Sequence[int]) -> str:
-        """Plain text, because a job's environment can make the XML form unreadable."""
-        return self._cell.run("qstat", "-j", ",".join(map(str, jobs)), harmless=("do not exist",))
-
-    def _allocation_rules(self) -> dict[str, str]:
-        """The rule of each parallel environment that the cloud's queues offer."""
-        cell = self._cell
-        offered = " ".join(cell.show("-sq", queue)["pe_list"] for queue in cell.settings.queues)
-        names = set(re.split(r"[\s,=\[\]]+", offered))
-        defined = cell.run("qconf", "-spl", harmless=("no parallel environment",)).split()
-        return {
-            name: cell.show("-sp", name)["allocation_rule"] for name in defined if name in names
-        }
+        return re.findall(rf"(?m)^{field}: +(.*)$", self._reader.report([job]))
 
 
 def _spelled(task: TaskId) -> str:

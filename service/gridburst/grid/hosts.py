@@ -1,23 +1,32 @@
 """Put cloud nodes into Grid Engine and take them out. Every step may be repeated."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
 
-from gridburst.core.settings import Pool
+from gridburst.core.errors import Unavailable
+from gridburst.core.resources import LOCAL_ONLY
+from gridburst.core.rules import host_group
+from gridburst.core.settings import LocalOnly, Pool
 from gridburst.grid.cell import Cell
+from gridburst.grid.configuration import parse_complexes
 
 CLOUD_SEQUENCE = 9000
 """Queue instances are filled in order of this number, so it is above any that a site would use."""
+LOCAL_USERS = "gridburst_local_only"
+SPOT_USERS = "gridburst_spot"
 
 _NO_CHANGE = ("already in the specified state", "changed state of", "invalid queue")
 
 
-def host_group(pool: str) -> str:
-    return f"@gridburst.{pool}"
-
-
 class Hosts:
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: Cell, local_only: LocalOnly) -> None:
         self._cell = cell
+        self._local_users = local_only.users
+        self._bars = {
+            "xuser_lists": LOCAL_USERS,
+            "xprojects": ",".join(local_only.projects) or "NONE",
+        }
+        self._written: dict[str, frozenset[str]] = {}  # user lists
 
     def install(self, pools: Sequence[Pool]) -> None:
         """Give each pool a host group in the site's queues, sorted after the local hosts."""
@@ -30,20 +39,36 @@ class Hosts:
                 for name, value in (("slots", pool.slots), ("seq_no", CLOUD_SEQUENCE)):
                     cell.run("qconf", "-aattr", "queue", name, f"[{group}={value}]", queue)
         cell.load("-Msconf", cell.show("-ssconf") | {"queue_sort_method": "seqno"})
+        if LOCAL_ONLY not in parse_complexes(table := cell.run("qconf", "-sc")):
+            with tempfile.NamedTemporaryFile("w") as file:
+                print(table, LOCAL_ONLY, LOCAL_ONLY, "BOOL == YES NO 0 0", file=file, flush=True)
+                cell.run("qconf", "-Mc", file.name)
+        cell.run("qconf", "-mattr", "exechost", "complex_values", f"{LOCAL_ONLY}=true", "global")
 
-    def admit(self, host: str, pool: str, slots: int) -> None:
-        """Create the execution host for a node, so that the node need never be an admin host."""
-        unset = (
-            "load_scaling",
-            "user_lists",
-            "xuser_lists",
-            "projects",
-            "xprojects",
-            "usage_scaling",
-            "report_variables",
-        )
-        fields = {"hostname": host, "complex_values": f"slots={slots}"}
-        self._cell.load("-Ae", fields | dict.fromkeys(unset, "NONE"), ("already exists",))
+    def bar_local_work(self, hosts: Sequence[str]) -> None:
+        """Bring hosts that were admitted under other settings up to date."""
+        self._write_list(LOCAL_USERS, self._local_users)
+        for name, value in self._bars.items():
+            self._cell.run("qconf", "-rattr", "exechost", name, value, *hosts)
+
+    def allow_on_spot(self, users: Collection[str]) -> None:
+        self._write_list(SPOT_USERS, users)
+
+    def admit(self, host: str, pool: str, resources: Mapping[str, object], spot: bool) -> None:
+        """Create the execution host for a node, so that the node need never be an admin host.
+
+        It has its bars from birth: if they cannot be set, it never gets a job.
+        """
+        self._write_list(LOCAL_USERS, self._local_users)
+        unset = ("load_scaling", "projects", "usage_scaling", "report_variables")
+        fields = {
+            "hostname": host,
+            "complex_values": ",".join(f"{name}={value}" for name, value in resources.items()),
+            "user_lists": SPOT_USERS if spot else "NONE",
+            **self._bars,
+            **dict.fromkeys(unset, "NONE"),
+        }
+        self._add_or_replace("e", fields)
         self._group("-aattr", host, pool)
         self._qmod("-e", [host])
 
@@ -55,6 +80,22 @@ class Hosts:
         """Grid Engine refuses this while the host has a job."""
         self._group("-dattr", host, pool)
         self._cell.run("qconf", "-de", host, harmless=("does not exist",))
+
+    def _write_list(self, name: str, users: Collection[str]) -> None:
+        if self._written.get(name) != frozenset(users):
+            self._written.pop(name, None)
+            entries = ",".join(sorted(users)) or "NONE"
+            fields = {"name": name, "type": "ACL", "fshare": 0, "oticket": 0, "entries": entries}
+            self._add_or_replace("u", fields)
+            self._written[name] = frozenset(users)
+
+    def _add_or_replace(self, kind: str, fields: Mapping[str, object]) -> None:
+        try:
+            self._cell.load(f"-A{kind}", fields)
+        except Unavailable as error:
+            if "already exists" not in str(error):
+                raise
+            self._cell.load(f"-M{kind}", fields)
 
     def _group(self, flag: str, host: str, pool: str) -> None:
         self._cell.run("qconf", flag, "hostgroup", "hostlist", host, host_group(pool))

@@ -139,7 +139,7 @@ def _configure(cell: Cell, settings: Settings) -> None:
     for name, rule in (("smp", "$pe_slots"), ("mpi", "$fill_up")):
         cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **_PARALLEL_ENVIRONMENT})
     cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "slots": settings.sandbox.local_slots})
-    Hosts(cell).install(settings.pools)
+    Hosts(cell, settings.local_only).install(settings.pools)
 
 
 def _user() -> str:

@@ -10,7 +10,7 @@ from moto.ec2.models import ec2_backends
 from moto.ec2.models.instances import StateReason
 
 from gridburst.config import Table
-from gridburst.core.queue import host_name
+from gridburst.core.rules import host_name
 from gridburst.sandbox import layout
 from gridburst.sandbox.machine import Machine
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridburst.core.errors import Invalid, Unavailable
-from gridburst.core.queue import host_name
+from gridburst.core.rules import host_name
 from gridburst.sandbox import layout
 from gridburst.sandbox.packages import SYSTEM_PATH
 

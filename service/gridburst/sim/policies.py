@@ -8,6 +8,7 @@ from gridburst.sim.baselines.parallelcluster import ParallelCluster
 from gridburst.sim.baselines.poster import Poster
 from gridburst.sim.baselines.starcluster import StarCluster
 from gridburst.sim.cluster import Cluster
+from gridburst.sim.ours import Gridburst
 from gridburst.sim.replay import Policy
 from gridburst.sim.scenario import TWIN_SUFFIX
 
@@ -34,9 +35,6 @@ def make_policy(name: str, settings: Settings, origin: Moment) -> Policy:
     pools = _peer_pools(settings)
     match name:
         case "gridburst":
-            # The baselines need none of the autoscaler that this brings in.
-            from gridburst.sim.ours import Gridburst
-
             return Gridburst(settings, origin)
         case "poster" if pools:
             return Poster(pools[0], settings, origin)

@@ -30,6 +30,8 @@ def load_scenario(
     """Each option is checked by the settings' own rules, one by one so that an error names it."""
     table = read_table(config)
     settings = validate(table, config)
+    if unpriced := [pool.name for pool in settings.pools if not pool.price_per_hour]:
+        raise Invalid(f"A replay looks no price up. Set price_per_hour for pool {unpriced[0]}.")
 
     def change(option: str, value: object, changes: Table) -> None:
         nonlocal table, settings

@@ -33,9 +33,8 @@ _POSTGRES_OPTIONS = {
 
 class Database:
     def __init__(self, settings: Service) -> None:
-        folder = settings.state_dir.expanduser()
         try:
-            url = make_url(settings.database or f"sqlite:///{folder / 'gridburst.db'}")
+            url = make_url(settings.database or f"sqlite:///{_default_file(settings)}")
             self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
             if self._file:
                 self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -122,8 +121,16 @@ class Database:
                     session.flush()
 
 
+def is_created(settings: Service) -> bool:
+    return bool(settings.database) or _default_file(settings).exists()
+
+
 def site_row(session: Session) -> SiteRow:
     return session.get_one(SiteRow, 1)
+
+
+def _default_file(settings: Service) -> Path:
+    return settings.state_dir.expanduser() / "gridburst.db"
 
 
 @contextmanager

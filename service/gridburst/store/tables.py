@@ -41,6 +41,7 @@ class Row(DeclarativeBase):
         str: Text,
         dict[str, Any]: JSON(none_as_null=True),
         dict[str, int]: JSON,
+        dict[str, str]: JSON,
         list[int]: JSON,
         list[str]: JSON,
         **{kind: _words(kind) for kind in (NodeState, JobState, ApprovalState, Entry, Role)},
@@ -63,6 +64,7 @@ class SiteRow(Row):
     offered_at: Mapped[dict[str, int]] = mapped_column(default=dict)
     ticked_at: Mapped[int | None]
     report: Mapped[dict[str, Any] | None]  # what the last tick saw and said
+    verdicts: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # see `control.why`
 
 
 class NodeRow(Row):
@@ -77,6 +79,8 @@ class NodeRow(Row):
     pool: Mapped[str]
     subnet: Mapped[str]
     slots: Mapped[int]
+    resources: Mapped[dict[str, str]]  # that its execution host is given
+    spot: Mapped[bool]
     price_per_hour: Mapped[int]
     billing_seconds: Mapped[int]
     launched_at: Mapped[int]

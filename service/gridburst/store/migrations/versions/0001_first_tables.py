@@ -78,6 +78,8 @@ def upgrade() -> None:
         sa.Column("pool", sa.Text(), nullable=False),
         sa.Column("subnet", sa.Text(), nullable=False),
         sa.Column("slots", INTEGER, nullable=False),
+        sa.Column("resources", sa.JSON(), nullable=False),
+        sa.Column("spot", sa.Boolean(), nullable=False),
         sa.Column("price_per_hour", INTEGER, nullable=False),
         sa.Column("billing_seconds", INTEGER, nullable=False),
         sa.Column("launched_at", INTEGER, nullable=False),
@@ -129,6 +131,7 @@ def upgrade() -> None:
         sa.Column("offered_at", sa.JSON(), nullable=False),
         sa.Column("ticked_at", INTEGER, nullable=True),
         sa.Column("report", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("verdicts", sa.JSON(none_as_null=True), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_site")),
     )
     op.create_table(

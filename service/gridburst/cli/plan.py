@@ -1,0 +1,76 @@
+"""Preview a tick. Imports wait until they are needed, since a saved listing needs few."""
+
+import gc
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gridburst.cli.output import Json, say
+from gridburst.cli.service import PANEL, Config, read_settings
+from gridburst.core.errors import Unavailable
+from gridburst.core.units import counted, dollars
+
+if TYPE_CHECKING:
+    from gridburst.core.settings import Settings
+    from gridburst.core.snapshot import Snapshot
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=PANEL)
+def plan(
+    config: Config = None,
+    qstat: Annotated[Path | None, typer.Option(help="A saved `qstat -xml -r`.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what a tick would do now, and change nothing."""
+    gc.disable()  # a long queue is a million small values, of which none is garbage yet
+    from gridburst.core import preview
+    from gridburst.core.decide import decide
+
+    settings = read_settings(config)
+    snapshot, alarms = (_from_file(qstat, settings), []) if qstat else _from_cluster(settings)
+    if snapshot.queue is None:
+        raise Unavailable(" ".join(alarms))
+    decision = decide(snapshot, settings)
+    pending_tasks = sum(len(work.tasks) for work in snapshot.queue.pending)
+    value = {
+        "pending_tasks": pending_tasks,
+        "launch": [{"pool": p, "count": n} for p, n in preview.purchase(decision).items()],
+        "cost_per_hour": dollars(preview.hourly_cost(decision, snapshot, settings)),
+        "ask": [
+            {"scope": a.scope, "amount": dollars(a.amount), "buys": a.buys} for a in decision.asks
+        ],
+        "moves": [{"node": m.node, "to": m.to, "reason": m.reason} for m in decision.moves],
+        "notes": decision.notes,
+        "alarms": alarms,
+    }
+    lines = [
+        f"The queue has {counted(pending_tasks, 'pending task')}.",
+        *(preview.intentions(decision, snapshot, settings) or ["A tick would launch nothing."]),
+        *decision.notes,
+        *(f"Alarm: {alarm}" for alarm in alarms),
+    ]
+    say(as_json, value, "\n".join(lines))
+
+
+def _from_file(path: Path, settings: "Settings") -> "Snapshot":
+    """As if there were no node yet, and nothing had been spent."""
+    from gridburst.core.accounts import Books
+    from gridburst.core.snapshot import Snapshot
+    from gridburst.grid.saved import read_saved_queue
+
+    queue = read_saved_queue(path, settings)
+    return Snapshot(int(time.time()), Books.empty(settings.budget, {}), queue, instances=())
+
+
+def _from_cluster(settings: "Settings") -> "tuple[Snapshot, list[str]]":
+    from gridburst.control.alarms import Alarms
+    from gridburst.control.observe import Observer
+    from gridburst.control.site import Site
+
+    alarms = Alarms()
+    with Site.visit(settings) as site:
+        return Observer(site).observe(alarms, blind_seconds=0), alarms.messages

@@ -1,0 +1,79 @@
+"""What AWS charges for an instance type: from the Pricing API, and from the spot price history."""
+
+import json
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import boto3
+
+from gridburst.cloud.calls import CONFIG, answering
+from gridburst.core.errors import Unavailable
+from gridburst.core.units import DAY, Moment, utc
+
+if TYPE_CHECKING:
+    from mypy_boto3_ec2 import EC2Client
+    from mypy_boto3_pricing import PricingClient
+
+PRICING_REGION = "us-east-1"
+"""Where the API is served, whichever region is being priced."""
+SPOT_HISTORY = 7 * DAY
+
+_PLAIN_LINUX = {
+    "productFamily": "Compute Instance",
+    "operatingSystem": "Linux",
+    "preInstalledSw": "NA",
+    "tenancy": "Shared",
+    "capacitystatus": "Used",
+    "marketoption": "OnDemand",
+}
+
+
+class Prices:
+    """Dollars an hour, for the instance alone."""
+
+    def __init__(self, ec2: "EC2Client", pricing: "PricingClient | None" = None) -> None:
+        self._ec2 = ec2
+        self._given_pricing = pricing
+
+    def on_demand(self, instance_type: str) -> Decimal:
+        region = self._ec2.meta.region_name
+        terms = _PLAIN_LINUX | {"regionCode": region, "instanceType": instance_type}
+        with answering(f"look up the price of {instance_type}"):
+            products = self._pricing.get_products(
+                ServiceCode="AmazonEC2",
+                Filters=[{"Type": "TERM_MATCH", "Field": k, "Value": v} for k, v in terms.items()],
+            )["PriceList"]
+        try:
+            (price,) = (
+                Decimal(dimension["pricePerUnit"]["USD"])
+                for product in products
+                for term in json.loads(product)["terms"]["OnDemand"].values()
+                for dimension in term["priceDimensions"].values()
+            )
+            if price > 0:
+                return price
+        except (ValueError, KeyError, ArithmeticError):
+            pass
+        raise Unavailable(f"AWS lists no single price above zero for {instance_type} in {region}.")
+
+    def highest_spot(self, instance_type: str, now: Moment) -> Decimal:
+        """In any zone, over the last week."""
+        with answering(f"look up the spot price of {instance_type}"):
+            pages = self._ec2.get_paginator("describe_spot_price_history").paginate(
+                Filters=[{"Name": "instance-type", "Values": [instance_type]}],
+                ProductDescriptions=["Linux/UNIX"],
+                StartTime=utc(now - SPOT_HISTORY),
+            )
+            seen = [
+                Decimal(each["SpotPrice"]) for page in pages for each in page["SpotPriceHistory"]
+            ]
+        if not (highest := max(seen, default=None)):
+            raise Unavailable(f"EC2 lists no spot price above zero for {instance_type}.")
+        return highest
+
+    @cached_property
+    def _pricing(self) -> "PricingClient":
+        return self._given_pricing or boto3.Session().client(
+            "pricing", region_name=PRICING_REGION, config=CONFIG
+        )

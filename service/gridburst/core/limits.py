@@ -1,0 +1,119 @@
+"""Amounts that tasks draw on, and those of them that no new node adds to."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from gridburst.core import verdicts
+from gridburst.core.queue import Queue, Request
+from gridburst.core.resources import amount
+from gridburst.core.rules import Rules, Seat
+from gridburst.core.verdicts import Verdict
+
+
+class Limit(NamedTuple):
+    name: str  # for people, and so unique
+    capacity: float
+
+
+class Draw(NamedTuple):
+    limit: Limit
+    amount: float
+
+
+def consumption(request: Request, slots: int, rules: Rules, whole: bool = True) -> dict[str, float]:
+    """What so many slots of a task consume. Per-job consumables count only for the `whole`."""
+    asked = dict(request.resources)
+    consumed = {}
+    for name, resource in rules.complexes.items():
+        if resource.consumed_per and (each := amount(asked.get(name) or resource.default or "0")):
+            consumed[name] = each * (slots if resource.consumed_per == "slot" else whole)
+    return consumed | {"slots": slots}
+
+
+def quota_draws(
+    seat: Seat, consumed: Mapping[str, float], rules: Rules, per_host: bool
+) -> Iterator[Draw]:
+    """Either the quotas that each host has afresh, or those that span hosts."""
+    for quota in rules.quotas_on(seat):
+        if ("hosts" in quota.each) == per_host:
+            whose = "".join(f" for {getattr(seat, kind)}" for kind in quota.each if kind != "hosts")
+            for name, text in quota.limits.items():
+                if name in consumed and (capacity := amount(text)) is not None:
+                    limit = Limit(f"{name} under the quota {quota.name}{whose}", capacity)
+                    yield Draw(limit, consumed[name])
+
+
+class ClusterLimits:
+    """Licences, quotas, `maxujobs` and a parallel environment's slots, as tasks use them up."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._rules = queue.rules
+        self._planned: dict[Limit, float] = defaultdict(float)
+        values = {**queue.global_values, **queue.rules.global_values}
+        self._global = {
+            name: Limit(f"the licence or global resource {name}", capacity)
+            for name, text in values.items()
+            if (capacity := amount(text)) is not None
+        }
+
+    def draws(self, request: Request, seat: Seat, slots: int) -> tuple[Draw, ...]:
+        """What one waiting task would take."""
+        consumed = consumption(request, slots, self._rules)
+        shared = (
+            Draw(self._global[name], consumed[name]) for name in consumed.keys() & self._global
+        )
+        return *sorted(shared), *self._counted_draws(seat, consumed, first=True)
+
+    def take(self, draws: Sequence[Draw], tasks: int) -> int:
+        """As many of the tasks as the limits let start."""
+        for limit, each in draws:
+            if each * tasks > (free := self._free(limit)):
+                tasks = int(free // each)
+        for limit, each in draws:
+            self._planned[limit] += each * tasks
+        return tasks
+
+    def why_not(self, draws: Sequence[Draw]) -> Verdict:
+        limit = next(limit for limit, each in draws if each > self._free(limit))
+        free, capacity = _figure(self._free(limit)), _figure(limit.capacity)
+        return verdicts.limited(limit.name, free, capacity, bool(self._planned[limit]))
+
+    def _free(self, limit: Limit) -> float:
+        return max(limit.capacity - self._used[limit] - self._planned[limit], 0)
+
+    def _counted_draws(
+        self, seat: Seat, consumed: Mapping[str, float], first: bool
+    ) -> Iterator[Draw]:
+        rules = self._rules
+        yield from quota_draws(seat, consumed, rules, per_host=False)
+        if rules.tasks_per_user and first:
+            yield Draw(Limit(f"a place under maxujobs for {seat.users}", rules.tasks_per_user), 1)
+        environment = rules.environments.get(seat.pes or "")
+        if environment and environment.slots < float("inf"):
+            name = f"slots of the parallel environment {seat.pes}"
+            yield Draw(Limit(name, environment.slots), consumed["slots"])
+
+    @cached_property
+    def _used(self) -> dict[Limit, float]:
+        """qstat says what is left of global resources. The rest we count from the running tasks."""
+        used: dict[Limit, float] = defaultdict(float)
+        for name, limit in self._global.items():
+            if (left := amount(self._queue.global_values.get(name, ""))) is not None:
+                used[limit] = limit.capacity - left
+        seen = set()
+        for name, host in self._queue.hosts.items():
+            for work in host.work:
+                request, first = work.request, (work.job, work.tasks) not in seen
+                seen.add((work.job, work.tasks))
+                seat = Seat(request.owner, request.project, request.environment, work.queue, name)
+                consumed = consumption(request, request.slots, self._rules, whole=first)
+                for limit, each in self._counted_draws(seat, consumed, first):
+                    used[limit] += each
+        return used
+
+
+def _figure(value: float) -> str:
+    return f"{value / 2**30:.3g}G" if value >= 2**20 else f"{value:g}"

@@ -1,0 +1,79 @@
+"""Free slots, filled first-fit in the order in which their hosts were added."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+from gridburst.core.limits import Draw, Limit
+from gridburst.core.needs import Fit, Matcher, Need
+from gridburst.core.platforms import Platform
+
+Place = TypeVar("Place")
+_number = attrgetter("number")
+
+
+@dataclass(eq=False, slots=True)
+class Room(Generic[Place]):
+    place: Place
+    platform: Platform
+    free_slots: int
+    number: int
+    used: dict[Limit, float] = field(default_factory=dict)
+
+    def use(self, draws: Iterable[Draw], times: int = 1) -> None:
+        for limit, amount in draws:
+            self.used[limit] = self.used.get(limit, 0) + amount * times
+
+    def pieces(self, need: Need, fit: Fit) -> int:
+        if need.exclusive and self.free_slots < self.platform.slots:
+            return 0
+        pieces = min(self.free_slots // need.shape.slots, fit.most)
+        for limit, amount in fit.takes:
+            if (left := limit.capacity - self.used.get(limit, 0)) < amount * pieces:
+                pieces = max(int(left // amount), 0)
+        return pieces
+
+
+Seating = list[tuple[Room[Place], Fit, int]]
+"""Rooms, and how many of one task's pieces go into each."""
+
+
+class Rooms(Generic[Place]):
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._open: list[Room[Place]] = []
+        self._numbers = count()
+        # Rooms only shrink, so one that was too small for a need is never tried for it again.
+        self._first_untried: dict[Need, int] = {}
+
+    def add(self, place: Place, platform: Platform, free_slots: int) -> Room[Place]:
+        room = Room(place, platform, free_slots, next(self._numbers))
+        self._open.append(room)
+        return room
+
+    def find(self, need: Need, pieces: int) -> tuple[Seating[Place], int]:
+        """Where one task's pieces would go, and how many would be left over."""
+        rooms = self._open
+        seating: Seating[Place] = []
+        start = bisect_left(rooms, self._first_untried.get(need, 0), key=_number)
+        for index in range(start, len(rooms)):
+            room = rooms[index]
+            fit = room.free_slots >= need.shape.slots and self._matcher.fit(need, room.platform)
+            if fit and (seated := min(room.pieces(need, fit), pieces)):
+                seating.append((room, fit, seated))
+                if not (pieces := pieces - seated):
+                    break
+            elif not seating:
+                self._first_untried[need] = room.number + 1
+        return seating, pieces
+
+    def fill(self, need: Need, seating: Seating[Place]) -> None:
+        for room, fit, pieces in seating:
+            room.free_slots -= room.free_slots if need.exclusive else pieces * need.shape.slots
+            if room.free_slots:
+                room.use(fit.takes, pieces)
+            else:
+                del self._open[bisect_left(self._open, room.number, key=_number)]

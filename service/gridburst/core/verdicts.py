@@ -1,0 +1,152 @@
+"""What a decision says of a waiting job: why it waits, whether a node helps, and what is next."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gridburst.core.units import Seconds, counted, duration
+
+
+class Verdict(NamedTuple):
+    reason: str  # completes "Job 7 is …"
+    next_step: str
+    node_helps: bool = False
+    has_slot: bool = False  # one is free, or on its way
+
+
+_STARTS = "Grid Engine should start it at its next scheduling run."
+_WAITS_LOCALLY = "It waits for a local slot."
+
+UNSEEN = Verdict(
+    "not in the queue as the last tick read it", "If it is new, the next tick sees it."
+)
+
+# It has a slot.
+RUNNING = Verdict("running", "Nothing of it is waiting.", has_slot=True)
+LOCAL_SLOT = Verdict("in line for a free local slot", _STARTS, has_slot=True)
+CLOUD_SLOT = Verdict("in line for a free slot on a cloud node", _STARTS, has_slot=True)
+BOOTING = Verdict(
+    "waiting for a node to boot", "It starts once the node has joined.", True, has_slot=True
+)
+
+# No node would let it start.
+HELD = Verdict("on hold", "It waits for `qrls`, or for the jobs that it depends on.")
+IN_ERROR = Verdict("in error (Eqw)", "`qstat -j` gives the cause, and `qmod -cj` clears it.")
+POSTPONED = Verdict("not due to start yet (-a)", "It counts as demand once its time has come.")
+AT_TASK_LIMIT = Verdict(
+    "running as many tasks as -tc or max_aj_instances allows", "A task starts as another ends."
+)
+LOCAL_ONLY = Verdict("kept on local hosts (local_only)", _WAITS_LOCALLY)
+NO_POOL = Verdict("waiting, and the settings have no pool", _WAITS_LOCALLY)
+NO_ENVIRONMENT = Verdict(
+    "asking for slots that no parallel environment on cloud nodes can give", _WAITS_LOCALLY
+)
+OTHER_QUEUE = Verdict("tied to a queue or host that cloud nodes are not in", _WAITS_LOCALLY)
+NO_ACCESS = Verdict("kept off cloud nodes by an access or project list", _WAITS_LOCALLY)
+TOO_LARGE = Verdict("too large for every pool", _WAITS_LOCALLY)
+NOT_FOR_SPOT = Verdict(
+    "kept off spot nodes, since it or another waiting job of its owner is not rerunnable",
+    "It waits for a local slot, or for `qalter -r y` on those jobs.",
+)
+DECLINED = Verdict(
+    "passed over, since Grid Engine did not use a free cloud slot (qstat -j says why)",
+    "It buys nothing for six hours, or until `gridburst resume`.",
+)
+
+
+def lacking(resource: str, value: str) -> Verdict:
+    return Verdict(f"asking for {resource}={value}, which no pool can give", _WAITS_LOCALLY)
+
+
+def too_much(resource: str) -> Verdict:
+    return Verdict(f"needing more {resource} than any pool's node has", _WAITS_LOCALLY)
+
+
+def unasked(resource: str) -> Verdict:
+    return Verdict(f"not asking for {resource}, which is forced on cloud nodes", _WAITS_LOCALLY)
+
+
+def limited(limit: str, free: str, capacity: str, by_jobs_ahead: bool) -> Verdict:
+    after = " after the jobs ahead of it" if by_jobs_ahead else ""
+    return Verdict(
+        f"waiting for {limit} ({free} of {capacity} free{after})",
+        "It counts as demand once enough is free.",
+    )
+
+
+# A node would let it start, but none is bought yet.
+NEXT_BATCH = Verdict(
+    "about to get a node, in the next batch of launches", "A tick follows within seconds.", True
+)
+MONEY_RETURNING = Verdict(
+    "about to get a node, once money held by others is back", "A tick follows within seconds.", True
+)
+EC2_UNREADABLE = Verdict(
+    "waiting because EC2 cannot be read", "Each tick tries again. See `gridburst status`.", True
+)
+PROBING = Verdict(
+    "waiting for one node to prove that it can join, after a failed boot",
+    "Buying goes on once that node has joined.",
+    True,
+)
+AT_MAX_NODES = Verdict(
+    "waiting because max_nodes is reached", "It gets a slot as other jobs end.", True
+)
+NO_ADDRESSES = Verdict(
+    "waiting because the subnets have no address left", "It gets a slot as other jobs end.", True
+)
+NO_PRICE = Verdict(
+    "waiting because no pool that would do has a price",
+    "An admin can set price_per_hour. See `gridburst status`.",
+    True,
+)
+REFUSED = Verdict(
+    "waiting because EC2 lately refused every pool and subnet that would do",
+    "EC2 is asked again within half an hour.",
+    True,
+)
+TOO_LONG_FOR_SPOT = Verdict(
+    "expected to run too long for spot to pay, and no other pool has room",
+    "It gets a slot as other jobs end.",
+    True,
+)
+ASKING = Verdict(
+    "over budget, and waiting for an approval", "See `gridburst approvals`.", node_helps=True
+)
+BEHIND_ASKING = Verdict(
+    "waiting because max_nodes would be reached",
+    "It gets a slot after the jobs that await an approval.",
+    True,
+)
+DENIED = Verdict(
+    "over budget, and the overrun was not approved",
+    "It waits for a free slot, or for the next budget period.",
+    True,
+)
+SHADOW = Verdict(
+    "waiting because shadow mode buys nothing", "It waits for a local slot.", node_helps=True
+)
+
+
+def halted(because: str) -> Verdict:
+    return Verdict(f"waiting because {because}", "See `gridburst status`.", True)
+
+
+def patient(patience: Seconds) -> Verdict:
+    return Verdict(
+        "within scaling.max_wait, so a slot may yet come free",
+        f"A node is bought if it still waits {duration(patience)} after it was submitted.",
+        True,
+    )
+
+
+def summarise(verdicts: Mapping[int, Verdict]) -> tuple[str, ...]:
+    """One sentence for each reason to have no slot, rather than one for each job."""
+    first_jobs = dict(zip(reversed(list(verdicts.values())), reversed(list(verdicts)), strict=True))
+    return tuple(
+        f"Job {first_jobs[verdict]} is {verdict.reason}."
+        if count == 1
+        else f"Job {first_jobs[verdict]} and {counted(count - 1, 'other')} are {verdict.reason}."
+        for verdict, count in Counter(verdicts.values()).items()
+        if not verdict.has_slot
+    )

@@ -1,0 +1,168 @@
+"""Read the site's rules of placement with `qconf`: a dozen small calls."""
+
+import grp
+import pwd
+import re
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from gridburst.core.queue import Queue
+from gridburst.core.resources import Complex, amount, is_built_in
+from gridburst.core.rules import Access, Environment, QueueRules, Quota, Rules, host_group
+from gridburst.grid.cell import Cell
+
+Fields = Mapping[str, str]
+
+_NONE_DEFINED = ("no ", "No ")
+
+
+def read_rules(cell: Cell, pools: Collection[str], queue: Queue) -> Rules:
+    """Of the parts that are named by jobs, only those that this queue names."""
+    requests = {work.request for work in queue.all_work()}
+    complexes = parse_complexes(cell.run("qconf", "-sc"))
+    quota_sets = parse_quota_sets(cell.run("qconf", "-srqs", harmless=_NONE_DEFINED))
+    whole, settings = cell.show("-se", "global"), cell.show("-sconf")
+    queues = [cell.show("-sq", name) for name in cell.settings.queues]
+    unix_groups = _unix_groups({request.owner for request in requests})
+    places = [
+        *(name for rules in quota_sets for rule in rules for name in rule.filters.get("hosts", ())),
+        *(name.partition("@")[2] for request in requests for name in request.queues),
+        *re.findall(r"\[(@(?!gridburst\.)[^=]+)=", str(queues)),
+    ]
+    rules = Rules(
+        complexes=complexes,
+        environments=_environments(cell) if any(each.environment for each in requests) else {},
+        global_values=_values(whole["complex_values"]),
+        global_access=(_access(whole), _access(settings)),
+        quota_sets=quota_sets,
+        host_groups=_host_groups(cell, places),
+        user_lists=_user_lists(cell, unix_groups),
+        unix_groups=unix_groups,
+        projects=frozenset(_names(cell, "-sprjl")),
+        tasks_per_user=int(cell.show("-ssconf")["maxujobs"]),
+        tasks_per_array=int(settings["max_aj_instances"]),
+    )
+    by_pool = {
+        pool: tuple(parse_queue_rules(fields, host_group(pool), rules) for fields in queues)
+        for pool in pools
+    }
+    return replace(rules, queues=by_pool)
+
+
+def parse_complexes(table: str) -> dict[str, Complex]:
+    complexes = {}
+    for line in table.splitlines():
+        if not line.startswith("#") and len(words := line.split()) >= 7:
+            name, _, _, relation, requestable, consumable, default = words[:7]
+            counted = consumable != "NO" and relation != "EXCL" and name != "slots"
+            complexes[name] = Complex(
+                relation,
+                consumed_per=("slot" if consumable == "YES" else "job") if counted else None,
+                default=default if counted and amount(default) else None,
+                forced=requestable == "FORCED",
+            )
+    return complexes
+
+
+def parse_quota_sets(text: str) -> tuple[tuple[Quota, ...], ...]:
+    sets = []
+    for block in re.findall(r"(?ms)^\{$(.*?)^\}$", text):
+        lines = [line.split(None, 1) for line in block.splitlines() if line.strip()]
+        fields = dict(line for line in lines if len(line) == 2)
+        if amount(fields["enabled"].strip()):
+            rules = [line[1] for line in lines if line[0] == "limit"]
+            name = fields["name"].strip()
+            sets.append(tuple(_quota(name, place + 1, rule) for place, rule in enumerate(rules)))
+    return tuple(sets)
+
+
+def parse_queue_rules(fields: Fields, group: str, rules: Rules) -> QueueRules:
+    """Each field is a default and exceptions, as in ``4,[@big=16]``."""
+    own = {}
+    for name, text in fields.items():
+        exceptions = dict(re.findall(r"\[(@[^=]+)=([^\]]*)\]", text))
+        applying = (exceptions[each] for each in exceptions if rules.is_host(group, each))
+        own[name] = exceptions.get(group) or next(applying, text.partition(",[")[0])
+    limits = {name: own[name] for name in own if name[:2] in ("h_", "s_") and is_built_in(name)}
+    return QueueRules(
+        name=own["qname"],
+        environments=_list(own["pe_list"]),
+        values=limits | _values(own["complex_values"]),
+        access=_access(own),
+        reruns=bool(amount(own["rerun"])),
+    )
+
+
+def _quota(set_name: str, place: int, rule: str) -> Quota:
+    words = rule.split()
+    parts = dict(zip(words[::2], words[1::2], strict=False))
+    name, limits = parts.pop("name", place), parts.pop("to", "")
+    return Quota(
+        name=f"{set_name}/{name}",
+        limits=_values(limits),
+        filters={kind: tuple(text.strip("{}").split(",")) for kind, text in parts.items()},
+        each=tuple(kind for kind, text in parts.items() if text.startswith("{")),
+    )
+
+
+def _environments(cell: Cell) -> dict[str, Environment]:
+    shown = {name: cell.show("-sp", name) for name in _names(cell, "-spl")}
+    return {
+        name: Environment(fields["allocation_rule"], int(fields["slots"]), _access(fields))
+        for name, fields in shown.items()
+    }
+
+
+def _host_groups(cell: Cell, places: Iterable[str]) -> dict[str, frozenset[str]]:
+    named = {place.removeprefix("!") for place in places}
+    trees = {
+        group: cell.run("qconf", "-shgrp_tree", group, harmless=("does not exist",)).split()
+        for group in named
+        if group.startswith("@")
+    }
+    return {
+        group: frozenset(name if name.startswith("@") else name.partition(".")[0] for name in tree)
+        for group, tree in trees.items()
+    }
+
+
+def _user_lists(cell: Cell, unix_groups: Mapping[str, str]) -> dict[str, frozenset[str]]:
+    names = _names(cell, "-sul")
+    text = cell.run("qconf", "-su", ",".join(names)) if names else ""
+    lists = {
+        name: _list(entries)
+        for name, entries in re.findall(r"(?ms)^name +(\S+).*?^entries +([^\n]*)", text)
+    }
+    return {
+        user: frozenset(name for name, entries in lists.items() if entries & {user, group})
+        for user, group in unix_groups.items()
+    }
+
+
+def _unix_groups(users: Iterable[str]) -> dict[str, str]:
+    """Grid Engine looks at a job's primary group only."""
+    groups = dict.fromkeys(users, "")
+    for user in groups:
+        with suppress(KeyError):
+            groups[user] = "@" + grp.getgrgid(pwd.getpwnam(user).pw_gid).gr_name
+    return groups
+
+
+def _names(cell: Cell, flag: str) -> list[str]:
+    """With nothing to list, `qconf` fails with a sentence."""
+    lines = cell.run("qconf", flag, harmless=_NONE_DEFINED).splitlines()
+    return [line for line in lines if " " not in line]
+
+
+def _access(fields: Fields) -> Access:
+    names = ("user_lists", "xuser_lists", "projects", "xprojects")
+    return Access(*(_list(fields.get(name, "")) for name in names))
+
+
+def _values(text: str) -> dict[str, str]:
+    return dict(re.findall(r"([^\s,=]+)=([^\s,]*)", text))
+
+
+def _list(text: str) -> frozenset[str]:
+    return frozenset(word for word in re.findall(r"[^\s,]+", text) if word.upper() != "NONE")

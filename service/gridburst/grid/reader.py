@@ -1,0 +1,89 @@
+"""Read the whole queue, asking qmaster for little beyond one listing."""
+
+import io
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC
+from typing import NamedTuple
+
+from gridburst.core.queue import Activity, Queue
+from gridburst.core.rules import Rules
+from gridburst.core.settings import Pool
+from gridburst.core.tasks import SINGLE
+from gridburst.core.units import MINUTE, Seconds
+from gridburst.grid import qstat
+from gridburst.grid.cell import Cell
+from gridburst.grid.configuration import read_rules
+
+JOBS_PER_REPORT = 1000
+MEMORY_SECONDS: Seconds = 5 * MINUTE
+"""While no new job is queued, a `qalter` or a `qconf` change may go unseen for this long."""
+
+
+class _Details(NamedTuple):
+    """What only `qstat -j` shows."""
+
+    task_limit: int | None = None
+    rerun: bool | None = None  # None leaves it to the queue
+
+
+class QueueReader:
+    def __init__(self, cell: Cell, pools: Sequence[Pool]) -> None:
+        self._cell = cell
+        self._pools = pools
+        self._rules = Rules()
+        self._details: dict[int, _Details] = {}  # by queued job
+        self._forget_at = 0.0
+
+    def listing(self) -> Queue:
+        """What runs and what waits, without what it would take to start it."""
+        text = io.StringIO(self._cell.run(*qstat.COMMAND))
+        return qstat.parse_queue(text, self._cell.settings.queues, UTC)
+
+    def read(self) -> Queue:
+        queue = self.listing()
+        if not any(work.activity is Activity.QUEUED for work in queue.pending):
+            return queue
+        self._learn(queue)
+        # The listing shows a job that is held back by -a as plain `qw`.
+        postponed = re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "ha", "-u", "*"))
+        spot = (self._rules.queues[pool.name] for pool in self._pools if pool.spot)
+        reruns = all(each.reruns for queues in spot for each in queues)
+        return replace(
+            queue,
+            rules=self._rules,
+            postponed=frozenset(map(int, postponed)),
+            task_limits={job: limit for job, (limit, _) in self._details.items() if limit},
+            rerunnable=frozenset(
+                job for job, (_, own) in self._details.items() if own or (own is None and reruns)
+            ),
+        )
+
+    def report(self, jobs: Sequence[int]) -> str:
+        """Plain text, because a job's environment can make the XML form unreadable."""
+        return self._cell.run("qstat", "-j", ",".join(map(str, jobs)), harmless=("do not exist",))
+
+    def _learn(self, queue: Queue) -> None:
+        """The rules are read afresh for each new job, so that none buys on stale ones."""
+        if time.monotonic() >= self._forget_at:
+            self._details, self._forget_at = {}, time.monotonic() + MEMORY_SECONDS
+        if not (new := [work for work in queue.pending if work.job not in self._details]):
+            return
+        self._rules = read_rules(self._cell, [pool.name for pool in self._pools], queue)
+        has_spot = any(pool.spot for pool in self._pools)
+        asked = sorted({work.job for work in new if has_spot or work.tasks != SINGLE})
+        found = dict(self._read_details(asked))
+        self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}
+
+    def _read_details(self, jobs: Sequence[int]) -> Iterator[tuple[int, _Details]]:
+        for first in range(0, len(jobs), JOBS_PER_REPORT):
+            report = self.report(jobs[first : first + JOBS_PER_REPORT])
+            for section in re.split(r"(?m)^job_number: +(?=\d+$)", report)[1:]:
+                limit = re.search(r"(?m)^maximum concurrency: +([1-9]\d*)$", section)
+                rerun = re.search(r"(?m)^restart: +([yn])$", section)
+                details = _Details(
+                    int(limit[1]) if limit else None, rerun[1] == "y" if rerun else None
+                )
+                yield int(section.partition("\n")[0]), details

@@ -1,0 +1,39 @@
+"""Read a saved `qstat -xml`, and assume the rules that no cluster is there to give."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gridburst.core.errors import Invalid, Unavailable
+from gridburst.core.queue import Queue
+from gridburst.core.resources import Complex, amount, matches
+from gridburst.core.rules import Environment, Rules
+from gridburst.core.settings import Settings
+from gridburst.grid.qstat import parse_queue
+
+
+def read_saved_queue(path: Path, settings: Settings) -> Queue:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as listing:
+            queue = parse_queue(listing, settings.grid.queues, zone=None)
+    except OSError as error:
+        raise Invalid(f"Cannot read {path}: {error.strerror}. Check --qstat.") from error
+    except Unavailable as error:
+        raise Invalid(f"{path}: {error}. Save it with: qstat -xml -f -r -u '*'") from error
+    return replace(queue, rules=_assumed_rules(queue, settings))
+
+
+def _assumed_rules(queue: Queue, settings: Settings) -> Rules:
+    """`smp` is one host, and other environments span hosts. `h_vmem` and numbers are per slot."""
+    complexes = dict.fromkeys([*settings.grid.memory_resources, "h_rt"], Complex())
+    for pool in settings.pools:
+        for name, value in pool.resources.items():
+            counted = amount(value) is not None and not value.isalpha()
+            complexes[name] = Complex(consumed_per="slot") if counted else Complex("==")
+    complexes["h_vmem"] = Complex(consumed_per="slot")
+    names = {"smp", *(work.request.environment for work in queue.pending)}
+    environments = {
+        name: Environment("$pe_slots" if name == "smp" else "$fill_up")
+        for name in sorted(filter(None, names))
+        if "*" not in name or not matches("smp", name)
+    }
+    return Rules(complexes, environments=environments)
