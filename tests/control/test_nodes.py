@@ -137,6 +137,16 @@ def test_a_reused_address_waits_until_its_old_host_is_cleared(world):
     assert (job.ending, job.starts) == ("finished", 2)
 
 
+def test_a_reused_address_waits_even_while_the_old_instance_is_unlisted(world):
+    job, box = start(world, runtime=600, rerun=True)
+    world.grid.qsub(2, runtime=600)
+    world.ec2.end(box, "Server.InternalError")
+    box.listed_at = world.now + 240
+    world.run_until(world.settled)
+    assert world.ec2.boxes["i-0001"].host == box.host
+    assert (job.ending, job.starts) == ("finished", 2)
+
+
 def test_a_stopped_instance_is_terminated_so_that_its_volume_stops_billing(world):
     _, box = start(world, runtime=600)
     world.ec2.end(box, "Server.ScheduledStop")

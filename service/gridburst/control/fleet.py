@@ -29,6 +29,7 @@ from gridburst.store.tables import NodeRow, RestRow
 CONSOLE_CHARACTERS = 16_000
 ADMISSION_FAILURES = 3
 """One bad host must not block the rest, but with qmaster down each try costs a timeout."""
+_ENDING = (NodeState.TERMINATING, NodeState.VACATING)
 
 
 class Fleet:
@@ -123,9 +124,8 @@ class Fleet:
                 if row.host and not self._name_passed_on(row):
                     if stranded := queue.work_on(row.host):
                         rescue_jobs(self._site, row, stranded)
-                        queue = (
-                            self._site.grid.read_listing()
-                        )  # a parallel job leaves all its hosts
+                        # A parallel job has now left its other hosts too.
+                        queue = self._site.grid.read_listing()
                     self._site.grid.hosts.remove(row.host, row.pool)
                 self._move(row, NodeState.TERMINATED, row.end_cause or row.reason, console)
 
@@ -197,9 +197,7 @@ class Fleet:
     def _admit(self) -> None:
         failures = 0
         for row in self._in(NodeState.BOOTING, NodeState.REOPENING):
-            ending = self._in(NodeState.TERMINATING, NodeState.VACATING)
-            # EC2 reuses addresses: the old owner of this name must be cleared away first.
-            if not row.host or any(old.host == row.host for old in ending):
+            if not row.host or self._name_is_taken(row):
                 continue
             try:
                 resources = {"slots": row.slots, **row.resources}
@@ -213,6 +211,15 @@ class Fleet:
                 self._move(row, NodeState.JOINING, f"Grid Engine expects it as {row.host}")
             else:
                 self._move(row, NodeState.READY, row.reason)
+
+    def _name_is_taken(self, row: NodeRow) -> bool:
+        """EC2 reuses an address at once, and may go on listing its old owner as running."""
+        return any(
+            other.host == row.host
+            and other.state is not NodeState.TERMINATED
+            and (other.number < row.number or other.state in _ENDING)
+            for other in self._rows.values()
+        )
 
     def _in(self, *states: NodeState) -> list[NodeRow]:
         return [row for row in self._rows.values() if row.state in states]
