@@ -35,13 +35,13 @@ def _overrides() -> Table:
     prefixes = tuple(f"gridburst_{section}" for section in Settings.model_fields)
     if not any(name.lower().startswith(prefixes) for name in os.environ):
         return {}  # and save the tenth of a second that the import takes
-    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
     class Environment(BaseSettings, Settings):
-        pass
+        model_config = SettingsConfigDict(env_prefix="GRIDBURST_", env_nested_delimiter="__")
 
     try:
-        return EnvSettingsSource(Environment, env_prefix="GRIDBURST_", env_nested_delimiter="__")()
+        return EnvSettingsSource(Environment)()
     except SettingsError as error:
         raise Invalid(f"A GRIDBURST_ variable is wrong: {error}.") from error
 
