@@ -4,7 +4,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 
-.PHONY: demo test lint chromium postgres sudo requirements
+.PHONY: demo test trials lint chromium postgres sudo requirements
 
 demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
@@ -13,6 +13,9 @@ demo: .venv/installed
 test: lint chromium postgres sudo
 	$(BIN)/pytest -n 2 --ignore tests/e2e
 	$(BIN)/pytest -n 3 --dist loadgroup tests/e2e
+
+trials: .venv/installed chromium
+	$(BIN)/pytest -m trial
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -5,6 +5,7 @@ import typer
 
 from gridburst.cli import fleet, jobs, money, plan, service, simulate
 from gridburst.core.errors import GridburstError
+from gridburst_agents.errors import WorkloadError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for commands in (jobs, money, fleet, service, plan, simulate):
@@ -29,5 +30,5 @@ def options(
 def main() -> None:
     try:
         app(prog_name="gridburst")
-    except (GridburstError, OSError) as error:
+    except (GridburstError, WorkloadError, OSError) as error:
         sys.exit(str(error))
