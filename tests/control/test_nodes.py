@@ -142,6 +142,8 @@ def test_a_reused_address_waits_even_while_the_old_instance_is_unlisted(world):
     world.grid.qsub(2, runtime=600)
     world.ec2.end(box, "Server.InternalError")
     box.listed_at = world.now + 240
+    world.run(200)
+    assert [node.state for node in world.nodes() if node.host == box.host] == ["booting", "ready"]
     world.run_until(world.settled)
     assert world.ec2.boxes["i-0001"].host == box.host
     assert (job.ending, job.starts) == ("finished", 2)

@@ -26,7 +26,7 @@ SETTINGS = {
 
 
 @contextmanager
-def running_sandbox(folder, prefix=(), **settings):
+def running_sandbox(folder, prefix=(), quiet=False, **settings):
     config = folder / "site.toml"
     config.write_text(tomli_w.dumps(merged(SETTINGS, settings)))
     run = [*prefix, sys.executable, "-m", "gridburst", "sandbox", "run", "--config", config, "--"]
@@ -37,7 +37,8 @@ def running_sandbox(folder, prefix=(), **settings):
         try:
             yield sandbox
         finally:
-            print(sandbox.sh("tail -n 150 /run/gridburst/service.log; qstat -f -u '*' || true"))
+            if not quiet:
+                print(sandbox.sh("tail -n 150 /run/gridburst/service.log; qstat -f -u '*' || true"))
 
 
 class Sandbox:

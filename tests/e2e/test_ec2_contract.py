@@ -77,6 +77,12 @@ def another_installations_instances_are_counted_but_not_ours(twin):
     assert listing.foreign >= 1
 
 
+def an_instance_takes_one_of_its_subnets_addresses(twin):
+    subnet, before = twin.settings.cloud.subnets[0], twin.ec2.free_addresses()
+    twin.ec2.launch(twin.request())
+    assert twin.ec2.free_addresses() == before | {subnet: before[subnet] - 1}
+
+
 def errors_are_sorted_by_what_to_try_next(twin):
     request = twin.request()
     for code, status, blame in (
@@ -100,6 +106,7 @@ CONTRACT = (
     a_changed_or_spent_token_is_an_unknown_outcome,
     an_unknown_id_does_not_spoil_a_termination,
     another_installations_instances_are_counted_but_not_ours,
+    an_instance_takes_one_of_its_subnets_addresses,
     errors_are_sorted_by_what_to_try_next,
 )
 

@@ -62,6 +62,8 @@ def test_a_restart_within_the_allowance_loses_no_running_job(new_sandbox):
 
 def test_a_killed_nodes_rerunnable_job_finishes_elsewhere_and_the_other_fails(new_sandbox):
     sandbox = new_sandbox()
+    shared = "qconf -sq all.q; qconf -sp smp; qconf -sp mpi"
+    configuration = sandbox.sh(shared)
     again = start(sandbox, '#$ -r y\nhostname; [ "$RESTARTED" = 1 ] || sleep 600')
     once = start(sandbox, "sleep 600")
     sandbox.sabotage(f"instances/{only_instance(sandbox)}/crash")
@@ -73,7 +75,7 @@ def test_a_killed_nodes_rerunnable_job_finishes_elsewhere_and_the_other_fails(ne
     assert "Server.InternalError" in failed["reason"]
     assert failed["reason"].endswith("not rerunnable")
     until(sandbox.is_clean)
-    assert "@gridburst.small=2" in sandbox.sh("qconf -sq all.q")
+    assert sandbox.sh(shared) == configuration
 
 
 def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
