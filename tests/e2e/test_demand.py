@@ -12,7 +12,7 @@ from tests.e2e.test_bursting import results
 SMALL = POOL | {"memory": "4GiB"}
 LARGE = POOL | {"name": "large", "memory": "64GiB", "price_per_hour": "7.20"}
 COMPLEXES = """
-qconf -sc | sed 's/^h_vmem.*/h_vmem h_vmem MEMORY <= YES YES 0 0/' >complexes
+qconf -sc | sed 's/^h_vmem.*/h_vmem h_vmem MEMORY <= YES YES 1G 0/' >complexes
 echo 'matlab matlab INT <= YES JOB 0 0' >>complexes && qconf -Mc complexes
 qconf -mattr exechost complex_values matlab=1 global
 """
@@ -99,6 +99,7 @@ def test_shadow_mode_and_plan_change_nothing(new_sandbox):
     assert (sandbox.instances(), sandbox.sh(dump)) == ([], before)
 
 
+@pytest.mark.trial
 def test_a_live_run_and_the_replay_of_its_accounting_file_agree(new_sandbox):
     sandbox = new_sandbox(sandbox={"local_slots": 2})
     jobs = sandbox.qsub("sleep 75", times=2)

@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
 from gridburst.cli.output import Json, say, show_list
 from gridburst.core.errors import Invalid
@@ -118,6 +117,7 @@ def _staged(out: Path) -> Iterator[Path]:
 
 @contextmanager
 def _progress_bar(jobs: int) -> Iterator["Callable[[Variant, int], None]"]:
+    from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
     console = Console(stderr=True)

@@ -26,28 +26,29 @@ def demands(
     passed_over: dict[int, Verdict] = {}
     started = queue.running_tasks()
     for work in queue.pending:
-        if work.activity in _NOT_QUEUED:
-            passed_over.setdefault(work.job, _NOT_QUEUED[work.activity])
+        job, _, activity, _, request, numbers, _ = work
+        if activity in _NOT_QUEUED:
+            passed_over.setdefault(job, _NOT_QUEUED[activity])
             continue
-        needs = matcher.needs(work.request, work.job not in declines.locally)
-        count = 1 if work.tasks is SINGLE else _startable(work, queue, started[work.job])
-        if work.job in queue.postponed:
-            passed_over[work.job] = verdicts.POSTPONED
+        needs = matcher.needs(request, job not in declines.locally)
+        count = 1 if numbers is SINGLE else _startable(work, queue, started[job])
+        if job in queue.postponed:
+            passed_over[job] = verdicts.POSTPONED
         elif count <= 0:
-            passed_over[work.job] = verdicts.AT_TASK_LIMIT
+            passed_over[job] = verdicts.AT_TASK_LIMIT
         elif isinstance(needs, Verdict):
-            passed_over[work.job] = needs
-        elif work.job in declines.in_the_cloud:
-            passed_over[work.job] = verdicts.DECLINED
+            passed_over[job] = needs
+        elif job in declines.in_the_cloud:
+            passed_over[job] = verdicts.DECLINED
         else:
             for need in needs:
                 if tasks := matcher.limits.take(need.draws, count) if need.draws else count:
                     wanted.append(Demand(work, need, tasks))
                     count -= tasks
-                    if work.tasks is not SINGLE:
-                        started[work.job] += tasks
+                    if numbers is not SINGLE:
+                        started[job] += tasks
             if count:
-                passed_over[work.job] = matcher.limits.why_not(needs[0].draws)
+                passed_over[job] = matcher.limits.why_not(needs[0].draws)
     return wanted, passed_over
 
 

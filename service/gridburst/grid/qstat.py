@@ -23,7 +23,7 @@ from gridburst.core.units import Moment
 # -ext adds projects but drops the times, which -urg brings back.
 COMMAND = ("qstat", "-xml", "-f", "-F", "-r", "-ext", "-urg", "-u", "*")
 
-CHUNK_CHARACTERS = 1 << 20
+CHUNK_CHARACTERS = 1 << 16
 LONGEST_GAP = 1 << 28
 """Between two jobs lie at most the queue instances of a whole idle cluster."""
 

@@ -13,7 +13,7 @@ from gridburst.grid.qstat import parse_queue
 
 def read_saved_queue(path: Path, settings: Settings) -> Queue:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as listing:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as listing:
             queue = parse_queue(listing, settings.grid.queues, zone=None)
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}. Check --qstat.") from error
