@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Table = dict[str, Any]
 
+_FORMS = {"://": "a URL", "+@": "an e-mail address", "+:": "HOST:PORT", "^(/": "an absolute path"}
+"""What to call a pattern, by a sign that it holds."""
+
 
 def load_settings(path: Path | None) -> Settings:
     return validate(read_table(path), path)
@@ -86,7 +89,7 @@ def _describe(problem: Any) -> str:
     if key == "pool":
         return "each pool is a table that starts with [[pool]]"
     if problem["type"] == "string_pattern_mismatch":
-        form = "HOST:PORT" if ":" in problem["ctx"]["pattern"] else "ASCII letters, digits and _.-"
-        return f"{key}: write it as {form}"
+        forms = (form for sign, form in _FORMS.items() if sign in problem["ctx"]["pattern"])
+        return f"{key}: write it as {next(forms, 'ASCII letters, digits and _.-')}"
     message = problem["msg"].removeprefix("Value error, ")
     return f"{key}: {message}" if key else str(message)

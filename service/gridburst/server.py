@@ -15,13 +15,14 @@ from fastapi import FastAPI
 
 from gridburst.api.app import create_api
 from gridburst.api.listener import create_listener
+from gridburst.control import courier
 from gridburst.control.autoscaler import Autoscaler
 from gridburst.control.enrolment import listener_identity
 from gridburst.control.site import Site
 from gridburst.core.errors import Invalid
 from gridburst.core.settings import Settings
 from gridburst.core.units import utc
-from gridburst.web import pages
+from gridburst.web.app import add_dashboard
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ def serve(settings: Settings, autoscale: bool) -> None:
     with closing(Site.open(settings)) as site, ExitStack() as stack:
         stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
         stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
+        threading.Thread(target=courier.run, args=(site, stopping), daemon=True).start()
         if autoscale:
             autoscaler = Autoscaler(site)
             autoscaler.start()
@@ -46,7 +48,7 @@ def serve(settings: Settings, autoscale: bool) -> None:
 
 def create_app(site: Site) -> FastAPI:
     app = create_api(site)
-    app.include_router(pages.router)
+    add_dashboard(app)
     return app
 
 

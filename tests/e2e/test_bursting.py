@@ -79,7 +79,6 @@ def test_a_cap_worth_four_periods_buys_four_and_the_rest_after_an_approval(new_s
     until(lambda: sandbox.running() == 10)
     until(lambda: [each["amount"] for each in sandbox.get("/approvals")["items"]] == ["0.36"])
     assert len(sandbox.instances()) == 4
-    page.reload()
     expect(page.get_by_text("It buys 6 new small nodes")).to_be_visible()
     page.get_by_role("button", name="Approve $0.36").click()
     expect(page.get_by_role("cell", name="approved", exact=True)).to_be_visible()

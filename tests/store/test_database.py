@@ -6,10 +6,11 @@ from sqlalchemy import select, text
 from gridburst.core.accounts import Payer
 from gridburst.core.errors import Invalid
 from gridburst.core.settings import Service
+from gridburst.store.columns import Row
 from gridburst.store.database import Database
 from gridburst.store.ledger import Ledger
 from gridburst.store.nodes import live_nodes
-from gridburst.store.tables import LedgerRow, Row
+from gridburst.store.tables import LedgerRow
 from tests.world.world import HOURLY, NOON, World
 
 

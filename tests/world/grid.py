@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from gridburst.core.errors import Invalid, NotFound, Unavailable
 from gridburst.core.outcomes import Result
 from gridburst.core.queue import Activity, Host, Queue, Request, Work
+from gridburst.core.resources import Complex
 from gridburst.core.rules import Environment, Rules
+from gridburst.core.tasks import Tasks
 from gridburst.grid.accounting import Record
 from gridburst.grid.script import Understood
 
 FLUSH_SECONDS = 15
-RULES = Rules(environments={"smp": Environment("$pe_slots")})
+RULES = Rules({"local_only": Complex("==")}, environments={"smp": Environment("$pe_slots")})
 
 
 @dataclass(eq=False)
@@ -33,6 +35,11 @@ class Job:
     running: bool = False  # really, as against being shown so
     ending: str | None = None  # "finished", "deleted" or "abandoned"
     starts: int = 0
+    number: int = 0  # Grid Engine's, which an array's tasks share; `id` is its first task's
+    task: int = 0
+    held: bool = False
+    task_limit: int = 0
+    local_only: bool = False
 
 
 @dataclass
@@ -41,6 +48,7 @@ class ExecHost:
     spot: bool = False
     up: bool = False
     closed: bool = False
+    slowness: int = 1
 
 
 class FakeGrid:
@@ -61,8 +69,15 @@ class FakeGrid:
     def qsub(self, count=1, **traits):
         for _ in range(count):
             job = Job(len(self.jobs) + 1, self.world.now, **traits)
+            job.number = job.number or job.id
             self.jobs[job.id] = job
         return job
+
+    def tasks(self, number):
+        return [job for job in self.queued() if job.number == number]
+
+    def task(self, task):
+        return next((job for job in self.tasks(task[0]) if job.task == task[1]), None)
 
     def queued(self):
         return [job for job in self.jobs.values() if not job.ending]
@@ -78,7 +93,7 @@ class FakeGrid:
             free = self._free(name) if host.up else 0
             for job in waiting if free else ():
                 welcome = not host.spot or job.owner in self.spot_users
-                if not job.host and job.slots <= free and welcome:
+                if not job.host and job.slots <= free and welcome and self._may_start(job, name):
                     if job.running:
                         self.world.violations.append(f"job {job.id} ran twice at once")
                     job.host, job.started_at, job.running = name, self.world.now, True
@@ -87,10 +102,14 @@ class FakeGrid:
 
     def finish_jobs(self):
         for job in self.queued():
-            due = job.running and self.world.now >= job.started_at + job.runtime
-            if due and job.host and self.exec_hosts[job.host].up and not self.down:
+            due = job.running and job.host and self.world.now >= job.started_at + self._runtime(job)
+            if due and self.exec_hosts[job.host].up and not self.down:
                 failure = f"exit status {job.exit_status}" if job.exit_status else None
-                self._leave(job, "finished", Result(failure, job.exit_status, job.host))
+                self._leave(
+                    job,
+                    "finished",
+                    Result(failure, job.exit_status, job.host, True, self._runtime(job)),
+                )
 
     def host_died(self, name):
         if name in self.exec_hosts:
@@ -100,9 +119,10 @@ class FakeGrid:
 
     # What the service calls.
 
-    def read_queue(self):
-        rerunnable = frozenset(job.id for job in self.queued() if job.rerun)
-        return replace(self.read_listing(), rules=RULES, rerunnable=rerunnable)
+    def read_queue(self, planned=()):
+        rerunnable = frozenset(job.number for job in self.queued() if job.rerun)
+        limits = {job.number: job.task_limit for job in self.queued() if job.task_limit}
+        return replace(self.read_listing(), rules=RULES, rerunnable=rerunnable, task_limits=limits)
 
     def read_listing(self):
         self._enter("read_queue")
@@ -116,11 +136,17 @@ class FakeGrid:
 
     def poll(self, tasks):
         self._enter("poll")
-        return {t: _work(self.jobs[t[0]]).activity for t in tasks if not self.jobs[t[0]].ending}
+        found = {(job.number, job.task): job for job in self.queued()}
+        return {task: _work(found[task]).activity for task in tasks if task in found}
 
     def verify(self, user, submission):
-        name = json.loads(submission.script).get("name", "job")
-        return Understood(name, "0", "", "/", None, None, merged=False)
+        try:
+            traits = dict(json.loads(submission.script))
+        except (ValueError, TypeError):
+            raise Invalid("qsub cannot read that script.") from None
+        tasks = f"1-{traits['tasks']}" if "tasks" in traits else "0"
+        placement = {"restart": "y" if traits.get("rerun") else "n"} | traits.get("placement", {})
+        return Understood(traits.get("name", "job"), tasks, "", "/", None, None, False, placement)
 
     def submit(self, user, submission, understood):
         self._enter("submit")
@@ -130,22 +156,49 @@ class FakeGrid:
         if self.lost_requests:
             self.lost_requests -= 1
             raise Unavailable("The submission timed out.")
-        job = self.qsub(**traits, owner=user, key=submission.key)
+        options, number = understood.native_options.split(), len(self.jobs) + 1
+        traits |= {"held": "-h" in options, "local_only": "local_only=true" in options}
+        traits["task_limit"] = int(options[options.index("-tc") + 1]) if "-tc" in options else 0
+        for name in ("tasks", "placement"):
+            traits.pop(name, None)
+        for task in Tasks.parse(understood.tasks):
+            self.qsub(**traits, owner=user, key=submission.key, number=number, task=task)
         self.world.step("submitted")
         if self.lost_replies:
             self.lost_replies -= 1
             raise Unavailable("The submission timed out.")
-        return job.id
+        return number
 
     def cancel(self, user, job):
         self._enter("cancel")
-        if self.jobs[job].ending:
+        if not self.tasks(job):
             raise NotFound("no such job")
-        self._leave(self.jobs[job], "deleted", None)
+        for task in self.tasks(job):
+            self._leave(task, "deleted", None)
+
+    def read_output(self, user, job, task, host, stream, offset):
+        return b""
+
+    def limit_tasks(self, job, at_once):
+        self._enter("limit_tasks")
+        for task in self.tasks(job):
+            task.task_limit = at_once
+
+    def set_resources(self, job, resources):
+        self._enter("set_resources")
+        for task in self.tasks(job):
+            task.local_only = "local_only" in dict(resources)
+
+    def release(self, job, deleting):
+        self._enter("release")
+        for task in self.tasks(job):
+            task.held = False
+            if task.task in deleting:
+                self._leave(task, "deleted", None)
 
     def carries_key(self, job, key):
         self._enter("carries_key")
-        return self.jobs[job].key == key and not self.jobs[job].ending
+        return any(task.key == key for task in self.tasks(job))
 
     def accounting_end(self):
         return sum(flushed_at <= self.world.now for flushed_at, _ in self._accounting)
@@ -158,16 +211,17 @@ class FakeGrid:
 
     def requeue(self, task, note):
         self._enter("requeue")
-        job = self.jobs[task[0]]
+        job = self.task(task)
         if job.rerun:
             self._account(job, Result("Grid Engine requeued it", conclusive=False))
+            job.running &= not self.exec_hosts[job.host].up  # only a host in touch can kill it
             job.host = None
         self.world.step("requeued")
         return job.rerun
 
     def abandon(self, task):
         self._enter("abandon")
-        self._leave(self.jobs[task[0]], "abandoned", Result("it was deleted by force"))
+        self._leave(self.task(task), "abandoned", Result("it was deleted by force"))
 
     def allow_on_spot(self, users):
         self._enter("allow_on_spot")
@@ -200,6 +254,15 @@ class FakeGrid:
         if self.down:
             raise Unavailable("qmaster does not answer.")
 
+    def _may_start(self, job, host):
+        at_limit = job.task_limit and job.task_limit <= sum(
+            bool(task.host) for task in self.tasks(job.number)
+        )
+        return not (job.held or at_limit or (job.local_only and host != "local"))
+
+    def _runtime(self, job):
+        return job.runtime * self.exec_hosts[job.host].slowness
+
     def _free(self, name):
         host = self.exec_hosts[name]
         return 0 if host.closed else host.slots - sum(job.slots for job in self.on(name))
@@ -210,16 +273,21 @@ class FakeGrid:
             self._account(job, result)
 
     def _account(self, job, result):
-        record = Record(job.id, 0, job.owner, job.name, job.submitted_at, job.runtime, result)
+        record = Record(
+            job.number, job.task, job.owner, job.name, job.submitted_at, job.runtime, result
+        )
         self._accounting.append((self.world.now + FLUSH_SECONDS, record))
 
 
 def _work(job):
     environment = "smp" if job.slots > 1 else None
+    waiting = Activity.HELD if job.held else Activity.QUEUED
+    asks = (("local_only", "true"),) if job.local_only else ()
     return Work(
-        job=job.id,
+        job=job.number,
         name=job.name,
-        activity=Activity.RUNNING if job.host else Activity.QUEUED,
+        activity=Activity.RUNNING if job.host else waiting,
         since=job.started_at if job.host else job.submitted_at,
-        request=Request(job.owner, job.slots, job.project, job.h_rt, environment),
+        request=Request(job.owner, job.slots, job.project, job.h_rt, environment, resources=asks),
+        tasks=Tasks.of([job.task]),
     )

@@ -11,10 +11,11 @@ from sqlalchemy.exc import OperationalError
 
 from gridburst.cloud.ec2 import EC2
 from gridburst.config import merged, validate
-from gridburst.control import enrolment, jobs, money, operate
+from gridburst.control import enrolment, jobs, money, operate, plans, quotes
 from gridburst.control.access import Caller
 from gridburst.control.clock import Clock
 from gridburst.control.paging import Window
+from gridburst.control.quotes import Step
 from gridburst.control.site import Site
 from gridburst.control.submit import submit
 from gridburst.control.tick import Controller
@@ -157,6 +158,20 @@ class World:
     def submit(self, caller=MEMBER, key=None, cap=None, **traits):
         submission = Submission("", json.dumps(traits), "/", "job.sh", [], {})
         return submit(self.site, caller, submission, cap, key).label
+
+    def offer(self, within, *stages, cap=None, caller=MEMBER):
+        """Each stage is a job's traits, with the run time that its owner `expects`."""
+        steps = []
+        for traits in map(dict, stages):
+            expects = traits.pop("expects", traits.get("runtime"))
+            steps.append(Step(Submission("", json.dumps(traits), "/", "job.sh", [], {}), expects))
+        return quotes.offer(self.site, caller, steps, self.now + within, cap)
+
+    def accept(self, plan, option="cheapest"):
+        return quotes.accept(self.site, MEMBER, plan.id, option)
+
+    def plan(self, plan):
+        return plans.get_plan(self.site, ADMIN, plan.id)
 
     def job(self, job):
         return jobs.get_job(self.site, ADMIN, job)

@@ -1,9 +1,10 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from gridburst.api import jobs, money, monitoring, operations, problems
+from gridburst.api import jobs, money, monitoring, operations, plans, problems, tokens
 from gridburst.control.site import Site
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
@@ -11,12 +12,11 @@ MAX_BODY_BYTES = 8 * 1024 * 1024
 
 
 def create_api(site: Site) -> FastAPI:
-    # FastAPI's own documentation pages would load scripts from a CDN.
-    app = FastAPI(title="Gridburst", version=version("gridburst"), docs_url=None, redoc_url=None)
+    app = FastAPIOffline(title="Gridburst", version=version("gridburst"), redoc_url=None)
     app.state.site = site
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     problems.install(app)
-    for router in (jobs.router, money.router, operations.router):
-        app.include_router(router, prefix="/api/v1")
+    for router in (jobs.router, plans.router, money.router, operations.router, tokens.router):
+        app.include_router(router, prefix="/api/v1", responses=problems.RESPONSES)
     app.include_router(monitoring.router)
     return app

@@ -30,6 +30,12 @@ def list_budgets(site: TheSite, caller: TheCaller, window: TheWindow) -> views.P
     return window.of_list(money.budgets(site, caller), lambda budget: budget)
 
 
+@router.get("/spend")
+def list_spend(site: TheSite, caller: TheCaller, window: TheWindow) -> views.Page[views.Spend]:
+    """By project and user, in the present period."""
+    return window.of_list(money.spend(site, caller), lambda spend: spend)
+
+
 @router.get("/approvals")
 def list_approvals(
     site: TheSite, caller: TheCaller, window: TheWindow, state: ApprovalState | None = None

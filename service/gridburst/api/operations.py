@@ -32,7 +32,7 @@ def list_events(
     site: TheSite,
     caller: TheCaller,
     window: TheWindow,
-    subject: Annotated[str | None, Query(pattern=NO_NUL, examples=["j7"])] = None,
+    subject: Annotated[str | None, Query(max_length=100, pattern=NO_NUL, examples=["j7"])] = None,
 ) -> views.Page[views.Event]:
     return operate.list_events(site, caller, subject, window)
 

@@ -1,22 +1,41 @@
 """Errors as RFC 9457 problem details."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from gridburst.core import errors
 
+_PLACES = ("body", "query", "path", "header")
 STATUSES: Mapping[type[Exception], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.Invalid: 422,
+    errors.TooOften: 429,
     errors.Unavailable: 503,
+}
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str = Field(examples=["Not Found"])
+    status: int = Field(examples=[404])
+    detail: str = Field(examples=["There is no job j7 of yours."])
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "description": "The cause, and what to do next",
+        "content": {"application/problem+json": {"schema": Problem.model_json_schema()}},
+    }
 }
 
 
@@ -29,13 +48,7 @@ def install(app: FastAPI) -> None:
     def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
         if isinstance(error.body, bytes) or error.errors()[0]["type"] == "json_invalid":
             return _problem(422, "The body must be JSON, sent as Content-Type: application/json.")
-        # The offending values are left out: they may be large, or secret.
-        faults = (
-            f"{'.'.join(map(str, each['loc'][1:])) or each['loc'][0]}: "
-            + each["msg"].removeprefix("Value error, ")
-            for each in error.errors()[:5]
-        )
-        return _problem(422, "; ".join(faults).encode(errors="replace").decode()[:1000])
+        return _problem(422, describe(error.errors()))
 
     @app.exception_handler(HTTPException)
     def unrouted(request: Request, error: HTTPException) -> JSONResponse:
@@ -43,10 +56,19 @@ def install(app: FastAPI) -> None:
         return _problem(error.status_code, detail, error.headers)
 
 
+def describe(faults: Sequence[Any]) -> str:
+    """The offending values are left out: they may be large, or secret."""
+    lines = []
+    for fault in faults[:5]:
+        *place, last = (str(part) for part in fault["loc"] or ["body"])
+        name = ".".join(part for part in (*place, last) if part not in _PLACES) or last
+        lines.append(f"{name}: {fault['msg'].removeprefix('Value error, ')}")
+    return "; ".join(lines).encode(errors="replace").decode()[:1000]
+
+
 def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
     return JSONResponse(
-        body | {"detail": detail},
+        Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump(),
         status,
         {"WWW-Authenticate": "Bearer"} if status == 401 else headers,
         "application/problem+json",

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from gridburst.core.errors import GridburstError, Unauthenticated, Unavailable
+from gridburst.core.errors import Conflict, GridburstError, Unauthenticated, Unavailable
 
 if TYPE_CHECKING:
     import httpx
@@ -38,6 +38,15 @@ def post(path: str, body: Any = None) -> Any:
     return request("POST", path, json=body).json()
 
 
+def job_ids(typed: str) -> list[tuple[str, str]]:
+    """For the shell's completion, which must stay silent whatever goes wrong."""
+    try:
+        jobs = get_list("/jobs", 50)
+    except GridburstError:
+        return []
+    return [(job["id"], job["state"]) for job in jobs if job["id"].startswith(typed)]
+
+
 def request(
     method: str, path: str, params: dict[str, Any] | None = None, **options: Any
 ) -> "httpx.Response":
@@ -55,7 +64,8 @@ def request(
     if response.is_success:
         return response
     if response.headers.get("content-type") == "application/problem+json":
-        raise GridburstError(response.json()["detail"])
+        kind = Conflict if response.status_code == 409 else GridburstError
+        raise kind(response.json()["detail"])
     raise GridburstError(f"{url} answered {response.status_code} {response.reason_phrase}.")
 
 

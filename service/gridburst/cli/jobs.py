@@ -1,64 +1,23 @@
 """Commands for those who run jobs."""
 
-import os
 import sys
 import time
-import uuid
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from gridburst.cli import client
-from gridburst.cli.output import Json, cell, say, show_list
-from gridburst.core.errors import GridburstError, Invalid, Unavailable
-from gridburst.core.states import JOB_ENDS, JobState
-from gridburst.grid.script import MAX_SCRIPT_BYTES
+from gridburst.cli.output import Json, cell, headline, say, show_list
+from gridburst.cli.plans import describe
+from gridburst.core.errors import GridburstError
+from gridburst.core.states import JobState
 
 app = typer.Typer()
 
 POLL_SECONDS = 1
 NEW_JOB_POLLS = 10
 JOB_HELP = "An id such as j7, or Grid Engine's job number."
-JobId = Annotated[str, typer.Argument(metavar="JOB", help=JOB_HELP)]
-
-
-@app.command(rich_help_panel="Jobs")
-def submit(
-    script: Annotated[Path, typer.Argument(help="An SGE script, or - for standard input.")],
-    args: Annotated[
-        list[str] | None, typer.Argument(help="For the script. Put -- before any with a dash.")
-    ] = None,
-    cap: Annotated[
-        str | None, typer.Option(help="Ask me before this job passes so many $.")
-    ] = None,
-    wait: Annotated[
-        bool, typer.Option("--wait", help="Exit 0 only once it has succeeded.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Submit a script, as qsub would from this folder."""
-    piped = str(script) == "-"
-    body = {
-        "script": _read_script(Path("/dev/stdin") if piped else script),
-        "workdir": str(Path.cwd()),
-        "name": "STDIN" if piped else script.name,
-        "args": args or [],
-        "env": _environment(),
-        "cap": cap,
-    }
-    try:
-        job = _post_once(body)
-    except UnicodeEncodeError as error:
-        raise Invalid("The script's name, its folder or an argument is not UTF-8.") from error
-    if not (wait and as_json):
-        say(as_json, job, _headline(job))
-    if wait:
-        job = _await_end(job)
-        if as_json or job["state"] == JobState.SUCCEEDED:
-            say(as_json, job, _headline(job))
-        if job["state"] != JobState.SUCCEEDED:
-            raise GridburstError(_headline(job))
+JobId = Annotated[str, typer.Argument(metavar="JOB", help=JOB_HELP, autocompletion=client.job_ids)]
 
 
 @app.command(rich_help_panel="Jobs")
@@ -75,7 +34,10 @@ def jobs(
 
 @app.command(rich_help_panel="Jobs")
 def status(
-    job: Annotated[str | None, typer.Argument(help=f"{JOB_HELP} Leave out for the site.")] = None,
+    job: Annotated[
+        str | None,
+        typer.Argument(help=f"{JOB_HELP} Leave out for the site.", autocompletion=client.job_ids),
+    ] = None,
     tasks: Annotated[bool, typer.Option("--tasks", help="List each array task.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -90,7 +52,9 @@ def status(
         found = client.get(f"/jobs/{client.segment(job)}")
         counts = found["task_counts"]
         tally = f"\nTasks: {cell('', counts)}" if sum(counts.values()) > 1 else ""
-        say(as_json, found, _headline(found) + tally)
+        say(as_json, found, headline(found) + tally)
+        if found["plan"] and not as_json:
+            describe(client.get(f"/plans/{found['plan']}"))
 
 
 @app.command(rich_help_panel="Jobs")
@@ -121,62 +85,7 @@ def output(
 def cancel(job: JobId, as_json: Json = False) -> None:
     """Delete a job from Grid Engine."""
     found = client.post(f"/jobs/{client.segment(job)}/cancel")
-    say(as_json, found, _headline(found))
-
-
-def _read_script(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_SCRIPT_BYTES + 1)
-        if len(data) > MAX_SCRIPT_BYTES:
-            raise Invalid(f"{path} is over the limit of 1 MiB. Keep its data in another file.")
-        return data.decode()
-    except OSError as error:
-        raise Invalid(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise Invalid(f"{path} is not UTF-8 text. Convert it with iconv, or use qsub.") from error
-
-
-def _environment() -> dict[str, str]:
-    """What `-V` would export, less our token and whatever JSON cannot carry."""
-    kept = {}
-    for name, value in os.environb.items():
-        try:
-            if not name.startswith(b"GRIDBURST_"):
-                kept[name.decode()] = value.decode()
-        except UnicodeDecodeError:
-            print(
-                f"The variable {os.fsdecode(name)!a} is not UTF-8, so it is left out.",
-                file=sys.stderr,
-            )
-    return kept
-
-
-def _post_once(body: dict[str, Any]) -> Any:
-    """If the answer is lost, ask again under the same key, which cannot submit a second job."""
-    headers = {"Idempotency-Key": str(uuid.uuid4())}
-    try:
-        return client.request("POST", "/jobs", json=body, headers=headers).json()
-    except Unavailable:
-        time.sleep(POLL_SECONDS)
-        return client.request("POST", "/jobs", json=body, headers=headers).json()
-
-
-def _await_end(job: Any) -> Any:
-    try:
-        while job["state"] not in JOB_ENDS:
-            time.sleep(POLL_SECONDS)
-            job = client.get(f"/jobs/{job['id']}")
-    except KeyboardInterrupt:
-        print(f"The job goes on. `gridburst cancel {job['id']}` ends it.", file=sys.stderr)
-        raise
-    return job
-
-
-def _headline(job: dict[str, Any]) -> str:
-    grid = f", Grid Engine job {job['grid_id']}" if job["grid_id"] else ""
-    reason = f": {job['reason']}" if job["reason"] else ""
-    return cell("", f"Job {job['id']} ({job['name']}{grid}): {job['state']}{reason}")
+    say(as_json, found, headline(found))
 
 
 def _site_report(site: dict[str, Any]) -> str:

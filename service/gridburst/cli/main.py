@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from gridburst.cli import fleet, jobs, money, plan, service, simulate
+from gridburst.cli import fleet, jobs, money, plan, plans, service, simulate, submit
 from gridburst.core.errors import GridburstError
 from gridburst_agents.errors import WorkloadError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for commands in (jobs, money, fleet, service, plan, simulate):
+for commands in (submit, jobs, plans, money, fleet, service, plan, simulate):
     app.add_typer(commands.app)
 
 

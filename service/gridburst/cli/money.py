@@ -29,6 +29,12 @@ def budget(as_json: Json = False) -> None:
 
 
 @app.command(rich_help_panel="Money")
+def spend(as_json: Json = False) -> None:
+    """Show what each project and user has spent in the present period."""
+    show_list(as_json, client.get_list("/spend"), ("project", "user", "spent"), "Nothing is spent.")
+
+
+@app.command(rich_help_panel="Money")
 def approvals(
     everything: Annotated[bool, typer.Option("--all", help="Answered ones too.")] = False,
     as_json: Json = False,
@@ -37,7 +43,7 @@ def approvals(
     items = client.get_list("/approvals", state=None if everything else "pending")
     if not as_json:
         items = [item | {"jobs": spell_out(item["jobs"])} for item in items]
-    columns = ("id", "state", "scope", "amount", "buys", "jobs", "expires_at")
+    columns = ("id", "state", "scope", "benefit", "jobs", "expires_at")
     show_list(as_json, items, columns, "Nothing awaits an answer.")
 
 

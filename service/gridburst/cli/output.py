@@ -29,7 +29,7 @@ def show_list(
 
     table = Table(box=None, pad_edge=False)
     for column in columns:
-        prose = column in ("reason", "message", "buys")
+        prose = column in ("reason", "message", "buys", "benefit", "what")
         table.add_column(column.replace("_", " ").upper(), no_wrap=not prose, overflow="fold")
     for item in items:
         table.add_row(*(Text(cell(column, item[column])) for column in columns))
@@ -52,3 +52,9 @@ def cell(name: str, value: Any) -> str:
         return ", ".join(f"{count} {kind}" for kind, count in value.items()) or "none"
     # A job's name or reason must not be able to steer the terminal.
     return "".join(each if each.isprintable() else " " for each in str(value))
+
+
+def headline(job: Mapping[str, Any]) -> str:
+    grid = f", Grid Engine job {job['grid_id']}" if job["grid_id"] else ""
+    reason = f": {job['reason']}" if job["reason"] else ""
+    return cell("", f"Job {job['id']} ({job['name']}{grid}): {job['state']}{reason}")

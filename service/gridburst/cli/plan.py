@@ -68,9 +68,9 @@ def _from_file(path: Path, settings: "Settings") -> "Snapshot":
 
 def _from_cluster(settings: "Settings") -> "tuple[Snapshot, list[str]]":
     from gridburst.control.alarms import Alarms
-    from gridburst.control.observe import Observer
+    from gridburst.control.observe import observe
     from gridburst.control.site import Site
 
     alarms = Alarms()
     with Site.visit(settings) as site:
-        return Observer(site).observe(alarms, blind_seconds=0), alarms.messages
+        return observe(site, alarms), alarms.messages

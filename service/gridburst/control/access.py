@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import delete, select
 
+from gridburst.control import views
 from gridburst.control.site import Site
-from gridburst.core.errors import Forbidden, NotFound, Unauthenticated
+from gridburst.core.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from gridburst.core.units import HOUR, Seconds
 from gridburst.grid.helpers import unix_account
 from gridburst.store import events
@@ -14,6 +15,7 @@ from gridburst.store.secrets import digest, new_secret
 from gridburst.store.tables import LoginRow, Role, TokenRow
 
 LOGIN_SECONDS: Seconds = 12 * HOUR
+MOST_TOKENS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,10 @@ class Caller:
             raise Forbidden(f"Only an admin may {to}.")
 
 
+HOST = Caller("", Role.ADMIN)
+"""Whoever runs a command on the service's host, with its settings."""
+
+
 def create_token(site: Site, user: str, role: Role) -> tuple[TokenRow, str]:
     """The secret is returned this once, and only its hash is kept."""
     unix_account(user)
@@ -42,14 +48,29 @@ def create_token(site: Site, user: str, role: Role) -> tuple[TokenRow, str]:
     return row, secret
 
 
-def list_tokens(site: Site) -> Sequence[TokenRow]:
+def create_own_token(site: Site, caller: Caller, role: Role) -> views.NewToken:
+    """A token for another user can be made only on the service's host, since it acts as them."""
+    if role is Role.ADMIN:
+        caller.require_admin("make an admin's token")
+    own = (row for row in list_tokens(site, caller) if row.user == caller.user)
+    if sum(row.revoked_at is None for row in own) >= MOST_TOKENS:
+        raise Conflict(f"You have {MOST_TOKENS} tokens, which is the limit. Revoke one first.")
+    row, secret = create_token(site, caller.user, role)
+    return views.NewToken(**dict(views.Token.model_validate(row)), token=secret)
+
+
+def list_tokens(site: Site, caller: Caller = HOST) -> Sequence[TokenRow]:
+    query = select(TokenRow).order_by(TokenRow.id.desc())
     with site.database.read() as session:
-        return session.scalars(select(TokenRow).order_by(TokenRow.id)).all()
+        return session.scalars(
+            query if caller.is_admin else query.filter_by(user=caller.user)
+        ).all()
 
 
-def revoke_token(site: Site, token_id: int) -> TokenRow:
+def revoke_token(site: Site, token_id: int, caller: Caller = HOST) -> TokenRow:
     with site.database.write() as session:
-        if not (row := session.get(TokenRow, token_id)):
+        row = session.get(TokenRow, token_id)
+        if not row or not (caller.is_admin or row.user == caller.user):
             raise NotFound(f"There is no token {token_id}. See `gridburst token list`.")
         if row.revoked_at is None:
             row.revoked_at = site.clock.now()

@@ -32,17 +32,21 @@ def list_jobs(
 
 def get_job(site: Site, caller: Caller, job: str) -> views.Job:
     with site.database.read() as session:
-        return views.Job.model_validate(_visible(session, caller, job))
+        return views.Job.model_validate(visible(session, caller, job))
 
 
-def list_tasks(site: Site, caller: Caller, job: str, window: Window) -> views.Page[views.Task]:
+def list_tasks(
+    site: Site, caller: Caller, job: str, state: JobState | None, window: Window
+) -> views.Page[views.Task]:
     with site.database.read() as session:
-        row = _visible(session, caller, job)
+        row = visible(session, caller, job)
         known = progress(session, row, site.settings.grid, site.clock.now())
 
+    def standing(task: int) -> tuple[JobState, str | None]:
+        return known.of_task(task) if row.grid_id else (row.state, row.reason)
+
     def view(task: int) -> views.Task:
-        state, reason = known.of_task(task) if row.grid_id else (row.state, row.reason)
-        result = known.results.get(task)
+        (state, reason), result = standing(task), known.results.get(task)
         return views.Task(
             task=task or None,
             state=state,
@@ -51,7 +55,7 @@ def list_tasks(site: Site, caller: Caller, job: str, window: Window) -> views.Pa
             host=result.host if result else None,
         )
 
-    return window.of_list(list(known.tasks), view)
+    return window.of_list([t for t in known.tasks if state in (None, standing(t)[0])], view)
 
 
 def read_output(
@@ -59,7 +63,7 @@ def read_output(
 ) -> bytes:
     """The file is read as the caller's own Unix user, so it shows nothing new to them."""
     with site.database.read() as session:
-        row = _visible(session, caller, job)
+        row = visible(session, caller, job)
         result = session.get(ResultRow, (row.id, task or 0))
     tasks = tasks_of(row)
     if (task or 0) not in tasks:
@@ -82,7 +86,7 @@ def read_output(
 def cancel(site: Site, caller: Caller, job: str) -> views.Job:
     """The job is `cancelling` until a tick has seen that Grid Engine no longer has it."""
     with site.database.read() as session:
-        row = _visible(session, caller, job)
+        row = visible(session, caller, job)
     if row.cancelled_at:
         return views.Job.model_validate(row)
     if not row.watched:
@@ -104,7 +108,7 @@ def cancel(site: Site, caller: Caller, job: str) -> views.Job:
     return views.Job.model_validate(row)
 
 
-def _visible(session: Session, caller: Caller, job: str) -> JobRow:
+def visible(session: Session, caller: Caller, job: str) -> JobRow:
     """By our id, such as ``j7``, or by Grid Engine's number."""
     row = None
     if match := re.fullmatch(r"(j?)([0-9]{1,15})", job):

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time
 from sqlalchemy import ColumnElement, or_, select, true
 from sqlalchemy.orm import Session
 
-from gridburst.control import views
+from gridburst.control import notices, views
 from gridburst.control.access import Caller
 from gridburst.control.paging import Window
 from gridburst.control.site import Site
@@ -43,6 +43,19 @@ def budgets(site: Site, caller: Caller) -> list[views.Budget]:
     ]
 
 
+def spend(site: Site, caller: Caller) -> list[views.Spend]:
+    """In the present period, dearest first. A member sees their own, and their projects'."""
+    budget = site.settings.budget
+    owned = [name for name, each in budget.projects.items() if caller.user in each.owners]
+    with site.database.read() as session:
+        rows = session.execute(ledger.costs_by_payer(period_start(budget.period, site.clock.now())))
+        return [
+            views.Spend.model_validate({"project": project, "user": user, "spent": int(cost)})
+            for project, user, cost in rows
+            if caller.is_admin or user == caller.user or project in owned
+        ]
+
+
 def list_approvals(
     site: Site, caller: Caller, state: ApprovalState | None, window: Window
 ) -> views.Page[views.Approval]:
@@ -52,7 +65,7 @@ def list_approvals(
     with site.database.read() as session:
         owned = _owned_scopes(site, session, caller)
         query = query.where(_concerning(caller, owned))
-        return window.of_query(session, query, lambda row: _view(row, caller, owned))
+        return window.of_query(session, query, lambda row: _view(site, row, caller, owned))
 
 
 def answer(
@@ -68,7 +81,7 @@ def answer(
         if not _may_answer(row, caller, owned):
             raise Forbidden(f"Only {_approver(row.scope)} may answer approval {approval}.")
         if row.state is to:
-            return _view(row, caller, owned)
+            return _view(site, row, caller, owned)
         if row.state is ApprovalState.PENDING and row.expires_at <= now:
             raise Conflict(f"Approval {approval} has expired, which counts as a denial.")
         if approve and at_most is not None and row.amount > at_most:
@@ -81,7 +94,7 @@ def answer(
         if approve:
             ledger.grant(session, row, now)
     site.request_tick()
-    return _view(row, caller, owned)
+    return _view(site, row, caller, owned)
 
 
 def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | None) -> str:
@@ -106,17 +119,18 @@ def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | No
 
 def _owned_scopes(site: Site, session: Session, caller: Caller) -> set[Scope]:
     projects = site.settings.budget.projects
-    capped_jobs = select(JobRow.grid_id).where(JobRow.user == caller.user, JobRow.cap.is_not(None))
+    capped = select(JobRow.user, JobRow.grid_id).where(JobRow.watched, JobRow.cap.is_not(None))
     return {
         *(f"project:{name}" for name in projects if caller.user in projects[name].owners),
-        *(f"job:{job}" for job in session.scalars(capped_jobs)),
+        *(f"job:{job}" for user, job in session.execute(capped) if user == caller.user),
     }
 
 
 def _concerning(caller: Caller, owned: set[Scope]) -> ColumnElement[bool]:
     if caller.is_admin:
         return true()
-    return or_(ApprovalRow.scope.in_(owned), ApprovalRow.scope.in_([SITE, f"user:{caller.user}"]))
+    scopes = owned | {SITE, f"user:{caller.user}"}
+    return or_(ApprovalRow.scope.in_(scopes), ApprovalRow.closed_by == caller.user)
 
 
 def _may_answer(row: ApprovalRow, caller: Caller, owned: set[Scope]) -> bool:
@@ -129,9 +143,10 @@ def _approver(scope: Scope) -> str:
     return owner.get(kind, "") + "an admin"
 
 
-def _view(row: ApprovalRow, caller: Caller, owned: set[Scope]) -> views.Approval:
+def _view(site: Site, row: ApprovalRow, caller: Caller, owned: set[Scope]) -> views.Approval:
     may_answer = row.state is ApprovalState.PENDING and _may_answer(row, caller, owned)
-    return views.Approval.model_validate(row).model_copy(update={"may_answer": may_answer})
+    extra = {"may_answer": may_answer, "benefit": notices.benefit(row, site.clock.now())}
+    return views.Approval.model_validate(row).model_copy(update=extra)
 
 
 def _moment(day: date) -> int:

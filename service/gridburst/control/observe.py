@@ -1,119 +1,107 @@
 """Gather a snapshot from Grid Engine, EC2 and the database, changing nothing."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from sqlalchemy import func, select
+from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.cloud.ec2 import Listing
 from gridburst.control.alarms import Alarms
 from gridburst.control.clock import TOLERATED_SKEW
-from gridburst.control.prices import PriceList
 from gridburst.control.site import Site
-from gridburst.core.queue import Activity, Queue
+from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.rules import Rules
-from gridburst.core.runtimes import History
 from gridburst.core.settings import Settings
 from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import NodeState
 from gridburst.core.units import MINUTE, Seconds, counted, duration
-from gridburst.store import approvals, ledger
+from gridburst.store import approvals, ledger, plans
 from gridburst.store.database import site_row
 from gridburst.store.nodes import as_node, live_nodes
 from gridburst.store.tables import InterruptionRow, JobRow, NodeRow, RestRow
 
 BREAKER_FAILURES = 3
-HISTORY_BYTES = 8 * 1024 * 1024
-"""How much of the end of the accounting file is read at start: some 25,000 jobs."""
 
 
-class Observer:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._history_offset: int | None = None
-        self._history = History()
-        self._prices = PriceList(site)
+def observe(
+    site: Site, alarms: Alarms, blind_seconds: Seconds = 0, quoted: Iterable[Request] = ()
+) -> Snapshot:
+    """`quoted` are requests whose rules are wanted although no job has made them yet."""
+    with site.database.read() as session:
+        planned = {stage.request for plan in plans.active_plans(session) for stage in plan.stages}
+    # The queue is read last, since it is the one whose age can waste money.
+    listing: Listing | None = None
+    queue: Queue | None = None
+    with alarms.catching():
+        site.history.catch_up()
+    prices, addresses = site.prices.current(site.clock.now(), alarms), dict[str, int]()
+    with alarms.catching():
+        listing = _list_instances(site)
+        site.clock.align(listing.answered_at)
+        addresses = site.cloud.free_addresses() if site.settings.cloud.subnets else {}
+    with alarms.catching():
+        queue = site.grid.read_queue(planned.union(quoted))
 
-    def observe(self, alarms: Alarms, blind_seconds: Seconds) -> Snapshot:
-        site, budget = self._site, self._site.settings.budget
-        # The queue is read last, since it is the one whose age can waste money.
-        listing: Listing | None = None
-        queue: Queue | None = None
-        with alarms.catching():
-            self._read_history()
-        prices, addresses = self._prices.current(alarms), dict[str, int]()
-        with alarms.catching():
-            listing = self._list_instances()
-            site.clock.align(listing.answered_at)
-            addresses = site.cloud.free_addresses() if site.settings.cloud.subnets else {}
-        with alarms.catching():
-            queue = site.grid.read_queue()
+    budget, now, work = site.settings.budget, site.clock.now(), queue.all_work() if queue else []
+    with site.database.read() as session:
+        row = site_row(session)
+        rests = session.scalars(select(RestRow).where(RestRow.until > now)).all()
+        for rest in rests:
+            alarms.raise_(f"EC2 refused pool {rest.pool}. {rest.reason}")
+        running = plans.running_jobs(session)
+        estimates = {(job.user, job.name): plan.estimate for plan, job in running}
+        return Snapshot(
+            now=now,
+            books=ledger.read_books(session, budget, now),
+            queue=queue
+            and _less_worn_out(session, _holding_unidentified(session, queue), site.settings),
+            instances=_unsettled(session, listing.ours) if listing else None,
+            nodes=tuple(map(as_node, live_nodes(session))),
+            approvals=approvals.in_force(session, budget, now),
+            runtimes=site.history.longest(work) | {k: e.funded for k, e in estimates.items()},
+            typical=site.history.typical(work) | {k: int(e.seconds) for k, e in estimates.items()},
+            pledges={job.grid_id or 0: plans.pledge(plan, job) for plan, job in running},
+            prices=prices,
+            addresses=addresses,
+            resting=frozenset((rest.pool, rest.subnet) for rest in rests),
+            offered_at=row.offered_at,
+            failed_boots=row.failed_boots,
+            halted_because=row.paused_because
+            or _doubt(site, listing, queue, row.failed_boots, alarms),
+            blind_seconds=blind_seconds,
+        )
 
-        now = site.clock.now()
-        with site.database.read() as session:
-            row = site_row(session)
-            rests = session.scalars(select(RestRow).where(RestRow.until > now)).all()
-            for rest in rests:
-                alarms.raise_(f"EC2 refused pool {rest.pool}. {rest.reason}")
-            return Snapshot(
-                now=now,
-                books=ledger.read_books(session, budget, now),
-                queue=queue
-                and _less_worn_out(session, _holding_unidentified(session, queue), site.settings),
-                instances=_unsettled(session, listing.ours) if listing else None,
-                nodes=tuple(map(as_node, live_nodes(session))),
-                approvals=approvals.in_force(session, budget, now),
-                runtimes=self._history.longest(queue.all_work() if queue else ()),
-                prices=prices,
-                addresses=addresses,
-                resting=frozenset((rest.pool, rest.subnet) for rest in rests),
-                offered_at=row.offered_at,
-                failed_boots=row.failed_boots,
-                halted_because=row.paused_because
-                or self._doubt(listing, queue, row.failed_boots, alarms),
-                blind_seconds=blind_seconds,
-            )
 
-    def _list_instances(self) -> Listing:
-        """A preview, or shadow mode, can be had before there is an AWS account."""
-        site = self._site
-        if site.settings.pools and not site.settings.cloud.subnets:
-            return Listing((), 0, site.clock.now())
-        return site.cloud.list_instances()
+def _list_instances(site: Site) -> Listing:
+    """A preview, or shadow mode, can be had before there is an AWS account."""
+    if site.settings.pools and not site.settings.cloud.subnets:
+        return Listing((), 0, site.clock.now())
+    return site.cloud.list_instances()
 
-    def _doubt(
-        self, listing: Listing | None, queue: Queue | None, failed_boots: int, alarms: Alarms
-    ) -> str | None:
-        """A reason to think that money spent now would be wasted, or wrongly counted."""
-        doubt = None
-        if (skew := self._site.clock.skew()) > TOLERATED_SKEW:
-            doubt = (
-                f"the system clock is about {duration(skew // MINUTE * MINUTE)} off; set it right"
-            )
-        elif listing and listing.foreign:
-            doubt = (
-                f"another database has {counted(listing.foreign, 'instance')} running under this "
-                "cloud.cluster; give each installation its own name, or let them end"
-            )
-        elif failed_boots >= BREAKER_FAILURES:
-            doubt = (
-                f"{failed_boots} nodes in a row failed to join; see `gridburst nodes --all` and "
-                "`gridburst console NODE`, mend the cause, then `gridburst resume`"
-            )
-        elif queue:
-            doubt = _misfit(self._site.settings, queue.rules)
-        if doubt:
-            alarms.raise_(f"Nothing is bought, because {doubt}.")
-        return doubt
 
-    def _read_history(self) -> None:
-        grid = self._site.grid
-        if self._history_offset is None:
-            self._history_offset = max(0, grid.accounting_end() - HISTORY_BYTES)
-        records, self._history_offset = grid.accounting_after(self._history_offset)
-        for record in records:
-            if not record.result.failure:
-                self._history.add(record.owner, record.name, record.runtime)
+def _doubt(
+    site: Site, listing: Listing | None, queue: Queue | None, failed_boots: int, alarms: Alarms
+) -> str | None:
+    """A reason to think that money spent now would be wasted, or wrongly counted."""
+    doubt = None
+    if (skew := site.clock.skew()) > TOLERATED_SKEW:
+        doubt = f"the system clock is about {duration(skew // MINUTE * MINUTE)} off; set it right"
+    elif listing and listing.foreign:
+        doubt = (
+            f"another database has {counted(listing.foreign, 'instance')} running under this "
+            "cloud.cluster; give each installation its own name, or let them end"
+        )
+    elif failed_boots >= BREAKER_FAILURES:
+        doubt = (
+            f"{failed_boots} nodes in a row failed to join; see `gridburst nodes --all` and "
+            "`gridburst console NODE`, mend the cause, then `gridburst resume`"
+        )
+    elif queue:
+        doubt = _misfit(site.settings, queue.rules)
+    if doubt:
+        alarms.raise_(f"Nothing is bought, because {doubt}.")
+    return doubt
 
 
 def _misfit(settings: Settings, rules: Rules) -> str | None:
@@ -143,11 +131,10 @@ def _less_worn_out(session: Session, queue: Queue, settings: Settings) -> Queue:
 
 
 def _holding_unidentified(session: Session, queue: Queue) -> Queue:
-    """A job's own cap applies once we know its number. Until then its look-alikes buy nothing."""
-    capped = (JobRow.watched, JobRow.grid_id.is_(None), JobRow.cap.is_not(None))
-    if not (
-        names := set(map(tuple, session.execute(select(JobRow.user, JobRow.name).where(*capped))))
-    ):
+    """A job's cap and plan apply once we know its number. Until then look-alikes buy nothing."""
+    bound = or_(JobRow.cap.is_not(None), JobRow.plan.is_not(None))
+    found = select(JobRow.user, JobRow.name).where(JobRow.watched, JobRow.grid_id.is_(None), bound)
+    if not (names := set(map(tuple, session.execute(found)))):
         return queue
     pending = (
         work._replace(activity=Activity.HELD) if (work.request.owner, work.name) in names else work

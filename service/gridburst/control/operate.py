@@ -1,19 +1,23 @@
 """The state of the site and its nodes, and an admin's levers on them."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.config import cron_trigger
-from gridburst.control import views
+from gridburst.control import jobs, plans, views
 from gridburst.control.access import Caller
 from gridburst.control.paging import Window
 from gridburst.control.site import Site
 from gridburst.core.errors import Conflict, NotFound
 from gridburst.core.settings import Scaling
-from gridburst.core.units import MINUTE, Moment, dollars, utc
-from gridburst.store import events
+from gridburst.core.units import MINUTE, Moment, Seconds, dollars, utc
+from gridburst.store import events, samples
 from gridburst.store.approvals import PENDING
 from gridburst.store.database import site_row
 from gridburst.store.nodes import LIVE, live_nodes
@@ -44,19 +48,21 @@ def status(site: Site) -> views.Status:
     )
 
 
+def past(site: Site, span: Seconds) -> Sequence[Any]:
+    with site.database.read() as session:
+        return samples.peaks(session, span, site.clock.now())
+
+
 def list_nodes(site: Site, ended_too: bool, window: Window) -> views.Page[views.Node]:
     query = select(NodeRow).order_by(NodeRow.number.desc())
     with site.database.read() as session:
-        used = ((site_row(session).report or {}).get("queue") or {}).get("used", {})
-
-        def view(row: NodeRow) -> views.Node:
-            extra = {
-                "slots_used": 0 if row.ended_at else used.get(row.host, 0),
-                "cost": dollars(row.meter.cost(row.settled_until)),
-            }
-            return views.Node.model_validate(row).model_copy(update=extra)
-
+        view = partial(_node_view, _slots_used(session), site.clock.now())
         return window.of_query(session, query if ended_too else query.where(LIVE), view)
+
+
+def get_node(site: Site, node: str) -> views.Node:
+    with site.database.read() as session:
+        return _node_view(_slots_used(session), site.clock.now(), _named(session, node))
 
 
 def console(site: Site, caller: Caller, node: str) -> str:
@@ -71,11 +77,12 @@ def console(site: Site, caller: Caller, node: str) -> str:
 def list_events(
     site: Site, caller: Caller, subject: str | None, window: Window
 ) -> views.Page[views.Event]:
-    caller.require_admin("read the event log")
     query = select(EventRow).order_by(EventRow.id.desc())
-    if subject:
-        query = query.where(EventRow.subject.in_([subject, f"node {subject}", f"job {subject}"]))
     with site.database.read() as session:
+        if subject:
+            query = query.where(EventRow.subject == _subject(session, caller, subject))
+        else:
+            caller.require_admin("read the decision log")
         return window.of_query(session, query, views.Event.model_validate)
 
 
@@ -110,6 +117,32 @@ def drain(site: Site, caller: Caller, node: str | None) -> None:
                 raise Conflict(f"Node {node} has already ended.")
             row.closed_because = row.closed_because or f"{caller.user} drained it"
     site.request_tick()
+
+
+def _slots_used(session: Session) -> dict[str | None, int]:
+    return dict(((site_row(session).report or {}).get("queue") or {}).get("used", {}))
+
+
+def _node_view(used: dict[str | None, int], now: Moment, row: NodeRow) -> views.Node:
+    by_period = not (row.ended_at or row.meter.per_second)
+    extra = {
+        "slots_used": 0 if row.ended_at else used.get(row.host, 0),
+        "cost": dollars(row.meter.cost(row.settled_until)),
+        "bills_again_at": utc(row.meter.boundary(now + 1)) if by_period else None,
+    }
+    return views.Node.model_validate(row).model_copy(update=extra)
+
+
+def _subject(session: Session, caller: Caller, name: str) -> str:
+    """Anyone may read a node's story, and that of their own job or plan."""
+    if re.fullmatch(r"j?[0-9]+", name):
+        return jobs.visible(session, caller, name).subject
+    if re.fullmatch(r"p[0-9]+", name):
+        return plans.visible(session, caller, name).subject
+    if name == "site" or " " in name:
+        caller.require_admin("read the decision log")
+        return name
+    return _named(session, name).subject
 
 
 def _overdue_at(ticked_at: Moment, scaling: Scaling) -> Moment:

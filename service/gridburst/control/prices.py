@@ -1,9 +1,11 @@
 """Keep a fresh price for each pool that has none in the settings."""
 
+import threading
+from collections.abc import Sequence
 from decimal import ROUND_UP, Decimal
 
+from gridburst.cloud.ec2 import EC2
 from gridburst.control.alarms import Alarms
-from gridburst.control.site import Site
 from gridburst.core.errors import Unavailable
 from gridburst.core.settings import Pool
 from gridburst.core.units import DAY, HOUR, MINUTE, Moment
@@ -16,15 +18,20 @@ SPOT_MARGIN = Decimal("1.1")
 
 
 class PriceList:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, cloud: EC2, pools: Sequence[Pool]) -> None:
+        self._cloud = cloud
+        self._pools = pools
+        self._lock = threading.Lock()
         self._known: dict[str, tuple[Decimal, Moment]] = {}
         self._ask_at: dict[str, Moment] = {}
         self._failures: dict[str, str] = {}
 
-    def current(self, alarms: Alarms) -> dict[str, Decimal]:
-        now = self._site.clock.now()
-        for pool in self._site.settings.pools:
+    def current(self, now: Moment, alarms: Alarms) -> dict[str, Decimal]:
+        with self._lock:
+            return self._current(now, alarms)
+
+    def _current(self, now: Moment, alarms: Alarms) -> dict[str, Decimal]:
+        for pool in self._pools:
             if not pool.price_per_hour and now >= self._ask_at.get(pool.name, now):
                 self._refresh(pool, now)
         fresh = {name: price for name, (price, at) in self._known.items() if now - at < STALE_AFTER}
@@ -36,7 +43,7 @@ class PriceList:
         return fresh
 
     def _refresh(self, pool: Pool, now: Moment) -> None:
-        cloud = self._site.cloud
+        cloud = self._cloud
         try:
             price = cloud.prices.on_demand(pool.instance_type)
             if pool.spot:

@@ -6,20 +6,23 @@ from typing import NamedTuple
 from sqlalchemy.orm import Session
 
 from gridburst.cloud.ec2 import Request
+from gridburst.control import notices
 from gridburst.control.alarms import Alarms
 from gridburst.control.enrolment import listener_identity, user_data
+from gridburst.control.observe import BREAKER_FAILURES
 from gridburst.control.site import Site
 from gridburst.core.accounts import NOBODY, Payer
-from gridburst.core.actions import Decision, Launch, Move
+from gridburst.core.actions import Ask, Decision, Launch, Move
+from gridburst.core.benefit import Benefit, benefit
 from gridburst.core.errors import Conflict, Unavailable
 from gridburst.core.lifecycle import match_instances
 from gridburst.core.rules import host_name
-from gridburst.core.settings import Pool
+from gridburst.core.settings import Pool, Settings
 from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import ApprovalState, NodeState
 from gridburst.core.units import Moment
 from gridburst.grid.helpers import unix_account
-from gridburst.store import approvals, events
+from gridburst.store import approvals, events, outbox
 from gridburst.store.database import site_row
 from gridburst.store.ledger import Ledger
 from gridburst.store.nodes import live_nodes
@@ -52,6 +55,7 @@ def record(
             image = _Image(site.cloud.root_volume(), {u: unix_account(u).pw_uid for u in users})
 
     now = snapshot.now
+    asks = [(ask, benefit(ask, snapshot, site.settings)) for ask in decision.asks]
     with site.database.write() as session:
         if site_row(session).epoch != epoch:
             raise Conflict("Another controller has taken over, so this tick was dropped.")
@@ -64,7 +68,7 @@ def record(
         for settle in decision.settlements:
             ledger.settle(rows[settle.node], settle.until, settle.ended)
         for move in decision.moves:
-            _move(session, rows[move.node], move, now)
+            _move(site.settings, session, rows[move.node], move, now)
         for instance in decision.strays:
             _adopt(site.settings.priced_pools(snapshot.prices), session, ledger, instance, now)
         for lease in decision.leases:
@@ -77,7 +81,7 @@ def record(
         for row in calls:
             row.calls, row.called_at = row.calls + 1, now
         ledger.flush()
-        _record_approvals(site, session, snapshot, decision)
+        _record_approvals(site, session, snapshot, decision, asks)
         return [row.id for row in calls]
 
 
@@ -87,11 +91,13 @@ def identify(row: NodeRow, instance: Instance) -> None:
         row.host = host_name(instance.address)
 
 
-def _move(session: Session, row: NodeRow, move: Move, now: Moment) -> None:
+def _move(settings: Settings, session: Session, row: NodeRow, move: Move, now: Moment) -> None:
     site = site_row(session)
     if move.failed_boot:
         site.failed_boots += 1
         row.fault = move.reason
+        if site.failed_boots == BREAKER_FAILURES:
+            outbox.post(session, settings, notices.breaker(site.failed_boots, move.reason), now)
     elif row.state is NodeState.JOINING and move.to is NodeState.READY:
         site.failed_boots = 0
     if move.to in (NodeState.TERMINATING, NodeState.VACATING, NodeState.TERMINATED):
@@ -168,7 +174,13 @@ def _new_row(
     )
 
 
-def _record_approvals(site: Site, session: Session, snapshot: Snapshot, decision: Decision) -> None:
+def _record_approvals(
+    site: Site,
+    session: Session,
+    snapshot: Snapshot,
+    decision: Decision,
+    asks: list[tuple[Ask, Benefit]],
+) -> None:
     pending = {
         seen.id: session.get_one(ApprovalRow, seen.id)
         for seen in snapshot.approvals
@@ -179,6 +191,7 @@ def _record_approvals(site: Site, session: Session, snapshot: Snapshot, decision
     for closing in decision.closed_approvals:
         if (row := pending[closing.approval]).scope not in answered:
             approvals.close(session, row, closing.to, closing.reason, snapshot.now)
-    for ask in decision.asks:
-        if ask.scope not in answered:
-            approvals.ask(session, ask, site.settings.budget, snapshot.now)
+    budget, now = site.settings.budget, snapshot.now
+    for ask, gain in asks:
+        if ask.scope not in answered and (new := approvals.ask(session, ask, gain, budget, now)):
+            outbox.post(session, site.settings, notices.approval(session, new, budget), now)

@@ -9,6 +9,8 @@ from typing import Self
 
 from gridburst.cloud.ec2 import EC2
 from gridburst.control.clock import Clock
+from gridburst.control.history import Chronicle
+from gridburst.control.prices import PriceList
 from gridburst.core.errors import Invalid
 from gridburst.core.settings import Service, Settings
 from gridburst.grid.engine import GridEngine
@@ -25,6 +27,10 @@ class Site:
     cloud: EC2
     clock: Clock
     request_tick: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
+        self.history = Chronicle(self.grid)
+        self.prices = PriceList(self.cloud, self.settings.pools)
 
     @classmethod
     def open(cls, settings: Settings) -> Self:

@@ -4,21 +4,24 @@ import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from gridburst.control import notices
 from gridburst.control.access import Caller
 from gridburst.control.site import Site
 from gridburst.core.errors import Conflict, Forbidden, Invalid, Unavailable
 from gridburst.core.queue import Queue
 from gridburst.core.states import JobState
-from gridburst.core.tasks import Tasks, spell_out
+from gridburst.core.tasks import spell_out
 from gridburst.core.units import Micros, Moment
 from gridburst.grid.accounting import Record
 from gridburst.grid.helpers import unix_account
 from gridburst.grid.script import Submission, Understood
-from gridburst.store import events
+from gridburst.store import events, outbox
+from gridburst.store.jobs import tasks_of
 from gridburst.store.secrets import digest
 from gridburst.store.tables import JobRow
 
@@ -26,19 +29,36 @@ CLOCK_SLACK = 120
 """Seconds by which qmaster's clock, which stamps submissions, may differ from ours."""
 
 
+class Planned(NamedTuple):
+    """What a plan adds to one of its jobs."""
+
+    plan: int
+    options: str
+    only_tasks: str | None
+
+
 def submit(
-    site: Site, caller: Caller, submission: Submission, cap: Micros | None, key: str | None
+    site: Site,
+    caller: Caller,
+    submission: Submission,
+    cap: Micros | None,
+    key: str | None,
+    planned: Planned | None = None,
 ) -> JobRow:
     """A job that comes back as `submitting` has an unknown outcome, which ticks will resolve."""
-    _refuse_root(site, caller.user)
+    refuse_root(site, caller.user)
     # The environment is left out: a retry from another shell is still the same request.
-    fingerprint = digest(json.dumps([asdict(replace(submission, key="", env={})), cap]))
+    request = [asdict(replace(submission, key="", env={})), cap]
+    fingerprint = digest(json.dumps(planned.plan if planned else request))
     with site.database.read() as session:
         if earlier := _earlier(session, caller.user, key, fingerprint):
             return earlier
 
     submission = replace(submission, key=secrets.token_hex(8))
     understood = site.grid.verify(caller.user, submission)
+    if planned:
+        options = f"{understood.native_options} {planned.options}"
+        understood = replace(understood, native_options=options, only_tasks=planned.only_tasks)
     accounting_offset, now = site.grid.accounting_end(), site.clock.now()
     with site.database.write() as session:
         if earlier := _earlier(session, caller.user, key, fingerprint):
@@ -49,6 +69,7 @@ def submit(
             name=understood.name,
             workdir=submission.workdir,
             cap=cap,
+            plan=planned.plan if planned else None,
             idempotency_key=key,
             fingerprint=fingerprint,
             submission=asdict(submission),
@@ -128,11 +149,11 @@ def _accept(site: Site, job: int, grid_id: int) -> JobRow:
     with site.database.write() as session:
         row = session.get_one(JobRow, job)
         if row.state is JobState.SUBMITTING:
-            tasks = row.understood["tasks"]
+            tasks = tasks_of(row)
             row.grid_id, row.submission, row.missing_since = grid_id, None, None
             row.attempted_at = site.clock.now()
-            row.in_queue = {JobState.QUEUED: tasks}
-            row.task_counts = {JobState.QUEUED: len(Tasks.parse(tasks))}
+            row.in_queue = {JobState.QUEUED: str(tasks)}
+            row.task_counts = {JobState.QUEUED: len(tasks)}
             events.move(session, row, JobState.QUEUED, None, row.attempted_at)
     return row
 
@@ -142,6 +163,7 @@ def _give_up(site: Site, job: int, state: JobState, reason: str) -> None:
         row = session.get_one(JobRow, job)
         row.watched, row.submission, row.finished_at = False, None, site.clock.now()
         events.move(session, row, state, reason, row.finished_at)
+        outbox.post(session, site.settings, notices.job_ended(row), row.finished_at)
 
 
 def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> JobRow | None:
@@ -153,7 +175,7 @@ def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> 
     return row
 
 
-def _refuse_root(site: Site, user: str) -> None:
+def refuse_root(site: Site, user: str) -> None:
     if unix_account(user).pw_uid == 0 and not site.settings.jobs.allow_root:
         raise Forbidden(
             "This token belongs to root, and jobs do not run as root. Use an ordinary user's "

@@ -7,7 +7,8 @@ from typing import Any
 from gridburst.control import why
 from gridburst.control.alarms import Alarms
 from gridburst.control.fleet import Fleet
-from gridburst.control.observe import Observer
+from gridburst.control.follow import follow_plans
+from gridburst.control.observe import observe
 from gridburst.control.record import record
 from gridburst.control.site import Site
 from gridburst.control.watch import watch_jobs
@@ -18,14 +19,13 @@ from gridburst.core.preview import shadowed
 from gridburst.core.queue import Activity, Queue
 from gridburst.core.snapshot import Snapshot
 from gridburst.core.units import Moment, Seconds
-from gridburst.store import events
+from gridburst.store import events, samples
 from gridburst.store.database import site_row
 
 
 class Controller:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._observer = Observer(site)
         self._has_barred = False
 
     def tick(self, blind_seconds: Seconds = 0) -> Decision:
@@ -36,7 +36,7 @@ class Controller:
     def tick_holding_lock(self, blind_seconds: Seconds = 0) -> Decision:
         site, alarms = self._site, Alarms()
         epoch, began = self._take_epoch(alarms), site.clock.now()
-        snapshot = self._observer.observe(alarms, blind_seconds)
+        snapshot = observe(site, alarms, blind_seconds)
         decision = self._decide(snapshot)
         try:
             calls = record(site, snapshot, decision, epoch, alarms)
@@ -48,6 +48,8 @@ class Controller:
         Fleet(site, alarms).advance(calls)
         with alarms.catching():
             watch_jobs(site, snapshot.queue, began, decision.verdicts, alarms)
+        with alarms.catching():
+            follow_plans(site, snapshot, alarms)
         self._report(snapshot, decision, began, alarms)
         return decision
 
@@ -92,8 +94,9 @@ class Controller:
                 for message in messages:
                     if message not in before.get(kind, ()):
                         events.note(session, "site", message, now, warning=kind == "alarms")
-            row.report = said | {"queue": _tally(queue) if queue else None}
-            row.verdicts, row.ticked_at = verdicts, now
+            report: dict[str, Any] = said | {"queue": _tally(queue) if queue else None}
+            row.report, row.verdicts, row.ticked_at = report, verdicts, now
+            samples.take(session, snapshot, (report["queue"] or {}).get("tasks", {}))
 
 
 def _tally(queue: Queue) -> dict[str, Any]:

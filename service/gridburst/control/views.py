@@ -5,7 +5,9 @@ from typing import Annotated, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from gridburst.core.states import ApprovalState, JobState, NodeState
+from gridburst.core.estimates import Source
+from gridburst.core.states import ApprovalState, JobState, NodeState, PlanState
+from gridburst.core.steering import Trouble
 from gridburst.core.units import dollars
 from gridburst.store.tables import Role
 
@@ -36,8 +38,54 @@ class Job(View):
     reason: str | None
     task_counts: dict[JobState, int]
     cap: Money | None
+    plan: str | None = Field(validation_alias="plan_label", examples=["p3"])
     submitted_at: datetime
     finished_at: datetime | None
+
+
+class Option(View):
+    id: str = Field(examples=["cheapest"])
+    pool: str | None
+    nodes: int
+    cost: Money = Field(description="the likeliest, for the whole plan")
+    least_cost: Money
+    most_cost: Money
+    finish_at: datetime | None = Field(description="the likeliest; null if no end is in sight")
+    earliest_at: datetime | None
+    latest_at: datetime | None
+    meets_deadline: bool = Field(description="whether even `latest_at` does")
+    needs_approval: bool
+
+
+class Stage(View):
+    tasks: int
+    task_runtime: int = Field(description="seconds, on average")
+    source: Source = Field(description="where `task_runtime` comes from")
+
+
+class Question(View):
+    kind: Trouble
+    text: str
+    asked_at: datetime
+    alternatives: list[Option]
+
+
+class Plan(View):
+    id: str = Field(examples=["p3"])
+    state: PlanState
+    reason: str | None = Field(description="of an offer: why nothing meets the deadline")
+    name: str
+    user: str
+    deadline: datetime
+    cap: Money | None
+    stages: list[Stage]
+    quoted_at: datetime
+    options: list[Option]
+    accepted: Option | None
+    forecast: Option | None
+    spent: Money
+    jobs: list[str]
+    question: Question | None
 
 
 class Explanation(View):
@@ -67,12 +115,19 @@ class Budget(View):
     period_end: datetime | None
 
 
+class Spend(View):
+    project: str | None
+    user: str
+    spent: Money
+
+
 class Approval(View):
     id: int
     state: ApprovalState
     scope: str
     amount: Money
     buys: str
+    benefit: str = Field(default="", examples=["$15.00 more: done at 06:00 instead of 14:00"])
     jobs: list[int] = Field(description="Grid Engine's job numbers")
     reason: str
     created_at: datetime
@@ -94,6 +149,7 @@ class Node(View):
     cost: Money = "0.00"
     launched_at: datetime
     lease_until: datetime
+    bills_again_at: datetime | None = Field(default=None, description="null if by the second")
     ended_at: datetime | None
 
 
@@ -123,3 +179,7 @@ class Token(View):
     role: Role
     created_at: datetime
     revoked_at: datetime | None
+
+
+class NewToken(Token):
+    token: str = Field(description="shown this once")

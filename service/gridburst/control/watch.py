@@ -8,6 +8,7 @@ from dataclasses import asdict
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from gridburst.control import notices
 from gridburst.control.alarms import Alarms
 from gridburst.control.site import Site
 from gridburst.control.submit import recover
@@ -18,7 +19,7 @@ from gridburst.core.tasks import SINGLE, Tasks
 from gridburst.core.units import Moment
 from gridburst.core.verdicts import Verdict
 from gridburst.grid.accounting import Record
-from gridburst.store import events
+from gridburst.store import events, outbox
 from gridburst.store.jobs import progress, tasks_of
 from gridburst.store.tables import JobRow, ResultRow
 
@@ -151,6 +152,8 @@ def _update(
     if state is not row.state:
         events.move(session, row, state, reason, now)
     row.reason = reason
+    if state in JOB_ENDS and not (row.finished_at or row.cancelled_at):
+        outbox.post(session, site.settings, notices.job_ended(row), now)
     row.finished_at = (row.finished_at or now) if state in JOB_ENDS else None
     row.watched = state not in JOB_ENDS or bool(in_queue)
     if state is JobState.AWAITING_RESULT:

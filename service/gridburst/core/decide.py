@@ -42,7 +42,9 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     platforms = pool_platforms(settings.priced_pools(snapshot.prices), queue.rules, settings.grid)
     has_spot = snapshot.queue and any(pool.spot for pool in settings.pools)
     on_spot = spot_users(queue) if has_spot else None
-    matcher = Matcher(queue, platforms, settings.local_only, on_spot or frozenset())
+    matcher = Matcher(
+        queue, platforms, settings.local_only, on_spot or frozenset(), settings.grid.queues
+    )
     declines = Declines(snapshot, scaling)
     waiting, passed_over = demands(queue, matcher, declines)
     closed = closures(fleet, platforms, waiting, leases)
@@ -56,6 +58,10 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
 
     orders, deferred = purchases.orders, purchases.deferred
     tenancies = [*fleet.values(), *(order.tenancy for order in orders)]
+    for pledge in snapshot.pledges.values():
+        purse.want_in_all(
+            pledge.payer, snapshot.now, pledge.needs, [each.claim for each in tenancies]
+        )
     asks = purse.asks()
     leases.add_headroom(tenancies)
 

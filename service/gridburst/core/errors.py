@@ -25,5 +25,9 @@ class Conflict(GridburstError):
     """The thing has moved on; look at it again."""
 
 
+class TooOften(GridburstError):
+    """The caller has passed a limit of rate, and may try again later."""
+
+
 class Unavailable(GridburstError):
     """Something outside did not answer. What was asked of it may or may not have happened."""

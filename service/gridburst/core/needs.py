@@ -1,8 +1,8 @@
 """Match a request against what hosts offer, as Grid Engine's scheduler would."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,11 +59,13 @@ class Matcher:
         pools: Sequence[PoolPlatform],
         local_only: LocalOnly,
         spot_users: frozenset[str],
+        queues: Collection[str],
     ) -> None:
+        self.queues = queues  # that nodes join
         self.limits = ClusterLimits(queue)
         self._rules = rules = queue.rules
         self._global = {**queue.global_values, **rules.global_values}
-        self._pools = sorted(pools, key=lambda each: each.pool.price_per_hour)
+        self.pools = sorted(pools, key=lambda each: each.pool.price_per_hour)
         self._local_only = local_only
         self._spot_users = spot_users
         self._forced = [name for name, each in rules.complexes.items() if each.forced]
@@ -88,10 +90,10 @@ class Matcher:
         return not (counted_apart or rules.user_lists.get(owner) or owner in self._spot_users)
 
     def _match(self, request: Request, local_too: bool) -> list[Need] | Verdict:
-        needs, refusals = [], [verdicts.NO_ENVIRONMENT if self._pools else verdicts.NO_POOL]
+        needs, refusals = [], [verdicts.NO_ENVIRONMENT if self.pools else verdicts.NO_POOL]
         for shape in _shapes(request, self._rules.environments):
             by_draws: dict[tuple[Draw, ...], dict[PoolPlatform, Fit]] = defaultdict(dict)
-            for platform in self._pools:
+            for platform in self.pools:
                 fit = self._fit_in_pool(request, shape, platform)
                 if isinstance(fit, Verdict):
                     refusals.append(fit)
@@ -115,6 +117,18 @@ class Matcher:
             fit = self._fit(need.request, need.shape, platform)
             need.local_fits[platform] = fit if isinstance(fit, Fit) else None
         return need.local_fits.get(platform)
+
+    def local_fit(self, request: Request, platform: Platform) -> tuple[Shape, Fit] | None:
+        """For a forecast, so on the host as it will be once its present jobs have gone."""
+        rules = self._rules
+        consumed = {name for name, each in rules.complexes.items() if each.consumed_per}
+        values = {
+            name: "infinity" if name in consumed else v for name, v in platform.values.items()
+        }
+        for shape in _shapes(request, rules.environments):
+            if isinstance(fit := self._fit(request, shape, replace(platform, values=values)), Fit):
+                return shape, fit._replace(most=1) if self._is_exclusive(request) else fit
+        return None
 
     def taken_by(self, running: Iterable[Work], platform: Platform) -> Iterator[Draw]:
         for work in running:

@@ -63,6 +63,8 @@ class Purchases:
         self._patient = verdicts.patient(self._patience)
         self._obstacle = _obstacle(snapshot)
         self._backlog_slots = 0
+        self._pledges = snapshot.pledges
+        self._unplaced = _unplaced(snapshot)
         self._orders: dict[Tenancy, Order] = {}
         self._sold_out: dict[Need, Verdict] = {}  # until a new node brings new room
         self._wished_rooms: Rooms[list[Scope]] = Rooms(matcher)  # with the budgets that are asked
@@ -85,9 +87,13 @@ class Purchases:
 
     def provide_for(self, demands: Sequence[Demand]) -> None:
         due_if_before = self._snapshot.now - self._patience if self._patience else float("inf")
+        # The jobs ahead of a planned one would take its nodes, so they cannot be left to wait.
+        short = +self._unplaced
+        planned = [i for i, each in enumerate(demands) if each.work.job in short] if short else []
+        hurried = max(planned, default=-1)
         due_slots = [
-            count * need.request.slots if work.since <= due_if_before else 0
-            for work, need, count in demands
+            count * need.request.slots if work.since <= due_if_before or index <= hurried else 0
+            for index, (work, need, count) in enumerate(demands)
         ]
         behind = sum(due_slots)
         for (work, need, count), slots in zip(demands, due_slots, strict=True):
@@ -106,12 +112,17 @@ class Purchases:
     def _provide_for_one_task(self, work: Work, need: Need, is_due: bool) -> tuple[Verdict, bool]:
         """Also say whether the job's next task is worth trying."""
         seating, missing = self._rooms.find(need, need.shape.pieces)
+        if pledge := self._pledges.get(work.job):
+            if missing and self._unplaced[work.job] <= 0:
+                return verdicts.PLANNED, False
+            self._unplaced[work.job] -= bool(missing or seating[-1][0].place)
         if not missing:
             return self._seat(work, need, seating), True
         if obstacle := self._why_not_now(work, is_due):
             return obstacle, False
         runtime, first_choice = self._leases.runtimes.expected(work), None
-        for offer, subnet in self._shop.offers(need, missing, runtime, self._backlog_slots):
+        pool = pledge.pool if pledge else None
+        for offer, subnet in self._shop.offers(need, missing, runtime, self._backlog_slots, pool):
             claims = [self._claim(work, offer)] * offer.nodes
             if (funding := self._purse.funding(*claims)) is not Funding.SHORT:
                 seating += self._order(need, missing, offer, subnet, claims, funding)
@@ -205,6 +216,15 @@ class Purchases:
         for room, _, _ in seating:
             self._purse.share_want(room.place, work.job)
         return verdicts.ASKING, True
+
+
+def _unplaced(snapshot: Snapshot) -> Counter[int]:
+    """By planned job, how many more of its tasks are to be on nodes."""
+    unplaced = Counter({job: pledge.width for job, pledge in snapshot.pledges.items()})
+    if unplaced and (queue := snapshot.queue):
+        tasks = {(w.job, w.tasks) for node in snapshot.nodes for w in queue.work_on(node.host)}
+        unplaced.subtract(job for job, _ in tasks if job in unplaced)
+    return unplaced
 
 
 def _obstacle(snapshot: Snapshot) -> Verdict | None:

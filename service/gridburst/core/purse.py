@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gridburst.core.accounts import Account, Books, Charges, Payer, Scope
+from gridburst.core.accounts import SITE, Account, Books, Charges, Payer, Scope
 from gridburst.core.actions import Ask
-from gridburst.core.billing import Meter
+from gridburst.core.billing import Meter, midnight
 from gridburst.core.snapshot import Approval
 from gridburst.core.states import ApprovalState
 from gridburst.core.units import Micros, Moment, counted
@@ -42,6 +42,7 @@ class _Shortfall:
     jobs: set[int] = field(default_factory=set)
     new_nodes: Counter[str] = field(default_factory=Counter)
     renewals: int = 0
+    plans: int = 0
 
 
 class Purse:
@@ -54,6 +55,7 @@ class Purse:
         self._promised: _Amounts = defaultdict(int)
         self._capped_jobs = books.capped_jobs()
         self._priced: dict[tuple[object, ...], Charges] = {}
+        self._wanted: dict[int, Micros] = defaultdict(int)  # by job
         self._shortfalls: dict[Scope, _Shortfall] = defaultdict(_Shortfall)
 
     def commit(self, *claims: Claim, replacing: Claim | None = None) -> None:
@@ -101,6 +103,7 @@ class Purse:
         scopes = self._overdrawn(needed, job, launching=replacing is None)
         if any(self.refused(scope, job) for scope in scopes):
             return []
+        self._wanted[job] += sum(amount for each, amount in needed.items() if each.scope == SITE)
         slack_percent = ASKING_SLACK_PERCENT if claims[0].meter.per_second else 0
         for account, amount in needed.items():
             if amount > 0 and account.scope in scopes:
@@ -115,6 +118,21 @@ class Purse:
             else:
                 shortfall.new_nodes[pool] += len(claims)
         return scopes
+
+    def want_in_all(self, payer: Payer, now: Moment, total: Micros, claims: list[Claim]) -> None:
+        """Ask at once for all that a plan lacks, so that nobody is asked again and again."""
+        own = (claim for claim in claims if claim.payer.job == payer.job)
+        total -= sum(claim.meter.cost(claim.until) - claim.meter.cost(now) for claim in own)
+        charges = self._books.charges(payer, {midnight(now): total})
+        scopes = self._overdrawn(charges, payer.job, launching=True)
+        if any(self.refused(scope, payer.job) for scope in scopes):
+            return
+        more = total * (100 + ASKING_SLACK_PERCENT) // 100 - self._wanted[payer.job]
+        for account in (each for each in charges if each.scope in scopes):
+            shortfall = self._shortfalls[account.scope]
+            shortfall.charges[account] += max(more, 0)
+            shortfall.jobs.add(payer.job)
+            shortfall.plans += 1
 
     def share_want(self, scopes: Iterable[Scope], job: int) -> None:
         """Name one more job in the requests, since it would run on what they buy."""
@@ -149,6 +167,8 @@ class Purse:
         buys = [counted(count, f"new {pool} node") for pool, count in shortfall.new_nodes.items()]
         if shortfall.renewals:
             buys.append(f"time for the running jobs on {counted(shortfall.renewals, 'node')}")
+        if shortfall.plans:
+            buys.append(f"the rest of {counted(shortfall.plans, 'plan')}")
         return Ask(scope, frozenset(shortfall.jobs), amounts, ceilings, " and ".join(buys))
 
     def _overdrawn(

@@ -4,7 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal
@@ -38,6 +38,7 @@ class Complex:
     consumed_per: Literal["slot", "job"] | None = None
     default: str | None = None  # what a job that does not ask consumes
     forced: bool = False  # a host that has it takes only the jobs that ask for it
+    shortcut: str = field(default="", compare=False)
 
     def met_by(self, request: str, value: str) -> bool:
         wanted, offered = amount(request), amount(value)

@@ -81,6 +81,7 @@ class Rules:
     projects: frozenset[str] | None = None  # None if unknown
     tasks_per_user: int = 0  # maxujobs; 0 for no limit
     tasks_per_array: int = 0  # max_aj_instances
+    dispatch_seconds: float = 0  # for which a freed slot stands empty, on average
 
     def is_host(self, host: str, pattern: str) -> bool:
         if pattern.startswith("@"):

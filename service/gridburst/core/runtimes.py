@@ -1,7 +1,7 @@
 """How long jobs are expected to run."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from gridburst.core.queue import Work
@@ -26,10 +26,21 @@ class History:
     def add(self, owner: str, name: str, runtime: Seconds) -> None:
         self._runs[owner, name].append(max(runtime, 1))
 
+    def runs(self, owner: str, name: str) -> list[Seconds]:
+        return list(self._runs.get((owner, name), ()))
+
+    def typical(self, works: Iterable[Work]) -> dict[tuple[str, str], Seconds]:
+        return self._by(lambda runs: sum(runs) // len(runs), works)
+
     def longest(self, works: Iterable[Work]) -> dict[tuple[str, str], Seconds]:
         """The longest, because a lease that is too long costs nothing."""
+        return self._by(max, works)
+
+    def _by(
+        self, summary: Callable[[list[Seconds]], Seconds], works: Iterable[Work]
+    ) -> dict[tuple[str, str], Seconds]:
         keys = {(work.request.owner, work.name) for work in works}
-        return {key: max(self._runs[key]) for key in keys if key in self._runs}
+        return {key: summary(runs) for key in keys if (runs := self.runs(*key))}
 
 
 @dataclass(frozen=True, slots=True)

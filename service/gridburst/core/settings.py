@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -11,6 +11,7 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    SecretStr,
     field_validator,
     model_validator,
 )
@@ -52,6 +53,8 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length
 ResourceValue = Annotated[str, BeforeValidator(_resource_text), Field(pattern=r"^[\w.:+-]+$")]
 UserOrGroup = Annotated[str, Field(pattern=r"^@?[\w.$-]+$")]
 Address = Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]
+Mailbox = Annotated[str, Field(pattern=r"^[\w.+'=-]+@[\w.-]+$")]
+WebAddress = Annotated[str, Field(pattern=r"^https?://[^\s/]\S*$")]
 
 
 class Section(BaseModel):
@@ -185,6 +188,30 @@ class Service(Section):
     node_address: Address | None = None  # what nodes dial, if that is not `node_listen`
     state_dir: Path = Path("~/.local/state/gridburst")
     database: str | None = None
+    url: WebAddress | None = None  # by which people reach the dashboard
+
+    @property
+    def link(self) -> str:
+        return (self.url or f"http://{self.listen}").rstrip("/")
+
+
+class Notify(Section):
+    smtp: Address | None = None
+    smtp_tls: Literal["starttls", "implicit", "off"] = "starttls"
+    smtp_user: str | None = None
+    smtp_password: SecretStr = SecretStr("")
+    sender: Mailbox = "gridburst@localhost"
+    admins: tuple[Mailbox, ...] = ()
+    domain: Name | None = None  # a user with no address of their own is USER@DOMAIN
+    addresses: dict[str, Mailbox] = {}
+    webhook: WebAddress | None = None
+    webhook_secret: SecretStr = SecretStr("")
+
+    @model_validator(mode="after")
+    def _can_sign(self) -> Self:
+        if self.webhook and len(self.webhook_secret) < 16:
+            raise ValueError("a webhook needs a webhook_secret of at least 16 characters")
+        return self
 
 
 class Nodes(Section):
@@ -216,6 +243,7 @@ class Settings(Section):
     jobs: Jobs = Jobs()
     nodes: Nodes = Nodes()
     service: Service = Service()
+    notify: Notify = Notify()
     sandbox: Sandbox = Sandbox()
     simulation: Simulation = Simulation()
 

@@ -45,7 +45,7 @@ class Shop:
         self._rankings: dict[tuple[Need, int, Seconds, int], list[Offer]] = {}
 
     def offers(
-        self, need: Need, pieces: int, runtime: Seconds, backlog_slots: int
+        self, need: Need, pieces: int, runtime: Seconds, backlog_slots: int, pledged: str | None
     ) -> Iterator[tuple[Offer, str]]:
         """Ways to get a task's missing pieces, each with its subnet, the best first."""
         offers = self._ranking(need, pieces, runtime, backlog_slots)
@@ -55,6 +55,8 @@ class Shop:
             and offers[0].slots_used * (left := sum(self._addresses.values())) < backlog_slots
         ):
             offers = sorted(offers, key=lambda offer: -min(offer.slots_used * left, backlog_slots))
+        if pledged:
+            offers = sorted(offers, key=lambda offer: offer.platform.pool.name != pledged)
         for offer in offers:
             if self.has_room(offer) and (subnet := self._subnet(offer)) is not None:
                 yield offer, subnet

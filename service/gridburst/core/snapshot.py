@@ -79,6 +79,17 @@ class Approval:
 
 
 @dataclass(frozen=True, slots=True)
+class Pledge:
+    """An accepted plan, as it binds the autoscaler."""
+
+    payer: Payer
+    pool: str | None
+    width: int  # tasks to keep on nodes: bought at once, and no more
+    needs: Micros = 0  # to see the whole plan through, from now
+    finish_at: Moment | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     """A part that could not be read is None: unknown, which is never the same as empty."""
 
@@ -89,6 +100,8 @@ class Snapshot:
     nodes: tuple[Node, ...] = ()
     approvals: tuple[Approval, ...] = ()  # pending, or answered in this budget period
     runtimes: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # by owner and name
+    typical: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # the same, as means
+    pledges: Mapping[int, Pledge] = field(default_factory=dict)  # by job
     resting: frozenset[tuple[str, str]] = frozenset()  # pool and subnet that EC2 lately refused
     prices: Mapping[str, Decimal] = field(default_factory=dict)  # looked up, by pool
     addresses: Mapping[str, int] = field(default_factory=dict)  # free, by subnet, where known

@@ -1,4 +1,4 @@
-"""The states of nodes, jobs and approvals, and the only moves allowed between them."""
+"""The states of nodes, jobs, approvals and plans, and the only moves allowed between them."""
 
 from collections.abc import Mapping, Set
 from enum import StrEnum
@@ -41,9 +41,17 @@ class ApprovalState(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
-State: TypeAlias = NodeState | JobState | ApprovalState
+class PlanState(StrEnum):
+    OFFERED = "offered"
+    ACTIVE = "active"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
 
-N, J, A = NodeState, JobState, ApprovalState
+
+State: TypeAlias = NodeState | JobState | ApprovalState | PlanState
+
+N, J, A, P = NodeState, JobState, ApprovalState, PlanState
 
 ARRIVING = frozenset({N.LAUNCHING, N.BOOTING, N.JOINING})
 SERVING = frozenset({N.READY, N.DRAINING, N.REOPENING, N.RETIRING})
@@ -75,7 +83,12 @@ _APPROVAL_MOVES: Mapping[State, Set[State]] = {
     A.PENDING: {A.APPROVED, A.DENIED, A.EXPIRED, A.WITHDRAWN},
 }
 
-_MOVES = {NodeState: _NODE_MOVES, JobState: _JOB_MOVES, ApprovalState: _APPROVAL_MOVES}
+_PLAN_MOVES: Mapping[State, Set[State]] = {
+    P.OFFERED: {P.ACTIVE},
+    P.ACTIVE: {P.SUCCEEDED, P.FAILED, P.CANCELLED},
+}
+
+_MOVES = {N: _NODE_MOVES, J: _JOB_MOVES, A: _APPROVAL_MOVES, P: _PLAN_MOVES}
 
 
 def check_move(subject: str, old: State, new: State) -> None:

@@ -59,3 +59,18 @@ def round_up(value: int, step: int) -> int:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def time_of_day(moment: float, now: float) -> str:
+    """In this machine's zone: ``06:00`` within the next hours, and with its day beyond them."""
+    local = datetime.fromtimestamp(moment, UTC).astimezone()
+    ahead = moment - now
+    form = "%H:%M:%S" if abs(ahead) < 10 * MINUTE else "%H:%M"
+    day = "" if -HOUR < ahead < 20 * HOUR else f"{local:%a} {local.day} {local:%b} "
+    return day + local.strftime(form)
+
+
+def about(amount: Micros) -> str:
+    """Dollars to the cent, or to two figures where that says more: ``$15.20``, ``$0.0042``."""
+    value = amount / MICROS_PER_DOLLAR
+    return f"${value:,.2f}" if value >= 0.1 or not value else f"${dollars(round(amount, -2))}"

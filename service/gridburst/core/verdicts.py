@@ -75,6 +75,9 @@ def limited(limit: str, free: str, capacity: str, by_jobs_ahead: bool) -> Verdic
 
 
 # A node would let it start, but none is bought yet.
+PLANNED = Verdict(
+    "taking turns in the slots of its plan", "Its next task starts as one comes free.", True
+)
 NEXT_BATCH = Verdict(
     "about to get a node, in the next batch of launches", "A tick follows within seconds.", True
 )

@@ -75,7 +75,8 @@ def _record(row: Row) -> Record:
     conclusive = row.failed in (_KILLED_AT_LIMIT, _KILLED_BY_SIGNAL) or (
         not row.failed and row.exit_status not in _RUN_AGAIN_STATUSES
     )
-    result = Result(failure, row.exit_status if row.started_at else None, row.host, conclusive)
+    status = row.exit_status if row.started_at else None
+    result = Result(failure, status, row.host, conclusive, runtime)
     return Record(row.job, row.task, row.owner, row.name, int(row.submitted_at), runtime, result)
 
 

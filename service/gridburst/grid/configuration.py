@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from gridburst.core.queue import Queue
+from gridburst.core.queue import Request
 from gridburst.core.resources import Complex, amount, is_built_in
 from gridburst.core.rules import Access, Environment, QueueRules, Quota, Rules, host_group
 from gridburst.grid.cell import Cell
@@ -17,12 +17,12 @@ Fields = Mapping[str, str]
 _NONE_DEFINED = ("no ", "No ")
 
 
-def read_rules(cell: Cell, pools: Collection[str], queue: Queue) -> Rules:
-    """Of the parts that are named by jobs, only those that this queue names."""
-    requests = {work.request for work in queue.all_work()}
+def read_rules(cell: Cell, pools: Collection[str], requests: Collection[Request]) -> Rules:
+    """Of the parts that are named by jobs, only those that these requests name."""
     complexes = parse_complexes(cell.run("qconf", "-sc"))
     quota_sets = parse_quota_sets(cell.run("qconf", "-srqs", harmless=_NONE_DEFINED))
     whole, settings = cell.show("-se", "global"), cell.show("-sconf")
+    scheduler = cell.show("-ssconf")
     queues = [cell.show("-sq", name) for name in cell.settings.queues]
     unix_groups = _unix_groups({request.owner for request in requests})
     places = [
@@ -40,8 +40,9 @@ def read_rules(cell: Cell, pools: Collection[str], queue: Queue) -> Rules:
         user_lists=_user_lists(cell, unix_groups),
         unix_groups=unix_groups,
         projects=frozenset(_names(cell, "-sprjl")),
-        tasks_per_user=int(cell.show("-ssconf")["maxujobs"]),
+        tasks_per_user=int(scheduler["maxujobs"]),
         tasks_per_array=int(settings["max_aj_instances"]),
+        dispatch_seconds=_dispatch_seconds(scheduler),
     )
     by_pool = {
         pool: tuple(parse_queue_rules(fields, host_group(pool), rules) for fields in queues)
@@ -54,13 +55,14 @@ def parse_complexes(table: str) -> dict[str, Complex]:
     complexes = {}
     for line in table.splitlines():
         if not line.startswith("#") and len(words := line.split()) >= 7:
-            name, _, _, relation, requestable, consumable, default = words[:7]
+            name, shortcut, _, relation, requestable, consumable, default = words[:7]
             counted = consumable != "NO" and relation != "EXCL" and name != "slots"
             complexes[name] = Complex(
                 relation,
                 consumed_per=("slot" if consumable == "YES" else "job") if counted else None,
                 default=default if counted and amount(default) else None,
                 forced=requestable == "FORCED",
+                shortcut=shortcut,
             )
     return complexes
 
@@ -92,6 +94,12 @@ def parse_queue_rules(fields: Fields, group: str, rules: Rules) -> QueueRules:
         access=_access(own),
         reruns=bool(amount(own["rerun"])),
     )
+
+
+def _dispatch_seconds(scheduler: Fields) -> float:
+    """Until the next scheduling run, and a second for the job to be sent and started."""
+    waiting = (amount(scheduler["schedule_interval"]) or 0) / 2
+    return 1 + min(waiting, int(scheduler["flush_finish_sec"]) or waiting)
 
 
 def _quota(set_name: str, place: int, rule: str) -> Quota:

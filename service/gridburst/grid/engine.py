@@ -3,13 +3,14 @@
 import os
 import pwd
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
 from gridburst.core.errors import Unavailable
-from gridburst.core.queue import Activity, Queue
+from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.settings import Settings
+from gridburst.core.tasks import Tasks
 from gridburst.grid import accounting
 from gridburst.grid.cell import Cell
 from gridburst.grid.helpers import HelperProcess, unix_account
@@ -45,8 +46,8 @@ class GridEngine:
         for helper in (self._poller, *self._helpers.values()):
             helper.close()
 
-    def read_queue(self) -> Queue:
-        return self._reader.read()
+    def read_queue(self, planned: Collection[Request] = ()) -> Queue:
+        return self._reader.read(planned)
 
     def read_listing(self) -> Queue:
         """Enough to tell what runs where, and lighter."""
@@ -98,6 +99,22 @@ class GridEngine:
 
     def accounting_after(self, offset: int) -> tuple[list[accounting.Record], int]:
         return accounting.read_records(self._cell.accounting_file, offset)
+
+    def limit_tasks(self, job: int, at_once: int) -> None:
+        self._cell.run("qalter", "-tc", str(at_once), str(job), harmless=("does not exist",))
+        self._reader.note_task_limit(job, at_once)
+
+    def set_resources(self, job: int, resources: Iterable[tuple[str, str]]) -> None:
+        """Replace a job's hard requests."""
+        listed = ",".join(f"{name}={value}" for name, value in resources)
+        self._cell.run("qalter", "-l", listed, str(job), harmless=("does not exist",))
+
+    def release(self, job: int, deleting: Tasks) -> None:
+        """Let a held array run, less some of its tasks."""
+        spans = [f"{job}.{span.start}-{span[-1]}:{span.step}" for span in deleting.ranges]
+        if spans:
+            self._cell.run("qdel", *spans)
+        self._cell.run("qrls", str(job))
 
     def requeue(self, task: TaskId, note: str) -> bool:
         """Requeue a task whose host is gone. False if the task is not rerunnable."""

@@ -2,13 +2,14 @@
 
 import io
 import re
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
 from typing import NamedTuple
 
-from gridburst.core.queue import Activity, Queue
+from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.rules import Rules
 from gridburst.core.settings import Pool
 from gridburst.core.tasks import SINGLE
@@ -35,18 +36,33 @@ class QueueReader:
         self._pools = pools
         self._rules = Rules()
         self._details: dict[int, _Details] = {}  # by queued job
+        self._requests: set[Request] = set()  # that the rules were read for
         self._forget_at = 0.0
+        self._lock = threading.Lock()  # ticks and quotes share what was learnt
 
     def listing(self) -> Queue:
         """What runs and what waits, without what it would take to start it."""
         text = io.StringIO(self._cell.run(*qstat.COMMAND))
         return qstat.parse_queue(text, self._cell.settings.queues, UTC)
 
-    def read(self) -> Queue:
-        queue = self.listing()
-        if not any(work.activity is Activity.QUEUED for work in queue.pending):
-            return queue
-        self._learn(queue)
+    def read(self, planned: Collection[Request]) -> Queue:
+        """The rules also cover the `planned` requests, which need not be in the queue."""
+        with self._lock:
+            queue = self.listing()
+            queued = any(work.activity is Activity.QUEUED for work in queue.pending)
+            return self._with_rules(queue, planned) if queued or planned else queue
+
+    def report(self, jobs: Sequence[int]) -> str:
+        """Plain text, because a job's environment can make the XML form unreadable."""
+        return self._cell.run("qstat", "-j", ",".join(map(str, jobs)), harmless=("do not exist",))
+
+    def note_task_limit(self, job: int, limit: int) -> None:
+        with self._lock:
+            if job in self._details:
+                self._details[job] = self._details[job]._replace(task_limit=limit)
+
+    def _with_rules(self, queue: Queue, planned: Collection[Request]) -> Queue:
+        self._learn(queue, planned)
         # The listing shows a job that is held back by -a as plain `qw`.
         postponed = re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "ha", "-u", "*"))
         spot = (self._rules.queues[pool.name] for pool in self._pools if pool.spot)
@@ -61,17 +77,17 @@ class QueueReader:
             ),
         )
 
-    def report(self, jobs: Sequence[int]) -> str:
-        """Plain text, because a job's environment can make the XML form unreadable."""
-        return self._cell.run("qstat", "-j", ",".join(map(str, jobs)), harmless=("do not exist",))
-
-    def _learn(self, queue: Queue) -> None:
+    def _learn(self, queue: Queue, planned: Collection[Request]) -> None:
         """The rules are read afresh for each new job, so that none buys on stale ones."""
         if time.monotonic() >= self._forget_at:
-            self._details, self._forget_at = {}, time.monotonic() + MEMORY_SECONDS
-        if not (new := [work for work in queue.pending if work.job not in self._details]):
+            self._details, self._requests = {}, set()
+            self._forget_at = time.monotonic() + MEMORY_SECONDS
+        new = [work for work in queue.pending if work.job not in self._details]
+        if not new and self._requests.issuperset(planned):
             return
-        self._rules = read_rules(self._cell, [pool.name for pool in self._pools], queue)
+        requests = {*planned, *(work.request for work in queue.all_work())}
+        self._rules = read_rules(self._cell, [pool.name for pool in self._pools], requests)
+        self._requests = requests
         has_spot = any(pool.spot for pool in self._pools)
         asked = sorted({work.job for work in new if has_spot or work.tasks != SINGLE})
         found = dict(self._read_details(asked))

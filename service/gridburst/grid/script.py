@@ -1,11 +1,14 @@
 """What a job script asks for. `qsub -verify` does the reading, so we never disagree with qsub."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Self
 
 from gridburst.core.errors import Invalid
+from gridburst.core.queue import Request
+from gridburst.core.resources import Complex, seconds
 from gridburst.core.tasks import SINGLE, Tasks
 
 MAX_SCRIPT_BYTES = 1024 * 1024
@@ -13,6 +16,16 @@ MAX_ARRAY_TASKS = 75_000
 ONLY_A_CHECK = "`-verify`, `-w v` and `-w p` ask for a check, not a job. Remove them to submit."
 
 _VALIDATION_FLAGS = {"0": "n", "1": "w", "2": "e"}
+_WAITS = ("execution_time", "jid_predecessor_list (req)", "ja_ad_predecessor_list (req)")
+_PLACEMENT = (
+    *_WAITS,
+    "hard resource_list",
+    "hard_queue_list",
+    "parallel environment",
+    "project",
+    "maximum concurrency",
+    "restart",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +51,8 @@ class Understood:
     stdout: str | None
     stderr: str | None
     merged: bool
+    placement: dict[str, str] = field(default_factory=dict)  # as `qsub -verify` words it
+    only_tasks: str | None = None  # of a rerun, whose other tasks are deleted before it starts
 
     @classmethod
     def parse(cls, verified: bytes, home: str) -> Self:
@@ -72,6 +87,38 @@ class Understood:
             stdout=_default_path(fields.get("stdout_path_list")),
             stderr=_default_path(fields.get("stderr_path_list")),
             merged=fields.get("merge") == "y",
+            placement={name: fields[name] for name in _PLACEMENT if name in fields},
+        )
+
+    @property
+    def waits(self) -> bool:
+        """For another job, or for a date."""
+        return not self.placement.keys().isdisjoint(_WAITS)
+
+    @property
+    def task_limit(self) -> int | None:
+        return int(self.placement.get("maximum concurrency", 0)) or None
+
+    @property
+    def reruns(self) -> bool | None:
+        """None leaves it to the queue."""
+        return {"y": True, "n": False}.get(self.placement.get("restart", ""))
+
+    def request(self, owner: str, complexes: Mapping[str, Complex]) -> Request:
+        names = {each.shortcut: name for name, each in complexes.items()}
+        pairs = re.findall(r"([^,=]+)=([^,]*)", self.placement.get("hard resource_list", ""))
+        resources = {names.get(name, name): value for name, value in pairs}
+        environment, _, slots = self.placement.get("parallel environment", "").partition(" range:")
+        bounds = [int(each) for each in re.findall(r"\d+", slots)]
+        return Request(
+            owner=owner,
+            slots=min(bounds, default=1),
+            project=self.placement.get("project"),
+            time_limit=seconds(resources.get("h_rt", "")),
+            environment=environment or None,
+            most_slots=max(bounds, default=0),
+            queues=tuple(filter(None, self.placement.get("hard_queue_list", "").split(","))),
+            resources=tuple(resources.items()),
         )
 
     def output_path(self, stream: str, variables: dict[str, str]) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from gridburst.core.states import NodeState
 from gridburst.core.supply import CLOSING_SAMPLE
 from gridburst.core.units import Moment, Seconds
 from gridburst.sim.cluster import Cluster
+from gridburst.sim.cluster import Host as SimulatedHost
 from gridburst.sim.rentals import Rental, Rentals
 from gridburst.sim.trace import Job
 
@@ -55,7 +56,7 @@ class Gridburst:
         if self._show_all or self._is_tight(cluster, pending, now):
             self._rentals.recall_all()
         due = pending[0].since + self._scaling.patience_seconds if pending else None
-        if self._rentals.at_hand or (due is not None and due <= now):
+        if self._show_all or self._rentals.at_hand or (due is not None and due <= now):
             snapshot = self._snapshot(now, waiting, pending)
             decision = decide(snapshot, self._settings)
             self._carry_out(decision, cluster, now)
@@ -119,11 +120,13 @@ class Gridburst:
         )
 
     def _host(self, rental: Rental) -> Host:
-        running = (
+        return Host(0 if rental.host.closed else rental.host.free, work=self._running(rental.host))
+
+    def _running(self, host: SimulatedHost) -> tuple[Work, ...]:
+        return tuple(
             self._work(job)._replace(activity=Activity.RUNNING, since=start + self._origin)
-            for job, start in rental.host.running.items()
+            for job, start in host.running.items()
         )
-        return Host(0 if rental.host.closed else rental.host.free, work=tuple(running))
 
     def _carry_out(self, decision: Decision, cluster: Cluster, now: Moment) -> None:
         at_hand = self._rentals.at_hand

@@ -4,6 +4,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.actions import Ask
+from gridburst.core.benefit import Benefit
 from gridburst.core.billing import period_end, period_start
 from gridburst.core.settings import Budget
 from gridburst.core.snapshot import Approval
@@ -41,8 +42,10 @@ def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, .
     )
 
 
-def ask(session: Session, request: Ask, budget: Budget, now: Moment) -> None:
-    """Raise the request, or bring the one that is pending up to date."""
+def ask(
+    session: Session, request: Ask, benefit: Benefit, budget: Budget, now: Moment
+) -> ApprovalRow | None:
+    """Raise the request and return it, or bring the one that is pending up to date."""
     row = session.scalar(select(ApprovalRow).where(PENDING, ApprovalRow.scope == request.scope))
     is_new = row is None
     row = row or ApprovalRow(
@@ -55,10 +58,21 @@ def ask(session: Session, request: Ask, budget: Budget, now: Moment) -> None:
     row.amounts = {str(period): amount for period, amount in request.amounts.items()}
     row.ceilings = {str(period): ceiling for period, ceiling in request.ceilings.items()}
     row.reason = f"${dollars(request.amount)} over the {request.scope} cap buys {request.buys}"
-    if is_new:
-        session.add(row)
-        session.flush()
-        events.note(session, row.subject, row.reason, now, row.state)
+    row.done_if_approved, row.done_if_denied = benefit
+    if not is_new:
+        return None
+    session.add(row)
+    session.flush()
+    events.note(session, row.subject, row.reason, now, row.state)
+    return row
+
+
+def pass_on(session: Session, job: int, successor: int) -> None:
+    """What was answered for one job of a plan holds for the next."""
+    answered = ApprovalRow.state.in_([ApprovalState.APPROVED, ApprovalState.DENIED])
+    for row in session.scalars(select(ApprovalRow).where(answered)):
+        if job in row.jobs and successor not in row.jobs:
+            row.jobs = [*row.jobs, successor]
 
 
 def close(session: Session, row: ApprovalRow, to: ApprovalState, reason: str, now: Moment) -> None:

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 
 from gridburst.core.states import State, check_move
 from gridburst.core.units import Moment
-from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow
+from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow, PlanRow
 
 log = logging.getLogger("gridburst.events")
 log.addHandler(logging.NullHandler())  # only `serve` prints events
@@ -14,7 +14,7 @@ log.addHandler(logging.NullHandler())  # only `serve` prints events
 
 def move(
     session: Session,
-    row: NodeRow | JobRow | ApprovalRow,
+    row: NodeRow | JobRow | ApprovalRow | PlanRow,
     to: State,
     reason: str | None,
     now: Moment,

@@ -1,22 +1,26 @@
 """A job's stored facts, as the value that its state is worked out from."""
 
+from collections import defaultdict
+from dataclasses import fields
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.core.outcomes import Progress, Result
 from gridburst.core.queue import Activity
 from gridburst.core.settings import Grid
+from gridburst.core.states import JOB_ENDS, JobState
 from gridburst.core.tasks import Tasks
-from gridburst.core.units import Moment
+from gridburst.core.units import Moment, Seconds
 from gridburst.store.tables import InterruptionRow, JobRow, ResultRow
 
 
 def tasks_of(row: JobRow) -> Tasks:
-    return Tasks.parse(row.understood["tasks"])
+    return Tasks.parse(row.understood["only_tasks"] or row.understood["tasks"])
 
 
 def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress:
-    columns = (ResultRow.failure, ResultRow.exit_status, ResultRow.host, ResultRow.conclusive)
+    columns = (getattr(ResultRow, each.name) for each in fields(Result))
     stored = session.execute(select(ResultRow.task, *columns).where(ResultRow.job == row.id))
     results = {each.task: Result(*each[1:]) for each in stored}
 
@@ -42,3 +46,20 @@ def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress
         out_of_patience=waited >= grid.accounting_wait,
         error=row.error,
     )
+
+
+def failed_tasks(session: Session, row: JobRow, grid: Grid, now: Moment) -> Tasks:
+    """Those that have ended, and are not known to have succeeded."""
+    if not row.grid_id:
+        return tasks_of(row)
+    known, unsuccessful = progress(session, row, grid, now), JOB_ENDS - {JobState.SUCCEEDED}
+    return Tasks.of(task for task in known.tasks if known.of_task(task)[0] in unsuccessful)
+
+
+def runtimes_by_host(session: Session, row: JobRow) -> dict[str, list[Seconds]]:
+    """Of the tasks that have succeeded."""
+    succeeded = select(ResultRow.host, ResultRow.runtime).filter_by(job=row.id, failure=None)
+    runtimes = defaultdict(list)
+    for host, runtime in session.execute(succeeded):
+        runtimes[(host or "").partition(".")[0]].append(runtime or 0)
+    return runtimes

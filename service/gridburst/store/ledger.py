@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Select, case, func, insert, or_, select
+from sqlalchemy import Select, case, desc, func, insert, or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.accounts import Account, Books, Charges, Payer
@@ -53,6 +53,12 @@ def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
         .group_by(*node, *payer)
         .order_by(NodeRow.number, LedgerRow.job)
     )
+
+
+def costs_by_payer(start: Moment) -> Select[*tuple[Any, ...]]:
+    payer, settled = (LedgerRow.project, LedgerRow.user), LedgerRow.entry == Entry.SETTLE
+    costs = select(*payer, _SPENT.label("cost")).where(settled, LedgerRow.day >= start)
+    return costs.group_by(*payer).order_by(desc("cost"))
 
 
 def grant(session: Session, approval: ApprovalRow, now: Moment) -> None:

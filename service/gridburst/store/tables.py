@@ -1,14 +1,19 @@
 """The tables. A change here needs a migration under `migrations/versions`."""
 
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Enum, ForeignKey, Index, Integer, MetaData, Text
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.core.accounts import Payer
 from gridburst.core.billing import Meter
-from gridburst.core.states import ApprovalState, JobState, NodeState
+from gridburst.core.estimates import Estimate
+from gridburst.core.forecast import Stage
+from gridburst.core.options import Quote
+from gridburst.core.states import ApprovalState, JobState, NodeState, PlanState
+from gridburst.core.steering import Remedy, Terms, Trouble
+from gridburst.store.columns import Row, Value
 
 
 class Entry(StrEnum):
@@ -21,31 +26,6 @@ class Entry(StrEnum):
 class Role(StrEnum):
     MEMBER = "member"
     ADMIN = "admin"
-
-
-def _words(kind: type[StrEnum]) -> Enum:
-    return Enum(kind, native_enum=False, length=32, values_callable=lambda _: list(map(str, kind)))
-
-
-class Row(DeclarativeBase):
-    metadata = MetaData(
-        naming_convention={
-            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
-            "pk": "pk_%(table_name)s",
-        }
-    )
-    type_annotation_map: ClassVar[dict[Any, Any]] = {
-        int: BigInteger().with_variant(Integer, "sqlite"),
-        str: Text,
-        dict[str, Any]: JSON(none_as_null=True),
-        dict[str, int]: JSON,
-        dict[str, str]: JSON,
-        list[int]: JSON,
-        list[str]: JSON,
-        **{kind: _words(kind) for kind in (NodeState, JobState, ApprovalState, Entry, Role)},
-    }
 
 
 class SiteRow(Row):
@@ -151,6 +131,8 @@ class ApprovalRow(Row):
     expires_at: Mapped[int]
     closed_at: Mapped[int | None]
     closed_by: Mapped[str | None]
+    done_if_approved: Mapped[int | None]  # see `core.benefit`
+    done_if_denied: Mapped[int | None]
 
     @property
     def amount(self) -> int:
@@ -166,6 +148,8 @@ class JobRow(Row):
     __table_args__ = (
         Index(None, "user", "idempotency_key", unique=True),
         Index(None, "user", "id"),
+        Index(None, "state", "id"),
+        Index(None, "user", "state", "id"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -175,6 +159,7 @@ class JobRow(Row):
     name: Mapped[str]
     workdir: Mapped[str]
     cap: Mapped[int | None]
+    plan: Mapped[int | None] = mapped_column(ForeignKey("plans.id"), index=True)
     idempotency_key: Mapped[str | None]
     fingerprint: Mapped[str]
     submission: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # until it is queued
@@ -200,6 +185,55 @@ class JobRow(Row):
     def subject(self) -> str:
         return f"job {self.label}"
 
+    @property
+    def plan_label(self) -> str | None:
+        return f"p{self.plan}" if self.plan else None
+
+
+class PlanRow(Row):
+    """An offer, and once one of its quotes is accepted, the jobs that it runs one after another."""
+
+    __tablename__ = "plans"
+    __table_args__ = (Index(None, "user", "quoted_at"), {"sqlite_autoincrement": True})
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[PlanState] = mapped_column(index=True)
+    reason: Mapped[str | None]
+    user: Mapped[str]
+    name: Mapped[str]
+    deadline: Mapped[int]
+    cap: Mapped[int | None]
+    stages: Mapped[list[Stage]] = mapped_column(Value(list[Stage]))
+    submissions: Mapped[list[Any] | None] = mapped_column(Value(list[Any]), deferred=True)
+    quoted_at: Mapped[int]
+    quotes: Mapped[list[Quote]] = mapped_column(Value(list[Quote]))
+    accepted: Mapped[Quote | None] = mapped_column(Value(Quote))
+    terms: Mapped[Terms | None] = mapped_column(Value(Terms))
+    answers: Mapped[int] = mapped_column(default=0)  # so that a tick never overwrites one
+
+    stage: Mapped[int] = mapped_column(default=0)
+    jobs_due: Mapped[int] = mapped_column(default=0)  # so many should have been submitted by now
+    rerun_tasks: Mapped[str | None]  # of the job that is due, until it has been released
+    task_limit: Mapped[int] = mapped_column(default=0)
+    estimate: Mapped[Estimate] = mapped_column(Value(Estimate))
+    forecast: Mapped[Quote | None] = mapped_column(Value(Quote))
+
+    trouble: Mapped[Trouble | None]
+    question: Mapped[str | None]
+    asked_at: Mapped[int | None]
+    alternatives: Mapped[list[Quote]] = mapped_column(Value(list[Quote]), default=list)
+    stuck_hosts: Mapped[list[str]] = mapped_column(default=list)  # that the question is about
+    on_stuck: Mapped[Remedy | None]
+    on_failure: Mapped[Remedy | None]
+
+    @property
+    def label(self) -> str:
+        return f"p{self.id}"
+
+    @property
+    def subject(self) -> str:
+        return f"plan {self.label}"
+
 
 class ResultRow(Row):
     """The latest run of a task. `core.outcomes.Result` explains the fields."""
@@ -212,6 +246,7 @@ class ResultRow(Row):
     exit_status: Mapped[int | None]
     host: Mapped[str | None]
     conclusive: Mapped[bool]
+    runtime: Mapped[int | None]
 
 
 class InterruptionRow(Row):
@@ -258,6 +293,36 @@ class LoginRow(Row):
     hash: Mapped[str] = mapped_column(primary_key=True)
     token: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
     expires_at: Mapped[int]
+
+
+class NoticeRow(Row):
+    """The outbox. A notice is written with the change that it tells of, and deleted once sent."""
+
+    __tablename__ = "notices"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    at: Mapped[int]
+    to: Mapped[str | None]  # an e-mail address; None for the webhook
+    event: Mapped[str]
+    title: Mapped[str]
+    text: Mapped[str]
+    link: Mapped[str]
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[int] = mapped_column(index=True)
+
+
+class SampleRow(Row):
+    """What one tick saw, for the dashboard's plots."""
+
+    __tablename__ = "samples"
+
+    at: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    waiting: Mapped[int | None]
+    running: Mapped[int | None]
+    nodes: Mapped[int]
+    spent: Mapped[int]
+    committed: Mapped[int]
+    limit: Mapped[int]
 
 
 class EventRow(Row):

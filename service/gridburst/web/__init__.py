@@ -1,1 +1,1 @@
-"""The dashboard. It is rendered on the server, and needs no JavaScript."""
+"""The dashboard. Pages are made on the server; a script only draws plots and keeps them fresh."""

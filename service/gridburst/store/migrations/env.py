@@ -1,10 +1,10 @@
 from alembic import context
 
-from gridburst.store.tables import Row
+from gridburst.store.tables import SiteRow
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=Row.metadata,
+    target_metadata=SiteRow.metadata,
     render_as_batch=True,  # SQLite cannot alter a column in place
 )
 with context.begin_transaction():

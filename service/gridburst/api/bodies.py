@@ -1,0 +1,102 @@
+"""What a job or a plan is asked for with, by the API and by the dashboard's form alike."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
+
+from gridburst.api.context import NO_NUL
+from gridburst.control.quotes import Step
+from gridburst.core.units import DAY, Micros, Moment, micros
+from gridburst.grid.script import MAX_SCRIPT_BYTES, Submission
+
+MOST_STAGES = 10
+
+Word = Annotated[str, Field(max_length=128 * 1024, pattern=NO_NUL)]
+VariableName = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00=]+$")]
+TaskRuntime = Annotated[
+    float | None,
+    Field(gt=0, le=366 * DAY, description="the seconds that one task takes, on average"),
+]
+
+
+class Script(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    script: str = Field(examples=["#!/bin/sh\n#$ -cwd -t 1-40\nsleep 600\n"])
+    name: str = Field(
+        default="STDIN",
+        description="the script's file name, which names the job unless it has `-N`",
+    )
+    args: list[Word] = Field(default=[], max_length=1000)
+
+    def submission(self, job: "NewJob") -> Submission:
+        return Submission("", self.script, job.workdir, self.name, self.args, job.env)
+
+    @field_validator("script")
+    @classmethod
+    def _is_a_script(cls, script: str) -> str:
+        if not script:
+            raise ValueError("it is empty")
+        if len(script.encode()) > MAX_SCRIPT_BYTES:
+            raise ValueError("a script may be at most 1 MiB; keep its data in a file")
+        if "\0" in script:
+            raise ValueError("it holds a NUL byte; submit a script that calls the program")
+        return script
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_file_name(cls, name: str) -> str:
+        if "/" in name or name in ("", ".", "..") or not name.isprintable():
+            raise ValueError("give a file name, without its folder")
+        if len(name.encode()) > 255:
+            raise ValueError("a file name may be at most 255 bytes")
+        return name
+
+
+class NewJob(Script):
+    workdir: str = Field(
+        max_length=4096, description="where `qsub` would have been typed", examples=["/tmp"]
+    )
+    env: dict[VariableName, Word] = Field(
+        default={}, max_length=1000, description="what `-V` and `-v NAME` export"
+    )
+    cap: Decimal | None = Field(default=None, ge=0, le=10**9, description="dollars, for this alone")
+
+    @property
+    def cap_micros(self) -> Micros | None:
+        return None if self.cap is None else micros(self.cap)
+
+    @field_validator("workdir")
+    @classmethod
+    def _is_absolute(cls, workdir: str) -> str:
+        if not workdir.startswith("/") or not workdir.isprintable():
+            raise ValueError("give an absolute path, without control characters")
+        return workdir
+
+
+class LaterJob(Script):
+    task_runtime: TaskRuntime = None
+
+
+class NewPlan(NewJob):
+    deadline: Annotated[float, Field(strict=True, gt=0, le=366 * DAY)] | AwareDatetime = Field(
+        union_mode="left_to_right",
+        description="a moment with its time zone, or seconds from now",
+        examples=[3600],
+    )
+    task_runtime: TaskRuntime = None
+    then: list[LaterJob] = Field(
+        default=[],
+        max_length=MOST_STAGES - 1,
+        description="each is submitted once the one before it has succeeded",
+    )
+
+    def deadline_from(self, now: Moment) -> Moment:
+        return int(
+            now + self.deadline if isinstance(self.deadline, float) else self.deadline.timestamp()
+        )
+
+    def steps(self) -> list[Step]:
+        jobs: list[NewPlan | LaterJob] = [self, *self.then]
+        return [Step(job.submission(self), job.task_runtime) for job in jobs]

@@ -1,0 +1,59 @@
+from decimal import Decimal
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from gridburst.api.bodies import NewPlan
+from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
+from gridburst.control import plans, quotes, views
+from gridburst.core.steering import Remedy
+from gridburst.core.units import micros
+
+router = APIRouter(prefix="/plans", tags=["plans"])
+
+
+class Choice(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    option: str = Field(max_length=100, examples=["cheapest"])
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    alternative: Remedy
+    cost: Decimal | None = Field(
+        default=None, ge=0, le=10**12, description="refuse if it would now cost more than this"
+    )
+
+
+@router.post("", status_code=201)
+def offer_plan(site: TheSite, caller: TheCaller, plan: NewPlan) -> views.Plan:
+    """Price the ways to meet a deadline. Nothing runs until one of them is accepted."""
+    deadline = plan.deadline_from(site.clock.now())
+    return quotes.offer(site, caller, plan.steps(), deadline, plan.cap_micros)
+
+
+@router.get("")
+def list_plans(
+    site: TheSite, caller: TheCaller, window: TheWindow, asking: bool = False
+) -> views.Page[views.Plan]:
+    """Accepted plans; with `asking`, those that have a question open."""
+    return plans.list_plans(site, caller, asking, window)
+
+
+@router.get("/{id}")
+def get_plan(site: TheSite, caller: TheCaller, id: Name) -> views.Plan:
+    return plans.get_plan(site, caller, id)
+
+
+@router.post("/{id}/accept", status_code=201)
+def accept_plan(site: TheSite, caller: TheCaller, id: Name, choice: Choice) -> views.Job:
+    """Submit its first job. 409 means that the option has got worse: read the plan again."""
+    return quotes.accept(site, caller, id, choice.option)
+
+
+@router.post("/{id}/answer")
+def answer_question(site: TheSite, caller: TheCaller, id: Name, answer: Answer) -> views.Plan:
+    at_most = None if answer.cost is None else micros(answer.cost)
+    return plans.answer(site, caller, id, answer.alternative, at_most)

@@ -1,0 +1,162 @@
+"""`gridburst submit`, and the way in for other commands that submit."""
+
+import os
+import sys
+import time
+import uuid
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gridburst.cli import client, plans
+from gridburst.cli.output import Json, headline, say
+from gridburst.cli.waiting import POLL_SECONDS, await_end, exit_status
+from gridburst.core.deadlines import parse_deadline, parse_runtime
+from gridburst.core.errors import Conflict, Invalid, Unavailable
+from gridburst.core.units import utc
+from gridburst.grid.script import MAX_SCRIPT_BYTES
+
+app = typer.Typer()
+
+Cap = Annotated[str | None, typer.Option(metavar="DOLLARS", help="Ask me before it costs more.")]
+Deadline = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="Show priced ways to be done by then: 09:00, 2h or a date."),
+]
+Option = Annotated[
+    str | None, typer.Option(metavar="ID", help="Take this way unasked: local, cheapest, fastest.")
+]
+
+
+@app.command(rich_help_panel="Jobs")
+def submit(
+    script: Annotated[Path, typer.Argument(help="An SGE script, or - for standard input.")],
+    args: Annotated[
+        list[str] | None, typer.Argument(help="For the script. Put -- before any with a dash.")
+    ] = None,
+    cap: Cap = None,
+    deadline: Deadline = None,
+    runtime: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DURATION", help="Of one task, such as 10m. Once for each script."),
+    ] = None,
+    then: Annotated[
+        list[Path] | None, typer.Option(help="A script to run once the last has succeeded.")
+    ] = None,
+    option: Option = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Show progress, and exit with the job's status.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Submit a script, as qsub would from this folder."""
+    scripts, runtimes = [script, *(then or ())], [*map(parse_runtime, runtime or ())]
+    if (runtime or then or option) and not deadline:
+        raise Invalid("--runtime, --then and --option are for a plan. Give a --deadline too.")
+    if len(runtimes) > len(scripts):
+        raise Invalid("Give at most one --runtime for each script, in their order.")
+    first, *later = (_script_fields(each) for each in scripts)
+    for fields, seconds in zip([first, *later], runtimes, strict=False):
+        fields["task_runtime"] = seconds
+    body = first | {"args": args or [], "workdir": str(Path.cwd()), "env": _environment()}
+    job = send(body | ({"then": later} if later else {}), cap, deadline, option, as_json)
+    if job and not (wait and as_json):
+        say(as_json, job, headline(job))
+    if job and wait:
+        job = await_end(job, may_ask=not as_json)
+        status = exit_status(job)
+        if as_json or not status:
+            say(as_json, job, headline(job))
+        if status:
+            print(headline(job), file=sys.stderr)
+            raise typer.Exit(status)
+
+
+def send(
+    body: dict[str, Any], cap: str | None, deadline: str | None, option: str | None, as_json: bool
+) -> Any | None:
+    """Return the job; or with `--json` and no option, print the offer and return None."""
+    try:
+        if not deadline:
+            return _post_once("/jobs", body | {"cap": cap})
+        due = utc(parse_deadline(deadline, int(time.time()))).isoformat()
+        plan = client.post("/plans", body | {"cap": cap, "deadline": due})
+    except UnicodeEncodeError as error:
+        raise Invalid("The script's name, its folder or an argument is not UTF-8.") from error
+    except OverflowError as error:
+        raise Invalid("The deadline must be ahead, by at most a year.") from error
+    if as_json and not option:
+        say(as_json, plan, "")
+        return None
+    return _choose(plan, option, as_json)
+
+
+def _choose(plan: Any, option: str | None, as_json: bool) -> Any:
+    while True:
+        if not as_json:
+            plans.describe_offer(plan)
+        if not (chosen := option or _asked(plan)):
+            raise Invalid("Nothing was submitted. Choose an option, or give it with --option.")
+        try:
+            return _post_once(f"/plans/{plan['id']}/accept", {"option": chosen})
+        except Conflict as error:
+            if option:
+                raise
+            print(f"\n{error}\n")
+            plan = client.get(f"/plans/{plan['id']}")
+
+
+def _asked(plan: Any) -> str | None:
+    safe = (each for each in plan["options"] if each["meets_deadline"] > each["needs_approval"])
+    if not plan["options"]:
+        return None
+    try:
+        chosen = plans.ask(plan["options"], default=next(safe, {"id": "none"})["id"])
+    except typer.Abort:
+        return None
+    return chosen["id"] if chosen else None
+
+
+def _script_fields(path: Path) -> dict[str, Any]:
+    if str(path) == "-":
+        return {"script": _read_script(Path("/dev/stdin")), "name": "STDIN"}
+    return {"script": _read_script(path), "name": path.name}
+
+
+def _read_script(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_SCRIPT_BYTES + 1)
+        if len(data) > MAX_SCRIPT_BYTES:
+            raise Invalid(f"{path} is over the limit of 1 MiB. Keep its data in another file.")
+        return data.decode()
+    except OSError as error:
+        raise Invalid(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise Invalid(f"{path} is not UTF-8 text. Convert it with iconv, or use qsub.") from error
+
+
+def _environment() -> dict[str, str]:
+    """What `-V` would export, less our token and whatever JSON cannot carry."""
+    kept = {}
+    for name, value in os.environb.items():
+        try:
+            if not name.startswith(b"GRIDBURST_"):
+                kept[name.decode()] = value.decode()
+        except UnicodeDecodeError:
+            print(
+                f"The variable {os.fsdecode(name)!a} is not UTF-8, so it is left out.",
+                file=sys.stderr,
+            )
+    return kept
+
+
+def _post_once(path: str, body: dict[str, Any]) -> Any:
+    """If the answer is lost, ask again under the same key, which cannot submit a second job."""
+    headers = {"Idempotency-Key": str(uuid.uuid4())}
+    try:
+        return client.request("POST", path, json=body, headers=headers).json()
+    except Unavailable:
+        time.sleep(POLL_SECONDS)
+        return client.request("POST", path, json=body, headers=headers).json()

@@ -1,0 +1,48 @@
+"""Deadlines as people type them."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+
+from gridburst.core.errors import Invalid
+from gridburst.core.units import Moment, Seconds, parse_duration
+
+
+def parse_deadline(text: str, now: Moment) -> Moment:
+    """``09:00`` is the next such time, ``2h`` counts from now, and a date is ISO 8601.
+
+    Without a zone of its own it is in this machine's. A bare number could be an hour of the day or
+    a count of seconds, so it is refused.
+    """
+    text = text.strip().lower()
+    with suppress(ValueError, OverflowError):
+        if day_time := re.fullmatch(r"(\d\d?)(?::(\d\d))? ?(am|pm)|(\d\d?):(\d\d)", text):
+            return _next(_time_of_day(*day_time.groups()), now)
+        if re.fullmatch(r"\d{4}-\d\d-\d\d[ t].+", text):
+            return int(datetime.fromisoformat(text.upper()).timestamp())
+        if not text.isdecimal():
+            return now + parse_duration(text)
+    raise Invalid(f"{text!r} is not a deadline. Write it like 09:00, 2h30m or 2026-03-10T09:00.")
+
+
+def parse_runtime(text: str) -> Seconds:
+    """``10m``, a number of seconds, or ``0:10:00`` as for `h_rt`."""
+    try:
+        if clock := re.fullmatch(r"(\d+):(\d\d?):(\d\d?)", text.strip()):
+            return parse_duration("{}h{}m{}s".format(*clock.groups()))
+        return parse_duration(text)
+    except ValueError as error:
+        raise Invalid(f"{error}.") from error
+
+
+def _time_of_day(*parts: str | None) -> time:
+    hour, minute, half, plain_hour, plain_minute = parts
+    if not half:
+        return time(int(plain_hour or 0), int(plain_minute or 0))
+    return datetime.strptime(f"{hour}:{minute or 0}{half}+0000", "%I:%M%p%z").time()
+
+
+def _next(of_day: time, now: Moment) -> Moment:
+    today = datetime.fromtimestamp(now).date()  # noqa: DTZ006 - the day where the person is
+    moments = (datetime.combine(today + timedelta(days), of_day).timestamp() for days in (0, 1))
+    return int(next(moment for moment in moments if moment > now))

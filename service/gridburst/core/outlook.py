@@ -1,0 +1,157 @@
+"""What one job can count on from here: places for its tasks, and money."""
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain, takewhile
+
+from gridburst.core.accounts import SITE, Charges, Payer
+from gridburst.core.backlog import Backlog
+from gridburst.core.needs import Matcher, Need
+from gridburst.core.platforms import PoolPlatform, local_platform, pool_platforms
+from gridburst.core.queue import Activity, Queue, Request, Work
+from gridburst.core.settings import Settings
+from gridburst.core.snapshot import Node, Power, Snapshot
+from gridburst.core.states import ARRIVING, SERVING, ApprovalState
+from gridburst.core.tasks import Tasks
+from gridburst.core.units import Micros
+from gridburst.core.verdicts import Verdict
+
+GATHERING = float(os.environ.get("G", 2))
+
+
+class Outlook:
+    """For a job that is not in the queue yet, every waiting job is ahead."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings, payer: Payer) -> None:
+        self.now = snapshot.now
+        self.scaling = settings.scaling
+        self.queue = queue = snapshot.queue or Queue()
+        self._snapshot = snapshot
+        self._grid = settings.grid
+        self._payer = payer
+        self._matcher = on_demand_matcher(snapshot, settings)
+        self._local_places: dict[Request, list[float]] = {}
+
+        self._backlog = Backlog(snapshot, self.scaling, self._matcher, 0, apart_from=payer.job)
+        left = money_left(snapshot, self._backlog, payer)
+        self._backlog.money = left[SITE]
+        if any(work.job == payer.job for work in queue.pending):
+            self._backlog.serve(takewhile(lambda work: work.job != payer.job, queue.pending))
+        else:
+            self._backlog.serve(queue.pending)
+        self.money: Micros = max(int(min(*left.values(), self._backlog.money)), 0)
+
+    @property
+    def was_refused(self) -> bool:
+        refusals = (ApprovalState.DENIED, ApprovalState.EXPIRED)
+        approvals = self._snapshot.approvals
+        return any(self._payer.job in each.jobs and each.state in refusals for each in approvals)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether other jobs overflow too, and so would take over a node as its tasks end."""
+        on_nodes = (work for host in self.cloud_hosts() for work in self.queue.work_on(host))
+        queued = (work for work in self.queue.pending if work.activity is Activity.QUEUED)
+        return any(work.job != self._payer.job for work in chain(on_nodes, queued))
+
+    def running(self) -> dict[str, list[Work]]:
+        """Its own tasks, by host. One that spans hosts is listed under the first."""
+        first: dict[Tasks, tuple[str, Work]] = {}
+        for name, host in reversed(list(self.queue.hosts.items())):
+            first |= {work.tasks: (name, work) for work in host.work if work.job == self._payer.job}
+        by_host = defaultdict(list)
+        for name, work in first.values():
+            by_host[name].append(work)
+        return by_host
+
+    def waiting_tasks(self) -> int:
+        own = (work for work in self.queue.pending if work.job == self._payer.job)
+        return sum(len(work.tasks) for work in own if work.activity is not Activity.ERROR)
+
+    def runs(self, host: str) -> bool:
+        """Whether EC2 lists this node's instance as running."""
+        node, instances = self.cloud_hosts()[host], self._snapshot.instances or ()
+        return any(each.node == node.id and each.power is Power.ON for each in instances)
+
+    def cloud_hosts(self) -> dict[str, Node]:
+        return {node.host: node for node in self._snapshot.nodes if node.host}
+
+    def own_nodes(self) -> list[Node]:
+        """Those that were bought for it, or that run its tasks."""
+        running = self.running()
+        return [
+            node
+            for node in self._snapshot.nodes
+            if node.state in ARRIVING | SERVING
+            and (node.host in running or 0 != node.payer.job == self._payer.job)
+        ]
+
+    def need(self, request: Request) -> Need | Verdict:
+        needs = self._matcher.needs(request, local_too=True)
+        return needs if isinstance(needs, Verdict) else needs[0]
+
+    def local_places(self, request: Request) -> list[float]:
+        """When each share of the local hosts that could hold one task comes free, soonest first."""
+        if request not in self._local_places:
+            by_host = defaultdict(list)
+            for moment, host in sorted(self._backlog.local):
+                by_host[host].append(moment)
+            pieces, per_task = [], 1
+            for name, moments in by_host.items():
+                platform = local_platform(name, self.queue.hosts[name], self._grid)
+                if found := self._matcher.local_fit(request, platform):
+                    shape, fit = found
+                    pieces += self._shares(moments, shape.slots)[: fit.most]
+                    per_task = shape.pieces
+            self._local_places[request] = sorted(pieces)[per_task - 1 :: per_task]
+        return self._local_places[request]
+
+    def _shares(self, moments: list[float], slots: int) -> list[float]:
+        """Slots that come free one by one are mostly taken by smaller jobs before they add up."""
+        shares = zip(moments[::slots], moments[slots - 1 :: slots], strict=False)
+        return [last + (last - first) for first, last in shares]
+
+    def new_nodes(self, platform: PoolPlatform, count: int, earliest: float) -> Counter[float]:
+        """When so many nodes could take tasks. Past `max_nodes`, they wait for others' slots."""
+        at_once = min(count, self._backlog.unbought_slots // platform.slots)
+        busy = sorted(self._backlog.cloud) if at_once < count else []
+        later = busy[platform.slots - 1 :: platform.slots][: count - at_once]
+        return +Counter({earliest: at_once}) + Counter(max(at, earliest) for at, _ in later)
+
+
+def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
+    """A spot node may be taken back at any moment, so no forecast counts on one."""
+    queue = snapshot.queue or Queue()
+    pools = settings.priced_pools(snapshot.prices)
+    usable = [pool for pool in pools if pool.price_per_hour and not pool.spot]
+    platforms = pool_platforms(usable, queue.rules, settings.grid)
+    return Matcher(queue, platforms, settings.local_only, frozenset(), settings.grid.queues)
+
+
+def money_left(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dict[str, float]:
+    """In each of the payer's budgets, after what other jobs' nodes will still cost."""
+    books, now, queue = snapshot.books, snapshot.now, snapshot.queue or Queue()
+    used: Charges = Counter(books.spent)
+    for node in snapshot.nodes:
+        others = node.payer.job != payer.job
+        ends = [backlog.end_of(work) for work in queue.work_on(node.host) if others]
+        until = math.ceil(max([now, *ends]))
+        cost = 0 if node.ended_at else node.meter.cost(until) - node.meter.cost(node.settled_until)
+        used.update(books.charges(node.payer, {now: max(cost, 0)}))
+    accounts = [books.account(scope, now) for scope in payer.scopes() if scope in books.caps]
+    return {
+        each.scope: max([books.caps[each.scope], *_grants(snapshot, payer.job, *each)]) - used[each]
+        for each in accounts
+    }
+
+
+def _grants(snapshot: Snapshot, job: int, scope: str, period: int) -> Sequence[Micros]:
+    return [
+        approval.ceilings.get(period, 0)
+        for approval in snapshot.approvals
+        if approval.state is ApprovalState.APPROVED
+        and approval.scope == scope
+        and job in approval.jobs
+    ]

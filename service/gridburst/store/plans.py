@@ -1,0 +1,55 @@
+"""Accepted plans, their jobs and their money."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from gridburst.core.accounts import Payer
+from gridburst.core.snapshot import Pledge
+from gridburst.core.states import PlanState
+from gridburst.core.units import Micros
+from gridburst.store.tables import Entry, JobRow, LedgerRow, PlanRow
+
+
+def active_plans(session: Session) -> Sequence[PlanRow]:
+    active = select(PlanRow).where(PlanRow.state == PlanState.ACTIVE)
+    return session.scalars(active.order_by(PlanRow.id)).all()
+
+
+def running_jobs(session: Session) -> list[tuple[PlanRow, JobRow]]:
+    """Each active plan that has a job in Grid Engine, with that job."""
+    current = (PlanRow.state == PlanState.ACTIVE, JobRow.watched, JobRow.grid_id.is_not(None))
+    return [
+        (*row,) for row in session.execute(select(PlanRow, JobRow).join(JobRow).where(*current))
+    ]
+
+
+def jobs_of(session: Session, plan: PlanRow) -> Sequence[JobRow]:
+    return session.scalars(select(JobRow).where(JobRow.plan == plan.id).order_by(JobRow.id)).all()
+
+
+def payer(plan: PlanRow, job: JobRow | None = None) -> Payer:
+    return Payer((job and job.grid_id) or 0, plan.user, plan.stages[plan.stage].request.project)
+
+
+def pledge(plan: PlanRow, job: JobRow) -> Pledge:
+    assert plan.terms and plan.forecast
+    terms, ahead = plan.terms, plan.forecast
+    return Pledge(payer(plan, job), terms.pool, terms.width, ahead.needs, ahead.finish_at)
+
+
+def total(session: Session, entry: Entry, jobs: Sequence[JobRow]) -> Micros:
+    """What these jobs have spent, or been granted on top of their own caps."""
+    own = (
+        LedgerRow.entry == entry,
+        LedgerRow.job.in_([job.grid_id for job in jobs if job.grid_id]),
+        LedgerRow.at >= min((job.submitted_at for job in jobs), default=0),
+    )
+    return int(session.scalar(select(func.sum(LedgerRow.amount)).where(*own)) or 0)
+
+
+def cap_left(session: Session, plan: PlanRow, jobs: Sequence[JobRow]) -> Micros | None:
+    if plan.cap is None:
+        return None
+    return max(plan.cap + total(session, Entry.GRANT, jobs) - total(session, Entry.SETTLE, jobs), 0)

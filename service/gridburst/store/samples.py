@@ -1,0 +1,41 @@
+"""The queue, the fleet and the spend over time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Row, delete, func, select
+from sqlalchemy.orm import Session
+
+from gridburst.core.accounts import SITE
+from gridburst.core.queue import Activity
+from gridburst.core.snapshot import Snapshot
+from gridburst.core.units import DAY, Moment, Seconds
+from gridburst.store.tables import SampleRow
+
+KEPT: Seconds = 31 * DAY
+POINTS = 360
+
+
+def take(session: Session, snapshot: Snapshot, tasks: Mapping[str, int]) -> None:
+    books, now = snapshot.books, snapshot.now
+    site = books.account(SITE, now)
+    session.merge(
+        SampleRow(
+            at=now,
+            waiting=tasks.get(Activity.QUEUED),
+            running=tasks.get(Activity.RUNNING),
+            nodes=sum(not node.ended_at for node in snapshot.nodes),
+            spent=books.spent[site],
+            committed=books.spent[site] + books.reserved[site],
+            limit=books.limit(site),
+        )
+    )
+    session.execute(delete(SampleRow).where(SampleRow.at < now - KEPT))
+
+
+def peaks(session: Session, span: Seconds, now: Moment) -> Sequence[Row[*tuple[Any, ...]]]:
+    """The highest of each figure, in each of a few hundred parts of the span."""
+    highest = (func.max(column).label(column.name) for column in SampleRow.__table__.columns)
+    part = SampleRow.at // max(span // POINTS, 1)
+    recent = select(*highest).where(SampleRow.at > now - span).group_by(part)
+    return session.execute(recent.order_by("at")).all()

@@ -1,0 +1,83 @@
+"""Plotly figures, as plain data. `live.js` gives them their common look.
+
+A colour is the name of a variable of the style sheet, so that it follows light and dark.
+"""
+
+import html
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from gridburst.control import views
+from gridburst.core.units import MICROS_PER_DOLLAR, utc
+from gridburst.core.wording import LABELS
+
+Figure = dict[str, Any]
+
+
+def over_time(samples: Sequence[Any]) -> dict[str, Figure]:
+    moments = [local(utc(each.at)) for each in samples]
+
+    def line(name: str, field: str, colour: str, unit: int = 1, **style: Any) -> Figure:
+        values = [None if (v := getattr(each, field)) is None else v / unit for each in samples]
+        return series(name, moments, values, colour, shape="hv", **style)
+
+    counts = {"xaxis": {"type": "date"}, "yaxis": {"tickformat": ",d", "nticks": 4}}
+    dollars = {"xaxis": {"type": "date"}, "yaxis": {"tickprefix": "$", "hoverformat": ",.2f"}}
+    spend = [
+        line("Spent", "spent", "accent", MICROS_PER_DOLLAR),
+        line("With reserved", "committed", "accent-soft", MICROS_PER_DOLLAR),
+        line("Cap and approvals", "limit", "ink", MICROS_PER_DOLLAR, dash="dash", width=1),
+    ]
+    tasks = [line("Waiting", "waiting", "warn"), line("Running", "running", "accent")]
+    return {
+        "queue": {"data": tasks, "layout": counts},
+        "nodes": {"data": [line("Cloud nodes", "nodes", "accent")], "layout": counts},
+        "spend": {"data": spend, "layout": dollars},
+    }
+
+
+def cost_against_finish(plan: views.Plan) -> Figure:
+    points = [_option(option) for option in plan.options]
+    dearest = max(float(option.most_cost) for option in plan.options) or 1
+    deadline = [local(plan.deadline)] * 2
+    return {
+        "data": [*points, series("Deadline", deadline, [0, dearest], "ink", dash="dash", width=1)],
+        "layout": {
+            "xaxis": {"type": "date", "title": {"text": "Finish"}},
+            "yaxis": {"tickprefix": "$", "title": {"text": "Cost"}},
+            "hovermode": "closest",
+        },
+    }
+
+
+def series(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **line: Any) -> Figure:
+    """Plotly reads some HTML in a name, so it is escaped."""
+    style = {"color": f"--{colour}", **line}
+    return {"name": html.escape(name), "x": [*x], "y": [*y], "mode": "lines", "line": style}
+
+
+def local(moment: datetime) -> str:
+    """Plotly has no time zones."""
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _option(option: views.Option) -> Figure:
+    assert option.earliest_at and option.finish_at and option.latest_at
+    cost = float(option.cost)
+    colour = {"cheapest": "--good", "fastest": "--accent", "overrun": "--warn"}.get(option.id)
+    colour = colour or "--quiet"
+
+    def bar(below: float, above: float) -> Figure:
+        return {"symmetric": False, "arrayminus": [below], "array": [above], "thickness": 1}
+
+    sooner, later = option.finish_at - option.earliest_at, option.latest_at - option.finish_at
+    return {
+        "name": LABELS[option.id],
+        "x": [local(option.finish_at)],
+        "y": [cost],
+        "mode": "markers",
+        "marker": {"color": colour, "size": 11},
+        "error_x": bar(sooner.total_seconds() * 1000, later.total_seconds() * 1000),
+        "error_y": bar(cost - float(option.least_cost), float(option.most_cost) - cost),
+    }

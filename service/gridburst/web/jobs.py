@@ -1,0 +1,65 @@
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+
+from gridburst.api.context import LARGEST_NUMBER, Name, Offset
+from gridburst.control import jobs, operate, plans, views, why
+from gridburst.control.paging import Window
+from gridburst.core.errors import GridburstError
+from gridburst.core.states import JobState
+from gridburst.grid.engine import MAX_OUTPUT_BYTES
+from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
+
+router = page_router()
+
+
+@router.get("/jobs")
+def job_list(visit: TheVisit, state: JobState | None = None, offset: Offset = 0) -> Response:
+    page = jobs.list_jobs(visit.site, visit.caller, state, Window(PAGE_SIZE, offset))
+    return visit.page("jobs.html", jobs=page, state=state, offset=offset)
+
+
+@router.get("/jobs/{id}")
+def job_page(
+    visit: TheVisit, id: Name, state: JobState | None = None, offset: Offset = 0
+) -> Response:
+    site, caller = visit.site, visit.caller
+    job = jobs.get_job(site, caller, id)
+    return visit.page(
+        "job.html",
+        job=job,
+        why=_why(visit, job),
+        plan=plans.get_plan(site, caller, job.plan) if job.plan else None,
+        tasks=jobs.list_tasks(site, caller, job.id, state, Window(PAGE_SIZE, offset)),
+        state=state,
+        offset=offset,
+        events=operate.list_events(site, caller, job.id, Window(20)).items,
+    )
+
+
+@router.get("/jobs/{id}/output")
+def output(
+    visit: TheVisit,
+    id: Name,
+    task: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)] = None,
+    stream: Literal["stdout", "stderr"] = "stdout",
+    offset: Offset = 0,
+) -> Response:
+    job = jobs.get_job(visit.site, visit.caller, id)
+    chunk = jobs.read_output(visit.site, visit.caller, job.id, task, stream, offset)
+    more = offset + len(chunk) if len(chunk) == MAX_OUTPUT_BYTES else None
+    text = chunk.decode(errors="replace")
+    return visit.page("output.html", job=job, task=task, stream=stream, text=text, more=more)
+
+
+@router.post("/jobs/{id}/cancel")
+def cancel(visit: Posted, id: Name) -> Response:
+    return go_to(f"/jobs/{jobs.cancel(visit.site, visit.caller, id).id}")
+
+
+def _why(visit: Visit, job: views.Job) -> views.Explanation | None:
+    if job.task_counts.keys() & {JobState.QUEUED, JobState.HELD}:
+        with suppress(GridburstError):  # it has just left the queue, or the queue is unreadable
+            return why.explain(visit.site, visit.caller, job.id)
+    return None
