@@ -129,16 +129,20 @@ def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_
 
 @pytest.mark.parametrize("fault", ["panics", "lacks a mount"])
 def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, fault):
-    mounts = ["/data/missing"] if fault == "lacks a mount" else []
-    sandbox = new_sandbox(scaling={"join_deadline": "8s"}, nodes={"required_mounts": mounts})
+    mounts = (
+        [{"path": "/data/missing", "source": "files:/gone"}] if fault == "lacks a mount" else []
+    )
+    sandbox = new_sandbox(scaling={"join_deadline": "8s"}, mount=mounts)
     sandbox.sabotage("faults", broken_image=not mounts)
     sandbox.qsub("true", "-pe smp 2")
     until(lambda: "3 nodes in a row failed to join" in sandbox.sh("gridburst status"))
     until(sandbox.is_clean)
     assert len(sandbox.instances()) == 3
     assert " qw " in sandbox.sh("qstat")
-    console = sandbox.sh(f"gridburst console {sandbox.nodes('?all=true')[0]['id']}")
-    assert ("/data/missing is not mounted" if mounts else "Kernel panic") in console
+    node = sandbox.nodes("?all=true")[0]
+    console = sandbox.sh(f"gridburst console {node['id']}")
+    assert ("on /data/missing: " if mounts else "Kernel panic") in console
+    assert ("it cannot mount" if mounts else "had not joined") in node["reason"]
 
 
 def test_a_lost_launch_reply_buys_once_and_the_log_holds_no_secret(new_sandbox):

@@ -1,10 +1,13 @@
 """The sandbox itself: who can run it, from where, and what it leaves."""
 
 import os
+import socket
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+
+import httpx
 
 from tests.e2e.sandbox import opened_up, until
 
@@ -68,6 +71,53 @@ def test_nothing_inside_can_reach_out_or_see_a_real_account(tmp_path):
     routes, _, rest = run(*command, cwd=tmp_path, env=os.environ | real).partition("---")
     assert [line.split()[:2] for line in routes.splitlines()[1:]] == [["cluster", "0000140A"]]
     assert not any(word in rest for word in ("production", "SESSION_TOKEN", "http://proxy"))
+
+
+def output_of(sandbox, script):
+    job = sandbox.submit(f"#$ -cwd -j y\n{script}\n")
+    sandbox.ended(job)
+    return sandbox.sh(f"gridburst output {job}").splitlines()
+
+
+def test_a_node_sees_only_programs_and_the_declared_mounts(new_sandbox, tmp_path_factory, tmp_path):
+    reference, private = (tmp_path_factory.mktemp(name) for name in ("reference", "private"))
+    (reference / "genome").write_text("GATTACA\n")
+    (private / "diary").touch()
+    sandbox = new_sandbox(
+        grid={"root": "/site/sge"},
+        mount=[
+            {"path": str(tmp_path), "source": "files:/work"},
+            {"path": str(reference), "source": "files:/reference", "options": "ro,hard"},
+            {"path": "/site/sge/default/common", "source": "master:/common"},
+        ],
+    )
+    script = f"""
+        cat {reference}/genome
+        touch {reference}/new 2>/dev/null || echo read-only
+        find /tmp /var /run {private} -name diary -o -name gridburst.db 2>/dev/null
+        {sys.executable} -c 'import gridburst_agents; print("imported")'
+    """
+    assert output_of(sandbox, script) == ["GATTACA", "read-only", "imported"]
+
+
+def test_with_no_mounts_declared_a_node_shares_the_usual_folders(new_sandbox):
+    sandbox = new_sandbox()
+    folders = f"/tmp /var/tmp /home {Path.home()} {Path.cwd()} {sys.prefix}"
+    identify = f"stat -L -c %d:%i {folders}"
+    assert (
+        output_of(sandbox, f"{identify}; ls -d /var/log 2>/dev/null")
+        == sandbox.sh(identify).split()
+    )
+
+
+def test_a_variable_puts_the_dashboard_on_a_chosen_address(new_sandbox, monkeypatch):
+    with socket.create_server(("127.0.0.2", 0)) as taken:
+        address = f"127.0.0.2:{taken.getsockname()[1]}"
+        monkeypatch.setenv("GRIDBURST_SERVICE__LISTEN", address)
+        refused = subprocess.run([GRIDBURST, "sandbox", "run", "true"], capture_output=True)
+        assert f"Cannot listen on {address}".encode() in refused.stderr
+    new_sandbox()
+    assert "Log in" in httpx.get(f"http://{address}").text
 
 
 def test_a_machine_without_namespaces_is_told_what_to_do():

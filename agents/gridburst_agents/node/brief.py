@@ -1,5 +1,12 @@
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, TypedDict
+
+
+class Mount(TypedDict):
+    path: str
+    source: str
+    type: str
+    options: str
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class Brief:
     heartbeat_seconds: int
     patience_seconds: int
     spot: bool
-    mounts: list[str]
+    mounts: list[Mount]
     users: dict[str, int]
     cell: dict[str, str]
 

@@ -1,6 +1,5 @@
 """What must be true of a node before it may take jobs."""
 
-import os
 import pwd
 import socket
 from pathlib import Path
@@ -9,9 +8,6 @@ from gridburst_agents.node.brief import Brief
 
 
 def first_fault(brief: Brief, host: str) -> str | None:
-    for mount in brief.mounts:
-        if not os.path.ismount(mount):
-            return f"{mount} is not mounted"
     for user, uid in brief.users.items():
         try:
             if (found := pwd.getpwnam(user).pw_uid) != uid:

@@ -11,10 +11,7 @@ STOP_SECONDS = 10
 
 class Execd:
     def __init__(self, cell: dict[str, str]) -> None:
-        binaries = sorted(map(str, Path(cell["SGE_ROOT"]).glob("bin/*/")))
-        path = os.pathsep.join([*binaries, "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin"])
-        # Jobs inherit this environment. SGE_ND keeps the daemon in the foreground, as our child.
-        self._environment = cell | {"PATH": path, "SGE_ND": "1"}
+        self._cell = cell
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -32,9 +29,12 @@ class Execd:
 
     def start(self, host: str) -> None:
         socket.sethostname(host)
-        self._process = subprocess.Popen(
-            ["sge_execd"], env=self._environment, stdin=subprocess.DEVNULL
-        )
+        # Looked for only now, since the cell may be on a mount.
+        binaries = sorted(map(str, Path(self._cell["SGE_ROOT"]).glob("bin/*/")))
+        path = os.pathsep.join([*binaries, "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin"])
+        # Jobs inherit this environment. SGE_ND keeps the daemon in the foreground, as our child.
+        environment = self._cell | {"PATH": path, "SGE_ND": "1"}
+        self._process = subprocess.Popen(["sge_execd"], env=environment, stdin=subprocess.DEVNULL)
 
     def leave_if_idle(self) -> bool:
         """Sign off, so that qmaster sends nothing to a host that is about to vanish.

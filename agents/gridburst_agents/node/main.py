@@ -1,4 +1,4 @@
-"""The node agent: arm the lease's timer, enrol, check, join Grid Engine, and keep in touch."""
+"""The node agent: arm the lease's timer, mount, enrol, check, join the cluster, keep in touch."""
 
 import json
 import logging
@@ -6,15 +6,18 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from gridburst_agents.node.brief import Brief
 from gridburst_agents.node.checks import first_fault
 from gridburst_agents.node.execd import Execd
 from gridburst_agents.node.lease import Lease
 from gridburst_agents.node.links import Service, Unreachable, spot_notice
+from gridburst_agents.node.mounts import mount_all
 
 METADATA_URL = os.environ.get("GRIDBURST_METADATA_URL", "http://169.254.169.254")
 SPOT_POLL_SECONDS = 5
+MAX_FAULT_CHARACTERS = 1000  # the service refuses a heartbeat with more
 
 log = logging.getLogger("gridburst-node")
 
@@ -43,6 +46,8 @@ class Agent:
         self._lease = lease
         self._service = Service(brief)
         self._execd = Execd(brief.cell)
+        # In the background, so that a slow file server holds up no heartbeat and no renewal.
+        self._mounting = ThreadPoolExecutor().submit(mount_all, brief.mounts)
         self._beats = 0
         self._fault: str | None = None
 
@@ -71,7 +76,7 @@ class Agent:
             "lease_until": self._lease.until,
             "busy": self._execd.busy,
             "spot_notice": self._brief.spot and spot_notice(METADATA_URL),
-            "fault": self._fault,
+            "fault": self._fault and self._fault[:MAX_FAULT_CHARACTERS],
         }
         try:
             orders = self._service.beat(report)
@@ -79,12 +84,12 @@ class Agent:
             log.warning("no answer from %s: %s", self._brief.service, error)
             return False
         self._lease.move_to(orders["lease_until"])
-        if orders["host"] and not self._execd.started and not self._fault:
+        if orders["host"] and self._mounting.done() and not self._execd.started and not self._fault:
             self._join(orders["host"])
         return True
 
     def _join(self, host: str) -> None:
-        self._fault = first_fault(self._brief, host)
+        self._fault = self._mounting.result() or first_fault(self._brief, host)
         if self._fault:
             log.error("not joining: %s", self._fault)
         else:

@@ -68,7 +68,7 @@ def user_data(
         "heartbeat_seconds": scaling.heartbeat_seconds,
         "patience_seconds": scaling.retire_margin,
         "spot": node.spot,
-        "mounts": list(map(str, settings.nodes.required_mounts)),
+        "mounts": [mount.model_dump() for mount in settings.mount],
         "users": uids,
         "cell": {
             "SGE_ROOT": str(grid.root),

@@ -187,10 +187,33 @@ class Service(Section):
     database: str | None = None
 
 
+class Mount(Section):
+    """A folder that nodes mount at boot, at the path that it has on the cluster."""
+
+    path: str
+    source: str
+    type: Name = "nfs4"
+    options: str = "hard,nosuid,nodev"
+
+    @field_validator("path")
+    @classmethod
+    def _is_below_the_root(cls, path: str) -> str:
+        names = [name for name in path.split("/") if name not in ("", ".")]
+        if not path.startswith("/") or not names or ".." in names or "\0" in path:
+            raise ValueError("write a full path below the root, such as /home")
+        return "/" + "/".join(names)
+
+    @field_validator("source", "options")
+    @classmethod
+    def _is_an_argument(cls, text: str) -> str:
+        if not text or text.startswith("-") or not text.isprintable():
+            raise ValueError("write it as in /etc/fstab")
+        return text
+
+
 class Nodes(Section):
     """What a node must find before it takes jobs."""
 
-    required_mounts: tuple[Path, ...] = ()
     required_users: tuple[str, ...] = ()
 
 
@@ -210,6 +233,7 @@ class Settings(Section):
     scaling: Scaling = Scaling()
     budget: Budget = Budget()
     pool: tuple[Pool, ...] = ()
+    mount: tuple[Mount, ...] = ()
     grid: Grid = Grid()
     cloud: Cloud = Cloud()
     local_only: LocalOnly = LocalOnly()

@@ -24,8 +24,8 @@ def with_defaults(table: Table) -> Table:
     return merged(defaults, table)
 
 
-def with_facts(table: Table, port: int, cloud: Table) -> Table:
-    """A site's real cell, database and account are replaced whatever the file says."""
+def with_facts(table: Table, port: int, cloud: Table, mounts: list[Table]) -> Table:
+    """A site's cell, file servers, database and account are replaced whatever the file says."""
     grid = {
         "root": str(layout.CELL),
         "cell": "default",
@@ -37,4 +37,4 @@ def with_facts(table: Table, port: int, cloud: Table) -> Table:
         "node_listen": f"{layout.MASTER_ADDRESS}:{layout.NODE_PORT}",
         "state_dir": str(layout.HOME / "state"),
     }
-    return merged(table, {"grid": grid, "cloud": cloud}) | {"service": service}
+    return merged(table, {"grid": grid, "cloud": cloud}) | {"service": service, "mount": mounts}

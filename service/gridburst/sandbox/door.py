@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def open_door(door: socket.socket) -> int:
-    """Relay `door`, which listens on the host's loopback, to the same port on ours."""
+    """Relay `door`, which listens on the host, to the same port on our loopback."""
     port: int = door.getsockname()[1]
 
     def accept() -> None:

@@ -10,6 +10,7 @@ import re
 import threading
 import time
 from collections import defaultdict, deque
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -18,6 +19,7 @@ from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug.serving import make_server
 
 from gridburst.sandbox import layout
+from gridburst.sandbox.image import Image
 from gridburst.sandbox.instances import Instances
 
 MAX_USER_DATA_BYTES = 16 * 1024
@@ -38,6 +40,7 @@ class Endpoint:
         self.app = Flask(__name__)
         self.app.post("/")(self._call)
         self.app.post("/sandbox/faults")(self._set_faults)
+        self.app.post("/sandbox/image")(self._set_image)
         self.app.post("/sandbox/instances/<instance>/<mishap>")(self._befall)
         self.app.put("/latest/api/token")(self._metadata_token)
         self.app.get("/latest/meta-data/spot/instance-action")(self._spot_action)
@@ -113,6 +116,13 @@ class Endpoint:
                 self._errors[error["action"]].extend([error] * error.get("times", 1))
             self._listing_lag = faults.get("listing_lag", self._listing_lag)
             self._instances.broken_image = faults.get("broken_image", self._instances.broken_image)
+        return {}
+
+    def _set_image(self) -> dict[str, str]:
+        root = Path(request.get_json(force=True)["root"])
+        if not (root.is_absolute() and (root / "usr/local/bin/gridburst-node").exists()):
+            abort(400, "root must be the full path of a folder that ami/provision.sh has run in")
+        self._instances.image = Image.provisioned_in(root)
         return {}
 
     def _befall(self, instance: str, mishap: str) -> dict[str, str]:

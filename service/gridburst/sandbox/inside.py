@@ -21,14 +21,15 @@ from gridburst.control.access import create_token
 from gridburst.control.site import Site
 from gridburst.core.errors import GridburstError, Unavailable
 from gridburst.core.settings import Settings
-from gridburst.sandbox import layout, machine, system
+from gridburst.sandbox import layout, system
 from gridburst.sandbox.cell import start_cell, wait_for
 from gridburst.sandbox.defaults import with_facts
 from gridburst.sandbox.door import open_door
 from gridburst.sandbox.ec2 import start_ec2
+from gridburst.sandbox.image import write_stand_ins
+from gridburst.sandbox.mounts import export_mounts
 from gridburst.store.tables import Role
 
-PROGRAMS = layout.HOME / "bin"
 SERVICE_LOG = layout.HOME / "service.log"
 
 
@@ -66,13 +67,14 @@ def _bring_up(tree: Path, table: Table, port: int) -> dict[str, str]:
     umask = os.umask(0o022)
     system.mount_files(tree)
     system.start_network()
-    machine.build_image()
-    system.write_program(PROGRAMS / "gridburst", system.python_program("gridburst.cli.main"))
+    write_stand_ins()
+    system.write_program(layout.PROGRAMS / "gridburst", system.python_program("gridburst.cli.main"))
 
-    table = with_facts(table, port, start_ec2().create_vpc())
+    given = validate(table, None)
+    system.add_users(given.sandbox.users)
+    table = with_facts(table, port, start_ec2().create_vpc(), export_mounts(given))
     layout.SETTINGS.write_text(tomli_w.dumps(table))
     settings = validate(table, None)
-    system.add_users(settings.sandbox.users)
     cell = start_cell(settings).environment()
 
     with closing(Site.open(settings)) as site:
@@ -81,7 +83,9 @@ def _bring_up(tree: Path, table: Table, port: int) -> dict[str, str]:
     environment = {
         **os.environ,
         **cell,
-        "PATH": os.pathsep.join([str(PROGRAMS), clients, os.environ.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join(
+            [str(layout.PROGRAMS), clients, os.environ.get("PATH", os.defpath)]
+        ),
         "GRIDBURST_CONFIG": str(layout.SETTINGS),
         "GRIDBURST_URL": f"http://{settings.service.listen}",
     }

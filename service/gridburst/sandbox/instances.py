@@ -12,6 +12,7 @@ from moto.ec2.models.instances import StateReason
 from gridburst.config import Table
 from gridburst.core.rules import host_name
 from gridburst.sandbox import layout
+from gridburst.sandbox.image import Image
 from gridburst.sandbox.machine import Machine
 
 BROKEN_BOOT = b"#!/bin/sh\necho 'Kernel panic - not syncing: VFS: Unable to mount root fs'\n"
@@ -23,6 +24,7 @@ class Instances:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.machines: dict[str, Machine] = {}
+        self.image = Image.of_this_machine()
         self.broken_image = False
         self._backend: Any = ec2_backends[DEFAULT_ACCOUNT_ID][layout.REGION]
 
@@ -72,7 +74,7 @@ class Instances:
             return  # launched outside the sandbox's VPC, so there is no network to boot on
         user_data = base64.b64decode(str(instance.user_data or ""))
         script = BROKEN_BOOT if self.broken_image else user_data
-        machine = Machine(instance.id, host_name(address), address, script)
+        machine = Machine(instance.id, host_name(address), address, script, self.image)
         self.machines[instance.id] = machine
         threading.Thread(target=self._watch, args=(instance.id, machine), daemon=True).start()
 

@@ -22,7 +22,8 @@ _NAMESPACES = ("--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "
 
 def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
     table = with_defaults(read_table(config))
-    if validate(table, config).sandbox.users and os.getuid():
+    given = validate(table, config)
+    if given.sandbox.users and os.getuid():
         raise Invalid("Only root can add Unix users. Remove sandbox.users, or run this as root.")
     if Path.cwd().is_relative_to("/run"):
         raise Invalid("The sandbox has its own /run. Start it from another folder.")
@@ -34,7 +35,7 @@ def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
     # A socket keeps its network when it is passed on, so this one is the browser's way in.
-    with socket.create_server(("127.0.0.1", 0)) as door, tempfile.TemporaryFile() as settings:
+    with _door(given.service.listen) as door, tempfile.TemporaryFile() as settings:
         tomli_w.dump(table, settings)
         settings.seek(0)
         descriptors = (door.fileno(), settings.fileno())
@@ -45,6 +46,18 @@ def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
             pass_fds=descriptors,
         )
     return process.wait()
+
+
+def _door(listen: str) -> socket.socket:
+    """A file's address is that of the site's real service, so only the variable counts."""
+    address = listen if "GRIDBURST_SERVICE__LISTEN" in os.environ else "127.0.0.1:0"
+    host, _, port = address.rpartition(":")
+    try:
+        return socket.create_server((host, int(port)))
+    except (OSError, OverflowError) as error:
+        raise Invalid(
+            f"Cannot listen on {address}: {error}. Check GRIDBURST_SERVICE__LISTEN."
+        ) from error
 
 
 def _unshare_command() -> list[str]:

@@ -5,6 +5,9 @@ from pathlib import Path
 
 HOME = Path("/run/gridburst")
 CELL = HOME / "cell"
+EXPORTS = HOME / "exports"
+HOMES = HOME / "home"
+PROGRAMS = HOME / "bin"
 PACKAGES = HOME / "packages"
 SCRATCH = HOME / "scratch"  # each machine mounts its own over this
 SETTINGS = HOME / "gridburst.toml"

@@ -1,12 +1,12 @@
-"""A machine: its own network, host name, scratch space and processes, on the shared files."""
+"""A machine: its own network, host name, scratch space and processes."""
 
 import subprocess
 from ipaddress import IPv4Address
 from itertools import count
 
 from gridburst.sandbox import layout, system
+from gridburst.sandbox.image import Image
 
-IMAGE_PROGRAMS = layout.HOME / "image"
 _cables = count()
 
 # Process 1 of the machine. When it ends, the kernel kills all the rest: a power-off.
@@ -17,20 +17,19 @@ exec >"$FOLDER/console" 2>&1 </dev/null
 hostname "$NAME"
 ip link set lo up && ip address add "$ADDRESS" dev eth0 && ip link set eth0 up
 mount -t tmpfs -o mode=1777 tmpfs "$SCRATCH"
-"$FOLDER/boot" &
+cp "$FOLDER/boot" "$SCRATCH/boot"
+{switch_root} || exit
+"$SCRATCH/boot" &
 while true; do sleep infinity & wait $!; done
 """
 
 
-def build_image() -> None:
-    """What a node image provides, beyond this machine's own programs."""
-    agent = system.python_program("gridburst_agents.node.main")
-    system.write_program(IMAGE_PROGRAMS / "gridburst-node", agent)
-    system.write_program(IMAGE_PROGRAMS / "poweroff", "kill -TERM 1")
-
-
 class Machine:
-    def __init__(self, label: str, name: str, address: str, boot_script: bytes) -> None:
+    """With no image it is one of the cluster's own, and sees all the files."""
+
+    def __init__(
+        self, label: str, name: str, address: str, boot_script: bytes, image: Image | None = None
+    ) -> None:
         self.address = address
         self._folder = layout.HOME / "machines" / label
         self._cable = f"cable{next(_cables)}"
@@ -47,10 +46,11 @@ class Machine:
             "--kill-child",
             "--mount-proc",
         )
+        init = _INIT.format(switch_root=image.switch_root() if image else "true")
         self._process = subprocess.Popen(
-            ["unshare", *namespaces, "sh", "-c", _INIT],
+            ["unshare", *namespaces, "sh", "-c", init],
             env={
-                "PATH": f"{IMAGE_PROGRAMS}:{system.TOOLS_PATH}",
+                "PATH": system.TOOLS_PATH,
                 "FOLDER": str(self._folder),
                 "NAME": name,
                 "ADDRESS": f"{address}/{layout.NETWORK.prefixlen}",

@@ -73,7 +73,7 @@ def add_users(users: Sequence[str]) -> None:
     passwd, group = Path("/etc/passwd"), Path("/etc/group")
     accounts, groups = passwd.read_text(), group.read_text()
     for uid, user in enumerate(users, FIRST_ADDED_UID):
-        home = layout.HOME / "home" / user
+        home = layout.HOMES / user
         home.parent.mkdir(exist_ok=True)
         home.mkdir(mode=0o700)
         os.chown(home, uid, uid)
@@ -81,6 +81,14 @@ def add_users(users: Sequence[str]) -> None:
         groups += f"{user}:x:{uid}:\n"
     _replace(passwd, accounts)
     _replace(group, groups)
+
+
+def is_folder(path: Path) -> bool:
+    """One that this user cannot reach is as good as missing."""
+    try:
+        return path.is_dir()
+    except PermissionError:
+        return False
 
 
 def write_program(path: Path, script: str) -> None:
