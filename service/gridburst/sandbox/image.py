@@ -15,7 +15,11 @@ from gridburst.sandbox.packages import SYSTEM_PATH
 _ROOT = Path("/")
 _STAND_INS = layout.HOME / "image"
 _NEW_ROOT = layout.HOME / "root"  # each instance mounts its own over this
-_SYSTEM = ("usr", "etc", "opt", "bin", "sbin", "lib", "lib64", "var/lib/sss")  # sssd knows users
+_SYSTEM = (
+    *("usr", "etc", "opt", "bin", "sbin", "lib", "lib64"),
+    "var/lib/gridengine",  # Debian's wrappers of qrsh and the others run a script from here
+    "var/lib/sss",  # the way to users from LDAP
+)
 _ALWAYS = (Path("/dev"), Path("/proc"), Path("/sys"), layout.SCRATCH, layout.EXPORTS, _STAND_INS)
 
 
