@@ -1,4 +1,6 @@
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -41,14 +43,12 @@ def test_jobs_run_as_their_owners_and_see_no_secret_of_the_services(sandbox):
     assert "bob cannot enter" in apis["bob"].post("/jobs", json=elsewhere).json()["detail"]
 
 
-def test_an_unprivileged_service_acts_as_users_through_the_documented_sudo_rule(
-    as_root, open_folder
-):
-    helper = (
-        "/usr/bin/env -i GLIBC_TUNABLES\\=glibc.rtld.optional_static_tls\\=16384 "
-        f"{sys.executable} -I -X utf8 -m gridburst.grid.helper"
-    )
-    users = {"users": ["service", "alice", "bob"]}
+def test_an_unprivileged_service_acts_as_users_through_the_shipped_sudo_rule(as_root, open_folder):
+    rule = Path("deploy/sudoers").read_text().replace("/opt/gridburst/bin/python", sys.executable)
+    rule = rule.replace("%gridburst-users", "%alice, %root")
+    (bounds,) = re.findall("BoundingSet=(.*)", Path("deploy/gridburst.service").read_text())
+    bounds = ",".join(["-all", *bounds.lower().replace("cap_", "+").split()])
+    users = {"users": ["gridburst", "alice", "bob"]}
     with running_sandbox(open_folder, opened_up(open_folder), sandbox=users) as sandbox:
         alice, bob = (
             sandbox.client(sandbox.sh(f"gridburst token create {user}"))
@@ -56,13 +56,13 @@ def test_an_unprivileged_service_acts_as_users_through_the_documented_sudo_rule(
         )
         sandbox.kill_service()
         # The rule is mounted over /etc/sudoers inside the sandbox alone.
-        rule = f"service ALL = (alice) NOPASSWD: {helper}\n"
         sandbox.sh(
             "cat >/run/sudoers; chmod 440 /run/sudoers; mount --bind /run/sudoers /etc/sudoers",
             rule,
         )
-        sandbox.sh("chown -R service: /run/gridburst/state; qconf -am service")
-        sandbox.start_service("setpriv --reuid service --regid service --clear-groups")
+        sandbox.sh("chown -R gridburst: /run/gridburst/state; qconf -am gridburst")
+        as_service = "setpriv --reuid gridburst --regid gridburst --clear-groups"
+        sandbox.start_service(f"{as_service} --bounding-set={bounds}")
 
         job = sandbox.submit(REPORT, alice)
         assert sandbox.ended(job)["state"] == "succeeded"
@@ -70,4 +70,8 @@ def test_an_unprivileged_service_acts_as_users_through_the_documented_sudo_rule(
         assert (who, host[:3]) == ("alice", "ip-")
         refused = bob.post("/jobs", json={"script": "true", "workdir": "/"})
         assert (refused.status_code, "with sudo" in refused.json()["detail"]) == (503, True)
+        helper = re.search("(?s)/usr/bin/env.*", rule)[0].strip()
+        tried = (f"alice {helper}", f"root {helper}", f"alice {helper} -x", "alice id")
+        said = [sandbox.run(f"{as_service} sudo -n -u {each}").stderr for each in tried]
+        assert ["password is required" in each for each in said] == [False, True, True, True]
         until(sandbox.is_clean)
