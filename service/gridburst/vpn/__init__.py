@@ -1,0 +1,1 @@
+"""The campus end of the VPN."""
