@@ -142,7 +142,9 @@ def test_only_the_campus_and_the_vpc_meet_and_only_through_a_tunnel(hosts, tmp_p
 
 def test_the_kernel_form_loads_in_both_programs(hosts, tmp_path):
     gateway = hosts.boot()
-    install_gateway(gateway, tmp_path)
+    install_gateway(gateway, tmp_path, "--source", str(GATEWAY_ON_CAMPUS))
+    gateway.sh("vtysh -w; frrinit.sh restart >>/run/log 2>&1")
+    until(lambda: "set src" in gateway.run("vtysh -c 'show running-config'").stdout, within=30)
     gateway.start("charon-systemd")
     until(lambda: gateway.run("test -S /run/charon.vici").returncode == 0, within=30)
 
