@@ -1,0 +1,1 @@
+"""A survey of text classifiers: from labelled posts to a model in service."""
