@@ -1,0 +1,56 @@
+"""A survey on the real Grid Engine, whose only slots are on cloud nodes."""
+
+import json
+import shlex
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.sandbox import POOL, until
+
+EXAMPLES = Path("examples").absolute()
+DAVIDSON = Path("../shared/data/text/davidson2017.csv").absolute()
+
+
+def survey(verb, data, options):
+    return f"gridburst survey {verb} {shlex.quote(str(data))} --text text --label label {options}"
+
+
+def assert_as_local(sandbox, command, findings):
+    local = json.loads(sandbox.sh(f"{command} --local --out local --json"))
+    assert socket.gethostname() not in [each["host"] for each in findings["usage"]]
+    assert findings | {"usage": None} == local | {"usage": None}
+
+
+def test_a_survey_bursts_with_the_results_of_a_local_one_and_qsub_can_finish_it(new_sandbox):
+    sandbox = new_sandbox(pool=[POOL | {"max_nodes": 1}])
+    sample, grid = EXAMPLES / "posts.csv", f"--grid {shlex.quote(str(EXAMPLES / 'grid.toml'))}"
+    findings = json.loads(sandbox.sh(survey("run", sample, f"{grid} --out 'a b' --json")))
+    assert [job["state"] for job in sandbox.get("/jobs")["items"]] == ["succeeded"] * 2
+    assert_as_local(sandbox, survey("run", sample, f"{grid} --workers 2"), findings)
+
+    sandbox.sh("rm 'a b'/results/3.json 'a b'/findings.json")
+    sandbox.sh(survey("prepare", sample, f"{grid} --out 'a b'"))
+    sandbox.sh("qsub 'a b'/tasks.sh && qsub -sync y 'a b'/summary.sh")
+    again = json.loads((sandbox.folder / "a b/findings.json").read_text())
+    assert again["curves"] == findings["curves"]
+
+
+@pytest.mark.trial
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(not DAVIDSON.exists(), reason="the public data is absent")
+def test_the_default_survey_of_real_posts_survives_a_killed_node(new_sandbox):
+    sandbox = new_sandbox(pool=[POOL | {"max_nodes": 1}])
+    command = survey("run", DAVIDSON, "")
+    sandbox.sh(f"({command} --out cloud --json >found.json; touch ended) >log 2>&1 </dev/null &")
+    until(lambda: any(sandbox.folder.glob("cloud/results/*.json")) and sandbox.running(), 600)
+    (victim,) = sandbox.instances("running")
+    sandbox.sabotage(f"instances/{victim['InstanceId']}/crash")
+    until((sandbox.folder / "ended").exists, 1200)
+
+    print((sandbox.folder / "log").read_text())
+    findings = json.loads((sandbox.folder / "found.json").read_text())
+    assert len(findings["usage"]) > 1
+    assert findings["test_macro_f1"] >= 0.74
+    assert_as_local(sandbox, command, findings)
