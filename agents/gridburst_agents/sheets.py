@@ -6,11 +6,11 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gridburst_agents.errors import WorkloadError
 
@@ -41,12 +41,14 @@ class Sheet:
     """None for a workbook, whose numbers always have a decimal point."""
 
 
-def read_sheet(path: Path, encoding: str = "utf-8") -> Sheet:
-    """Of a workbook, this is the sheet that was showing when it was saved."""
+def read_sheet(
+    path: Path, encoding: str = "utf-8", suits: Callable[[list[Row]], bool] = bool
+) -> Sheet:
+    """Of a workbook, the sheet that was left showing, unless only another's rows suit."""
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise WorkloadError(f"Cannot read {path.suffix} files. Save {path} as .xlsx or CSV.")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return Sheet(_filled(path, _workbook_rows(path)), None)
+        return Sheet(_workbook_rows(path, suits), None)
     text = read_text(path, encoding)
     if declared := _DECLARATION.match(text):
         delimiter, text = declared[1], text[declared.end() :]
@@ -143,7 +145,7 @@ def _quoted_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
         ) from error
 
 
-def _workbook_rows(path: Path) -> Iterator[Row]:
+def _workbook_rows(path: Path, suits: Callable[[list[Row]], bool]) -> list[Row]:
     try:
         import openpyxl
     except ImportError as error:
@@ -154,16 +156,22 @@ def _workbook_rows(path: Path) -> Iterator[Row]:
         _check_size(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheet = book.active or book.worksheets[0]
-        sheet.reset_dimensions()  # some programs record them wrongly
-        for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            yield Row(line, [_cell_text(value) for value in values])
+        sheets = sorted(book.worksheets, key=lambda sheet: sheet is not book.active)
+        tables = (_filled(path, _sheet_rows(sheet)) for sheet in sheets)
+        showing = next(tables)
+        return showing if suits(showing) else next(filter(suits, tables), showing)
     except WorkloadError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise WorkloadError(
             f"{path} is damaged, has a password, or is not a workbook. Save it again, or as CSV."
         ) from error
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs record them wrongly
+    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        yield Row(line, [_cell_text(value) for value in values])
 
 
 def _cell_text(value: object) -> str:

@@ -34,8 +34,10 @@ def test_the_sample_reads_the_same_however_a_spreadsheet_saves_it(tmp_path, deli
 
 def test_the_sample_reads_the_same_as_a_workbook_and_as_json_lines(tmp_path, saved):
     book = openpyxl.Workbook()
+    book.active.append(["A cover sheet"])
+    sheet = book.create_sheet()
     for row in [["text"], ["text", "label"], *POSTS]:
-        book.active.append(list(row))
+        sheet.append(list(row))
     book.save(tmp_path / "p.xlsx")
     lines = saved("\n\n".join(json.dumps(post._asdict()) for post in POSTS), "p.jsonl")
     for path in (tmp_path / "p.xlsx", lines):

@@ -32,10 +32,8 @@ class Verdict(BaseModel):
         else:
             answer = "unclear"
             advice = f"{validation_posts:,} validation posts cannot show whether more labels help"
-        text = (
-            f"{advice}: doubling the training posts changed macro F1 by {gain:+.3f} "
-            f"(90% interval {low:+.3f} to {high:+.3f})."
-        )
+        spread = f" (90% interval {low:+.3f} to {high:+.3f})" if enough else ""
+        text = f"{advice}: doubling the training posts changed macro F1 by {gain:+.3f}{spread}."
         return cls(answer=answer, gain=gain, gain_interval=(low, high), text=text)
 
 

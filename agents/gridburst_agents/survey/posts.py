@@ -82,7 +82,10 @@ def _read_columns(path: Path, names: Sequence[str], encoding: str) -> list[Row]:
 
 
 def _table_rows(path: Path, names: Sequence[str], encoding: str) -> Iterator[Row]:
-    sheet = read_sheet(path, encoding)
+    def has_columns(rows: list[Row]) -> bool:
+        return any(_as_header(row, names)[0] == len(names) for row in rows[: MAX_TITLE_ROWS + 1])
+
+    sheet = read_sheet(path, encoding, has_columns)
     if not sheet.rows:
         return
     header = max(sheet.rows[: MAX_TITLE_ROWS + 1], key=lambda row: _as_header(row, names))

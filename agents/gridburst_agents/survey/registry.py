@@ -54,6 +54,8 @@ class Registry:
 
     def promote(self, survey: Survey, force: bool = False) -> Version:
         """Put a survey's model in service, if it is shown to be no worse than the current one."""
+        if not survey.model.exists():
+            raise WorkloadError(f"The survey in {survey.folder} is not finished. Run it again.")
         model = Model.load(survey.model)
         make_folder(self.folder)
         with self._changing() as index:
