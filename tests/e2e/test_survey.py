@@ -51,6 +51,6 @@ def test_the_default_survey_of_real_posts_survives_a_killed_node(new_sandbox):
 
     print((sandbox.folder / "log").read_text())
     findings = json.loads((sandbox.folder / "found.json").read_text())
-    assert len(findings["usage"]) > 1
+    assert len(sandbox.instances()) > 1
     assert findings["test_macro_f1"] >= 0.74
     assert_as_local(sandbox, command, findings)
