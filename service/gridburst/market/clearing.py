@@ -4,7 +4,7 @@ import math
 import time
 from decimal import Decimal
 
-from gridburst.core.units import MICROS_PER_DOLLAR, micros
+from gridburst.core.units import MICROS_PER_DOLLAR, Micros, micros
 from gridburst.market.greedy import by_density, serve_in_turn
 from gridburst.market.orders import Book
 from gridburst.market.outcome import Fill, Loss, Outcome
@@ -14,7 +14,7 @@ from gridburst.market.solver import Effort, solve
 from gridburst.market.supply import UNAVAILABLE, Schedule, Supply
 
 
-def clear(book: Book, effort: Effort = Effort()) -> Outcome:  # noqa: B008
+def clear(book: Book, effort: Effort | None = None) -> Outcome:
     """Never worse than the greedy answer, however soon `effort` stops the search."""
     began = time.monotonic()
     untouched = Supply(book.sells)
@@ -26,7 +26,7 @@ def clear(book: Book, effort: Effort = Effort()) -> Outcome:  # noqa: B008
     greedy = serve_in_turn(hopeful, Supply(book.sells))
     fills = settle(book, greedy, Supply(book.sells))
     if _welfare(book, fills) < bound:
-        solution = solve(Program(hopeful, untouched), greedy, effort, began)
+        solution = solve(Program(hopeful, untouched), greedy, effort or Effort(), began)
         if math.isfinite(solution.bound):
             bound = min(bound, round(solution.bound * MICROS_PER_DOLLAR))
         fills = max(fills, _topped_up(book, solution.schedule), key=lambda f: _welfare(book, f))
@@ -45,7 +45,7 @@ def _topped_up(book: Book, schedule: Schedule) -> list[Fill]:
     return settle(book, kept | extra, Supply(book.sells))
 
 
-def _welfare(book: Book, fills: list[Fill]) -> int:
+def _welfare(book: Book, fills: list[Fill]) -> Micros:
     winners = {fill.buyer for fill in fills}
     value = sum(micros(buy.value) for buy in book.buys if buy.id in winners)
     return value - sum(fill.cost for fill in fills)

@@ -1,6 +1,7 @@
 """Read a book from a JSON file, or say in one sentence what is wrong with it."""
 
 import json
+import unicodedata
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
@@ -20,6 +21,9 @@ _ADVICE = {
     "tuple_type": "write a list, in [ ]",
     "too_short": "list at least {min_length}",
     "too_long": "list at most {max_length:,}",
+    "string_type": "write text, in quotes",
+    "string_too_short": "it is empty",
+    "string_too_long": "write at most {max_length} characters",
     "int_type": "write a whole number, with no quotes or decimal point",
     "decimal_type": 'write a number, such as "0.5"',
     "decimal_parsing": 'write a plain number, such as "1200.5"',
@@ -28,9 +32,11 @@ _ADVICE = {
 
 def read_book(path: Path) -> Book:
     try:
-        return Book.model_validate(_read_json(path))
+        book = Book.model_validate(_read_json(path))
     except ValidationError as error:
         raise Invalid(f"In {path}: {first_problem(error)}.") from error
+    _refuse_lookalikes(book, path)
+    return book
 
 
 def first_problem(error: ValidationError) -> str:
@@ -71,3 +77,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {key[:100]!r} is repeated in one object")
     return table
+
+
+def _refuse_lookalikes(book: Book, path: Path) -> None:
+    """A bid for ``CPU`` beside sellers of ``cpu`` would lose, and look like a real result."""
+    services = [sell.service for sell in book.sells]
+    services += [item.service for buy in book.buys for item in buy.items]
+    spellings: dict[str, str] = {}
+    for service in dict.fromkeys(services):
+        plain = "".join(unicodedata.normalize("NFKC", service).casefold().split()).rstrip(".")
+        if (first := spellings.setdefault(plain, service)) != service:
+            raise Invalid(
+                f"In {path}: the services {first!r} and {service!r} look alike. "
+                "Spell them the same, or more differently."
+            )
