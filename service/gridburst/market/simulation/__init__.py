@@ -1,0 +1,1 @@
+"""Seeded traders on the real clearing code, against first come, first served at a fixed price."""
