@@ -4,17 +4,17 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 
-.PHONY: demo test trials lint chromium postgres sudo requirements
+.PHONY: demo test trials lint tools requirements
 
 demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
 
 # The end-to-end tests mostly wait on real daemons, so they run apart from those that compute.
-test: lint chromium postgres sudo
+test: lint tools
 	$(BIN)/pytest -n 2 --ignore tests/e2e
 	$(BIN)/pytest -n 3 --dist loadgroup tests/e2e
 
-trials: .venv/installed chromium
+trials: .venv/installed tools
 	$(BIN)/pytest -m trial
 
 lint: .venv/installed
@@ -31,15 +31,14 @@ lint: .venv/installed
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
-chromium:
-	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
-
-# The tests start a server of their own from these programs.
-postgres:
-	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || { $(APT_INSTALL) postgresql; }
-
-sudo:
-	@command -v sudo >/dev/null || { $(APT_INSTALL) sudo; }
+# The tests start each of these daemons for themselves, so no VPN service is left enabled.
+TOOLS := chromium postgresql sudo shellcheck systemd tcpdump nftables frr charon-systemd \
+	libcharon-extra-plugins libstrongswan-standard-plugins
+MISSING = $(shell for each in $(TOOLS); do dpkg -s $$each >/dev/null 2>&1 || echo $$each; done)
+NEW_SERVICES = $(filter frr strongswan,$(MISSING:charon-systemd=strongswan))
+tools:
+	@test -z "$(MISSING)" || { $(APT_INSTALL) $(MISSING); }
+	@test -z "$(NEW_SERVICES)" -o ! -d /run/systemd/system || $(SUDO) systemctl disable --now $(NEW_SERVICES)
 
 requirements:
 	uv pip compile pyproject.toml --all-extras --group dev --generate-hashes --universal \

@@ -3,12 +3,24 @@ from typing import Annotated
 
 import typer
 
-from gridburst.cli import fleet, jobs, money, plan, plans, service, simulate, submit
+from gridburst.cli import (
+    fleet,
+    jobs,
+    market,
+    money,
+    plan,
+    plans,
+    service,
+    simulate,
+    submit,
+    survey,
+    vpn,
+)
 from gridburst.core.errors import GridburstError
 from gridburst_agents.errors import WorkloadError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for commands in (submit, jobs, plans, money, fleet, service, plan, simulate):
+for commands in (submit, jobs, plans, money, fleet, service, plan, vpn, simulate, survey, market):
     app.add_typer(commands.app)
 
 

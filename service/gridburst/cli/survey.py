@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gridburst.cli import client
-from gridburst.cli.jobs import POLL_SECONDS, _headline, _post_once
-from gridburst.cli.output import Json, cell, say, show_list
+from gridburst.cli.output import Json, cell, headline, say, show_list
+from gridburst.cli.submit import send
+from gridburst.cli.waiting import POLL_SECONDS
 from gridburst.core.errors import GridburstError, Invalid
 from gridburst.core.states import JOB_ENDS, JobState
 from gridburst.core.units import HOUR, counted
@@ -207,13 +208,13 @@ def _run_on_cluster(survey: "Survey", show_progress: Callable[[], None]) -> None
     from gridburst_agents.survey.scripts import summary_script, tasks_script
 
     def submit(script: str) -> dict[str, str]:
-        job = _post_once({"script": script, "workdir": str(survey.logs)})
+        job: Any = send({"script": script, "workdir": str(survey.logs)}, None, None, None, False)
         while job["state"] == JobState.SUBMITTING:
             time.sleep(POLL_SECONDS)
             job = client.get(f"/jobs/{job['id']}")
         if not job["grid_id"]:
-            raise GridburstError(_headline(job))
-        print(_headline(job), file=sys.stderr)
+            raise GridburstError(headline(job))
+        print(headline(job), file=sys.stderr)
         return dict(job)
 
     jobs = [submit(tasks_script(survey))] if survey.pending() else []
@@ -225,7 +226,7 @@ def _run_on_cluster(survey: "Survey", show_progress: Callable[[], None]) -> None
                 time.sleep(POLL_SECONDS)
             if job["state"] != JobState.SUCCEEDED:
                 raise GridburstError(
-                    f"{_headline(job)}\nSee {survey.logs}. A second run does only what is left."
+                    f"{headline(job)}\nSee {survey.logs}. A second run does only what is left."
                 )
     except KeyboardInterrupt:
         print("The jobs go on. `gridburst cancel JOB` ends each.", file=sys.stderr)

@@ -1,7 +1,6 @@
 """What one job can count on from here: places for its tasks, and money."""
 
 import math
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain, takewhile
@@ -17,8 +16,6 @@ from gridburst.core.states import ARRIVING, SERVING, ApprovalState
 from gridburst.core.tasks import Tasks
 from gridburst.core.units import Micros
 from gridburst.core.verdicts import Verdict
-
-GATHERING = float(os.environ.get("G", 2))
 
 
 class Outlook:

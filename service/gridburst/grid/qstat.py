@@ -35,7 +35,8 @@ _ROW_END = "</job_list>"
 
 def _up_to(*tags: str) -> str:
     """A pattern that passes over whole tags, which is several times faster than ``.*?``."""
-    return rf"[^<]*+(?:<(?!{'|'.join(tags)}|/job_list)[^<]*+)*+"
+    # An atomic group, because Debian 12's Python 3.11.2 gets a possessive repeat of a group wrong.
+    return rf"[^<]*+(?>(?:<(?!{'|'.join(tags)}|/job_list)[^<]*+)*)"
 
 
 _ROW_START = re.compile(
