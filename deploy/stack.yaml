@@ -270,12 +270,17 @@ Resources:
             Action:
               - ec2:DescribeImages
               - ec2:DescribeInstances
+              - ec2:DescribeInstanceTypes
               - ec2:DescribeSpotPriceHistory
               - ec2:DescribeSubnets
               - ec2:DescribeVpnConnections
             Resource: "*"
             Condition:
               StringEquals: {"aws:RequestedRegion": !Ref "AWS::Region"}
+          - Sid: ReadQuotas
+            Effect: Allow
+            Action: servicequotas:GetServiceQuota
+            Resource: !Sub arn:${AWS::Partition}:servicequotas:${AWS::Region}:${AWS::AccountId}:ec2/*
           - Sid: LookUpPrices
             Effect: Allow
             Action: pricing:GetProducts
@@ -295,7 +300,7 @@ Outputs:
     Description: For cloud.security_groups.
     Value: !Ref SecurityGroup
   VpnConnection:
-    Description: For gridburst vpn configure.
+    Description: For cloud.vpn_connection, and gridburst vpn configure.
     Value: !Ref VpnConnection
   Policy:
     Description: Attach it to the user or role that the service runs as.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Table = dict[str, Any]
 
-_FORMS = {"://": "a URL", "+@": "an e-mail address", "+:": "HOST:PORT", "^(/": "an absolute path"}
+_FORMS = {"://": "a URL", "+@": "an e-mail address", "+:": "HOST:PORT"}
 """What to call a pattern, by a sign that it holds."""
 
 

@@ -179,3 +179,48 @@ def test_the_node_listener_serves_nothing_else(world, client):
         assert listener.get(path).status_code == 404
     beat = {"number": 1, "lease_until": 0, "busy": False}
     assert listener.post(f"/nodes/{world.nodes()[0].id}/heartbeat", json=beat).status_code == 401
+
+
+def test_a_member_can_neither_see_nor_act_on_anothers_job_plan_or_token(client):
+    ann, bob = client("daemon"), client("nobody")
+    plan = ann.post("plans", json=JOB | {"deadline": 7200, "task_runtime": 60}).json()
+    assert ann.post("plans/p1/accept", json={"option": plan["options"][0]["id"]}).is_success
+    visitor, page = browser(bob)
+    form = {"csrf": form_token(page), "option": "rerun", "cost": "1"}
+    for path in ("jobs/j1", "jobs/j1/output", "plans/p1"):
+        assert (bob.get(path).status_code, visitor.get(f"/{path}").status_code) == (404, 404)
+    for path in ("jobs/j1/cancel", "plans/p1/accept", "plans/p1/answer", "tokens/1/revoke"):
+        assert visitor.post(f"/{path}", data=form).status_code == 404
+    statuses = [bob.get(f"events?subject={each}").status_code for each in ("j1", "p1", "job j1")]
+    assert statuses == [404, 404, 403]
+    assert bob.get("plans").json()["items"] == []
+    assert visitor.get("/log").status_code == 403
+
+
+def test_a_token_makes_tokens_only_for_its_own_user_and_no_stronger(client):
+    member = client("daemon")
+    assert member.post("tokens", json={"role": "admin"}).status_code == 403
+    made = member.post("tokens", json={"user": "root"}).json()
+    assert (made["user"], made["role"]) == ("daemon", "member")
+    assert made["token"] not in member.get("tokens").text
+
+
+@pytest.mark.parametrize(
+    ("deadline", "status"),
+    [(3600, 201), ("2026-03-10T22:00:00+09:00", 201), ("2026-03-10T13:00:00", 422), (True, 422)],
+)
+def test_a_deadline_is_seconds_from_now_or_a_moment_with_its_zone(client, deadline, status):
+    response = client("daemon").post("plans", json=JOB | {"deadline": deadline})
+    assert response.status_code == status
+    assert status == 422 or response.json()["deadline"] == "2026-03-10T13:00:00Z"
+
+
+def test_wrong_log_ins_are_limited_and_a_log_in_leads_to_no_other_site(world, client):
+    member = client("daemon")
+    visitor = TestClient(member.app, follow_redirects=False)
+    form = {"csrf": form_token(visitor.get("/")), "then": "//example.net"}
+    tokens = ["wrong"] * 10 + [member.token]
+    statuses = [visitor.post("/login", data=form | {"token": t}).status_code for t in tokens]
+    assert statuses == [401] * 10 + [429]
+    world.now += 60
+    assert visitor.post("/login", data=form | {"token": member.token}).headers["location"] == "/"

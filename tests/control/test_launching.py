@@ -189,3 +189,15 @@ def test_a_host_that_cannot_be_admitted_does_not_block_the_others(world):
     world.grid.qsub(6, runtime=600)
     world.run(130)
     assert sorted(node.state for node in world.nodes()) == ["booting", "ready", "ready"]
+
+
+def test_nothing_is_bought_unless_a_tunnel_is_up_with_its_routes(new_world):
+    world = new_world(cloud={"vpn_connection": "vpn-1"})
+    world.ec2.tunnels = {"198.51.100.1": ("DOWN", 0), "198.51.100.2": ("UP", 0)}
+    world.grid.qsub()
+    world.run(120)
+    assert (world.ec2.boxes, "no tunnel" in world.status().alarms[0]) == ({}, True)
+    world.ec2.tunnels["198.51.100.2"] = ("UP", 1)
+    world.ec2.errors["describe_vpn_connections"].append(error("InternalError", 500))
+    assert (len(world.tick().launches), len(world.tick().launches)) == (0, 1)
+    assert world.status().tunnels == {"198.51.100.1": False, "198.51.100.2": True}

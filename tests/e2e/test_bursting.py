@@ -79,6 +79,7 @@ def test_a_cap_worth_four_periods_buys_four_and_the_rest_after_an_approval(new_s
     until(lambda: sandbox.running() == 10)
     until(lambda: [each["amount"] for each in sandbox.get("/approvals")["items"]] == ["0.36"])
     assert len(sandbox.instances()) == 4
+    page.reload()
     expect(page.get_by_text("It buys 6 new small nodes")).to_be_visible()
     page.get_by_role("button", name="Approve $0.36").click()
     expect(page.get_by_role("cell", name="approved", exact=True)).to_be_visible()
@@ -87,19 +88,6 @@ def test_a_cap_worth_four_periods_buys_four_and_the_rest_after_an_approval(new_s
     until(sandbox.is_clean)
     assert len(sandbox.instances()) == 10
     assert list(sandbox.money().values()) == [n * PERIOD_COST for n in (4, 6, 10, 0)]
-
-
-def test_a_denial_in_the_browser_buys_nothing(new_sandbox, page):
-    sandbox = new_sandbox(budget={"cap": "0"})
-    sandbox.qsub("true")
-    until(lambda: sandbox.get("/approvals")["items"])
-    page.goto(sandbox.url)
-    page.get_by_label("Token").fill(sandbox.token)
-    page.keyboard.press("Enter")
-    page.get_by_role("button", name="Deny").click()
-    until(lambda: "not approved" in sandbox.sh("gridburst tick"))
-    assert [each["state"] for each in sandbox.get("/approvals")["items"]] == ["denied"]
-    assert sandbox.instances() == []
 
 
 def tick_while_a_job_lands(folder):

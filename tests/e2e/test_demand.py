@@ -41,6 +41,7 @@ def test_only_jobs_that_a_node_would_start_buy_one_and_why_names_the_rest(new_sa
         "-l matlab=1": "the licence or global resource matlab (0 of 1 free)",
         "-P lean": "under the quota fair/1 (0 of 1 free)",
         "-a $(date -d tomorrow +%Y%m%d%H%M)": "not due to start yet (-a)",
+        "-wd /srv": "in a folder that cloud nodes do not mount",
         "-hold_jid 1": "on hold",
         "-l h_vmem=100G": "h_vmem=100G, which no pool can give",
     }

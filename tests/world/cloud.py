@@ -68,6 +68,7 @@ class FakeEC2Client:
         self.listing_lag = 0
         self.subnet_size = 2043
         self.down = False
+        self.tunnels = {"198.51.100.1": ("UP", 1), "198.51.100.2": ("UP", 1)}  # with their routes
         self.stamps_ends = True
         self.on_launch = lambda box: None
         self._by_token = {}
@@ -133,6 +134,14 @@ class FakeEC2Client:
         used = Counter(box.request["NetworkInterfaces"][0]["SubnetId"] for box in self.running())
         free = {id_: self.subnet_size - used[id_] for id_ in SubnetIds}
         return {"Subnets": [{"SubnetId": s, "AvailableIpAddressCount": n} for s, n in free.items()]}
+
+    def describe_vpn_connections(self, VpnConnectionIds):
+        self._enter("describe_vpn_connections", VpnConnectionIds)
+        telemetry = [
+            {"OutsideIpAddress": address, "Status": status, "AcceptedRouteCount": routes}
+            for address, (status, routes) in self.tunnels.items()
+        ]
+        return {"VpnConnections": [{"State": "available", "VgwTelemetry": telemetry}]}
 
     def describe_images(self, ImageIds):
         self._enter("describe_images", ImageIds)

@@ -36,6 +36,9 @@ def metrics(site: TheSite, caller: TheCaller) -> Response:
     nodes = gauge("nodes", "Cloud nodes", "state")
     for state in sorted(set(NodeState) - {NodeState.TERMINATED}):
         nodes.labels(state).set(status.nodes.get(state, 0))
+    tunnels = gauge("tunnel_up", "Whether a tunnel of the VPN carries routes", "address")
+    for address, up in status.tunnels.items():
+        tunnels.labels(address).set(up)
     tasks = gauge("tasks", "Tasks in the whole queue", "activity")
     for activity, count in (status.tasks or {}).items():
         tasks.labels(activity).set(count)

@@ -22,6 +22,11 @@ def list_nodes(
     return operate.list_nodes(site, all, window)
 
 
+@router.get("/nodes/{node}")
+def get_node(site: TheSite, _: TheCaller, node: Name) -> views.Node:
+    return operate.get_node(site, node)
+
+
 @router.get("/nodes/{node}/console", response_class=PlainTextResponse)
 def read_console(site: TheSite, caller: TheCaller, node: Name) -> str:
     return operate.console(site, caller, node)

@@ -93,6 +93,7 @@ def _site_report(site: dict[str, Any]) -> str:
         f"Last tick: {cell('at', site['ticked_at'])}{'' if site['healthy'] else ' (overdue)'}",
         f"Tasks:     {cell('', site['tasks'])}",
         f"Nodes:     {cell('', site['nodes'])}",
+        *(f"Tunnel:    {at} is {'up' if up else 'down'}" for at, up in site["tunnels"].items()),
         *site["notes"],
         *(f"Alarm: {alarm}" for alarm in site["alarms"]),
     ]

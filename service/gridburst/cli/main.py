@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from gridburst.cli import (
+    canary,
     fleet,
     jobs,
     market,
@@ -11,6 +12,7 @@ from gridburst.cli import (
     plan,
     plans,
     service,
+    setup,
     simulate,
     submit,
     survey,
@@ -20,7 +22,8 @@ from gridburst.core.errors import GridburstError
 from gridburst_agents.errors import WorkloadError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for commands in (submit, jobs, plans, money, fleet, service, plan, vpn, simulate, survey, market):
+_FOR_PEOPLE = (submit, jobs, plans, money, fleet)
+for commands in (*_FOR_PEOPLE, service, plan, setup, canary, vpn, simulate, survey, market):
     app.add_typer(commands.app)
 
 

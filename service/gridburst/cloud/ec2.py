@@ -18,7 +18,7 @@ from gridburst.cloud.prices import Prices
 from gridburst.cloud.refusals import Blame, Refused, refusal
 from gridburst.core.errors import Unavailable
 from gridburst.core.settings import Cloud, Pool
-from gridburst.core.snapshot import Instance, Power
+from gridburst.core.snapshot import Instance, Power, Tunnel
 from gridburst.core.units import MINUTE, Moment
 
 if TYPE_CHECKING:
@@ -95,6 +95,20 @@ class EC2:
         with answering("describe the subnets"):
             subnets = self._client.describe_subnets(SubnetIds=self._settings.subnets)["Subnets"]
         return {each["SubnetId"]: each["AvailableIpAddressCount"] for each in subnets}
+
+    def tunnels(self) -> tuple[Tunnel, ...]:
+        if not (connection := self._settings.vpn_connection):
+            return ()
+        with answering(f"describe {connection}"):
+            found = self._client.describe_vpn_connections(VpnConnectionIds=[connection])
+        return tuple(
+            Tunnel(
+                each["OutsideIpAddress"], each["Status"] == "UP" and each["AcceptedRouteCount"] > 0
+            )
+            for described in found["VpnConnections"]
+            if described["State"] == "available"
+            for each in described.get("VgwTelemetry", ())
+        )
 
     def volume_price(self, root_volume: Request) -> Decimal:
         """Dollars an hour."""

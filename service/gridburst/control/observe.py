@@ -1,6 +1,6 @@
 """Gather a snapshot from Grid Engine, EC2 and the database, changing nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sqlalchemy import func, or_, select
@@ -13,7 +13,7 @@ from gridburst.control.site import Site
 from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.rules import Rules
 from gridburst.core.settings import Settings
-from gridburst.core.snapshot import Instance, Power, Snapshot
+from gridburst.core.snapshot import Instance, Power, Snapshot, Tunnel
 from gridburst.core.states import NodeState
 from gridburst.core.units import MINUTE, Seconds, counted, duration
 from gridburst.store import approvals, ledger, plans
@@ -40,6 +40,9 @@ def observe(
         listing = _list_instances(site)
         site.clock.align(listing.answered_at)
         addresses = site.cloud.free_addresses() if site.settings.cloud.subnets else {}
+    tunnels: tuple[Tunnel, ...] = ()
+    with alarms.catching():
+        tunnels = site.cloud.tunnels() if listing else ()
     with alarms.catching():
         queue = site.grid.read_queue(planned.union(quoted))
 
@@ -64,11 +67,12 @@ def observe(
             pledges={job.grid_id or 0: plans.pledge(plan, job) for plan, job in running},
             prices=prices,
             addresses=addresses,
+            tunnels=tunnels,
             resting=frozenset((rest.pool, rest.subnet) for rest in rests),
             offered_at=row.offered_at,
             failed_boots=row.failed_boots,
             halted_because=row.paused_because
-            or _doubt(site, listing, queue, row.failed_boots, alarms),
+            or _doubt(site, listing, tunnels, queue, row.failed_boots, alarms),
             blind_seconds=blind_seconds,
         )
 
@@ -81,7 +85,12 @@ def _list_instances(site: Site) -> Listing:
 
 
 def _doubt(
-    site: Site, listing: Listing | None, queue: Queue | None, failed_boots: int, alarms: Alarms
+    site: Site,
+    listing: Listing | None,
+    tunnels: Sequence[Tunnel],
+    queue: Queue | None,
+    failed_boots: int,
+    alarms: Alarms,
 ) -> str | None:
     """A reason to think that money spent now would be wasted, or wrongly counted."""
     doubt = None
@@ -92,6 +101,8 @@ def _doubt(
             f"another database has {counted(listing.foreign, 'instance')} running under this "
             "cloud.cluster; give each installation its own name, or let them end"
         )
+    elif listing and site.settings.cloud.vpn_connection and not any(t.up for t in tunnels):
+        doubt = "no tunnel of the VPN is known to be up"
     elif failed_boots >= BREAKER_FAILURES:
         doubt = (
             f"{failed_boots} nodes in a row failed to join; see `gridburst nodes --all` and "

@@ -42,6 +42,7 @@ def status(site: Site) -> views.Status:
             "pending_approvals": pending,
             "tasks": (report.get("queue") or {}).get("tasks"),
             "nodes": states,
+            "tunnels": report.get("tunnels", {}),
             "notes": report.get("notes", []),
             "alarms": report.get("alarms", []),
         }

@@ -20,6 +20,7 @@ from gridburst.core.forecast import Stage
 from gridburst.core.options import Quote, courses, fastest, options
 from gridburst.core.outlook import Outlook
 from gridburst.core.queue import Queue, Request
+from gridburst.core.resources import LOCAL_ONLY
 from gridburst.core.rules import Rules
 from gridburst.core.snapshot import Snapshot
 from gridburst.core.states import PlanState
@@ -126,6 +127,8 @@ def _stage(
     site: Site, caller: Caller, script: Understood, given: float | None, rules: Rules
 ) -> Stage:
     request = script.request(caller.user, rules.complexes)
+    if not site.settings.nodes_see(script.directory):
+        request = request._replace(resources=(*request.resources, (LOCAL_ONLY, "true")))
     if script.waits:
         raise Invalid(
             f"{script.name} has -hold_jid or -a, so its start cannot be planned. Remove it, and "

@@ -35,7 +35,7 @@ class Site:
     @classmethod
     def open(cls, settings: Settings) -> Self:
         if not settings.scaling.shadow:
-            _check(settings)
+            check_settings(settings)
         return cls._open(settings)
 
     @classmethod
@@ -62,7 +62,7 @@ class Site:
         self.database.engine.dispose()
 
 
-def _check(settings: Settings) -> None:
+def check_settings(settings: Settings) -> None:
     cloud = settings.cloud
     if settings.pools and not (cloud.image and cloud.subnets):
         raise Invalid("Nodes need cloud.image and cloud.subnets. Set them, or try the sandbox.")

@@ -94,7 +94,10 @@ class Controller:
                 for message in messages:
                     if message not in before.get(kind, ()):
                         events.note(session, "site", message, now, warning=kind == "alarms")
-            report: dict[str, Any] = said | {"queue": _tally(queue) if queue else None}
+            report: dict[str, Any] = said | {
+                "queue": _tally(queue) if queue else None,
+                "tunnels": {tunnel.address: tunnel.up for tunnel in snapshot.tunnels},
+            }
             row.report, row.verdicts, row.ticked_at = report, verdicts, now
             samples.take(session, snapshot, (report["queue"] or {}).get("tasks", {}))
 

@@ -169,6 +169,7 @@ class Status(View):
     pending_approvals: int
     tasks: dict[str, int] | None = Field(description="the whole queue; null if it is unreadable")
     nodes: dict[NodeState, int]
+    tunnels: dict[str, bool] = Field(description="whether each of the VPN's is up, by address")
     notes: list[str] = Field(description="why waiting jobs got no node")
     alarms: list[str]
 

@@ -70,7 +70,8 @@ class Backlog:
             if work.job in self._turns:
                 tasks = min(tasks, self._queue.task_limits[work.job] - self._running[work.job])
             batch = max(math.ceil(tasks / MOST_STEPS), 1)
-            price = math.inf if work.job in unfunded else self._price_of_a_slot(work)
+            stays = work.job in unfunded or work.job in self._queue.off_mounts
+            price = math.inf if stays else self._price_of_a_slot(work)
             seconds = self.runtime_of(work) * turns * batch
             for _ in range(0, tasks, batch):
                 end = self._start(work, seconds, price) + seconds

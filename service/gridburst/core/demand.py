@@ -38,6 +38,8 @@ def demands(
             passed_over[job] = verdicts.AT_TASK_LIMIT
         elif isinstance(needs, Verdict):
             passed_over[job] = needs
+        elif job in queue.off_mounts:
+            passed_over[job] = verdicts.OFF_MOUNTS
         elif job in declines.in_the_cloud:
             passed_over[job] = verdicts.DECLINED
         else:

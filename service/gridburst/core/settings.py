@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -167,6 +167,7 @@ class Cloud(Section):
     image: str = ""
     subnets: tuple[str, ...] = ()
     security_groups: tuple[str, ...] = ()
+    vpn_connection: str | None = None  # with both of its tunnels down, nothing is bought
     volume_price: Dollars = Decimal("0.10")  # per GB and month
 
 
@@ -284,6 +285,11 @@ class Settings(Section):
             else pool
             for pool in self.pools
         ]
+
+    def nodes_see(self, folder: str) -> bool:
+        """With no `[[mount]]`, or a folder such as ``$HOME/x``, we take it on trust."""
+        unknown = not self.mount or "$" in folder or "~" in folder
+        return unknown or any(PurePath(folder).is_relative_to(each.path) for each in self.mount)
 
     @model_validator(mode="after")
     def _pools_agree(self) -> Self:

@@ -37,6 +37,12 @@ class Instance:
     end_reason: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Tunnel:
+    address: str  # of AWS's end
+    up: bool  # and it has learnt the campus's routes
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
     id: str
@@ -105,6 +111,7 @@ class Snapshot:
     resting: frozenset[tuple[str, str]] = frozenset()  # pool and subnet that EC2 lately refused
     prices: Mapping[str, Decimal] = field(default_factory=dict)  # looked up, by pool
     addresses: Mapping[str, int] = field(default_factory=dict)  # free, by subnet, where known
+    tunnels: tuple[Tunnel, ...] = ()
     launch_limit: float = LAUNCHES_PER_TICK
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # see `core.declines`
     failed_boots: int = 0  # since the last node that joined

@@ -37,6 +37,10 @@ AT_TASK_LIMIT = Verdict(
     "running as many tasks as -tc or max_aj_instances allows", "A task starts as another ends."
 )
 LOCAL_ONLY = Verdict("kept on local hosts (local_only)", _WAITS_LOCALLY)
+OFF_MOUNTS = Verdict(
+    "set to run in a folder that cloud nodes do not mount",
+    "It waits for a local slot. An admin can add the folder as a [[mount]].",
+)
 NO_POOL = Verdict("waiting, and the settings have no pool", _WAITS_LOCALLY)
 NO_ENVIRONMENT = Verdict(
     "asking for slots that no parallel environment on cloud nodes can give", _WAITS_LOCALLY

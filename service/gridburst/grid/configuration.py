@@ -39,7 +39,7 @@ def read_rules(cell: Cell, pools: Collection[str], requests: Collection[Request]
         host_groups=_host_groups(cell, places),
         user_lists=_user_lists(cell, unix_groups),
         unix_groups=unix_groups,
-        projects=frozenset(_names(cell, "-sprjl")),
+        projects=frozenset(names(cell, "-sprjl")),
         tasks_per_user=int(scheduler["maxujobs"]),
         tasks_per_array=int(settings["max_aj_instances"]),
         dispatch_seconds=_dispatch_seconds(scheduler),
@@ -115,7 +115,7 @@ def _quota(set_name: str, place: int, rule: str) -> Quota:
 
 
 def _environments(cell: Cell) -> dict[str, Environment]:
-    shown = {name: cell.show("-sp", name) for name in _names(cell, "-spl")}
+    shown = {name: cell.show("-sp", name) for name in names(cell, "-spl")}
     return {
         name: Environment(fields["allocation_rule"], int(fields["slots"]), _access(fields))
         for name, fields in shown.items()
@@ -136,8 +136,8 @@ def _host_groups(cell: Cell, places: Iterable[str]) -> dict[str, frozenset[str]]
 
 
 def _user_lists(cell: Cell, unix_groups: Mapping[str, str]) -> dict[str, frozenset[str]]:
-    names = _names(cell, "-sul")
-    text = cell.run("qconf", "-su", ",".join(names)) if names else ""
+    listed = names(cell, "-sul")
+    text = cell.run("qconf", "-su", ",".join(listed)) if listed else ""
     lists = {
         name: _list(entries)
         for name, entries in re.findall(r"(?ms)^name +(\S+).*?^entries +([^\n]*)", text)
@@ -157,15 +157,15 @@ def _unix_groups(users: Iterable[str]) -> dict[str, str]:
     return groups
 
 
-def _names(cell: Cell, flag: str) -> list[str]:
+def names(cell: Cell, flag: str) -> list[str]:
     """With nothing to list, `qconf` fails with a sentence."""
     lines = cell.run("qconf", flag, harmless=_NONE_DEFINED).splitlines()
     return [line for line in lines if " " not in line]
 
 
 def _access(fields: Fields) -> Access:
-    names = ("user_lists", "xuser_lists", "projects", "xprojects")
-    return Access(*(_list(fields.get(name, "")) for name in names))
+    lists = ("user_lists", "xuser_lists", "projects", "xprojects")
+    return Access(*(_list(fields.get(name, "")) for name in lists))
 
 
 def _values(text: str) -> dict[str, str]:

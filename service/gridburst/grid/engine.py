@@ -35,7 +35,7 @@ _ACTIVITIES = {
 class GridEngine:
     def __init__(self, settings: Settings) -> None:
         self._cell = Cell(settings.grid)
-        self._reader = QueueReader(self._cell, settings.pools)
+        self._reader = QueueReader(self._cell, settings)
         self.hosts = Hosts(self._cell, settings.local_only)
         self._helpers: dict[str, HelperProcess] = {}
         # A session reports its own finished jobs as "done" or "failed". This one submits

@@ -1,17 +1,12 @@
 """Put cloud nodes into Grid Engine and take them out. Every step may be repeated."""
 
-import tempfile
 from collections.abc import Collection, Mapping, Sequence
 
 from gridburst.core.errors import Unavailable
-from gridburst.core.resources import LOCAL_ONLY
 from gridburst.core.rules import host_group
-from gridburst.core.settings import LocalOnly, Pool
+from gridburst.core.settings import LocalOnly
 from gridburst.grid.cell import Cell
-from gridburst.grid.configuration import parse_complexes
 
-CLOUD_SEQUENCE = 9000
-"""Queue instances are filled in order of this number, so it is above any that a site would use."""
 LOCAL_USERS = "gridburst_local_only"
 SPOT_USERS = "gridburst_spot"
 
@@ -27,23 +22,6 @@ class Hosts:
             "xprojects": ",".join(local_only.projects) or "NONE",
         }
         self._written: dict[str, frozenset[str]] = {}  # user lists
-
-    def install(self, pools: Sequence[Pool]) -> None:
-        """Give each pool a host group in the site's queues, sorted after the local hosts."""
-        cell = self._cell
-        for pool in pools:
-            group = host_group(pool.name)
-            cell.load("-Ahgrp", {"group_name": group, "hostlist": "NONE"}, ("already exists",))
-            for queue in cell.settings.queues:
-                cell.run("qconf", "-aattr", "queue", "hostlist", group, queue)
-                for name, value in (("slots", pool.slots), ("seq_no", CLOUD_SEQUENCE)):
-                    cell.run("qconf", "-aattr", "queue", name, f"[{group}={value}]", queue)
-        cell.load("-Msconf", cell.show("-ssconf") | {"queue_sort_method": "seqno"})
-        if LOCAL_ONLY not in parse_complexes(table := cell.run("qconf", "-sc")):
-            with tempfile.NamedTemporaryFile("w") as file:
-                print(table, LOCAL_ONLY, LOCAL_ONLY, "BOOL == YES NO 0 0", file=file, flush=True)
-                cell.run("qconf", "-Mc", file.name)
-        cell.run("qconf", "-mattr", "exechost", "complex_values", f"{LOCAL_ONLY}=true", "global")
 
     def bar_local_work(self, hosts: Sequence[str]) -> None:
         """Bring hosts that were admitted under other settings up to date."""

@@ -7,11 +7,12 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
+from pathlib import PurePath
 from typing import NamedTuple
 
 from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.rules import Rules
-from gridburst.core.settings import Pool
+from gridburst.core.settings import Settings
 from gridburst.core.tasks import SINGLE
 from gridburst.core.units import MINUTE, Seconds
 from gridburst.grid import qstat
@@ -28,12 +29,14 @@ class _Details(NamedTuple):
 
     task_limit: int | None = None
     rerun: bool | None = None  # None leaves it to the queue
+    is_off_mounts: bool = False
 
 
 class QueueReader:
-    def __init__(self, cell: Cell, pools: Sequence[Pool]) -> None:
+    def __init__(self, cell: Cell, settings: Settings) -> None:
         self._cell = cell
-        self._pools = pools
+        self._settings = settings
+        self._pools = settings.pools
         self._rules = Rules()
         self._details: dict[int, _Details] = {}  # by queued job
         self._requests: set[Request] = set()  # that the rules were read for
@@ -67,13 +70,15 @@ class QueueReader:
         postponed = re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "ha", "-u", "*"))
         spot = (self._rules.queues[pool.name] for pool in self._pools if pool.spot)
         reruns = all(each.reruns for queues in spot for each in queues)
+        details = self._details.items()
         return replace(
             queue,
             rules=self._rules,
             postponed=frozenset(map(int, postponed)),
-            task_limits={job: limit for job, (limit, _) in self._details.items() if limit},
+            task_limits={job: each.task_limit for job, each in details if each.task_limit},
+            off_mounts=frozenset(job for job, each in details if each.is_off_mounts),
             rerunnable=frozenset(
-                job for job, (_, own) in self._details.items() if own or (own is None and reruns)
+                job for job, each in details if each.rerun or (each.rerun is None and reruns)
             ),
         )
 
@@ -88,8 +93,8 @@ class QueueReader:
         requests = {*planned, *(work.request for work in queue.all_work())}
         self._rules = read_rules(self._cell, [pool.name for pool in self._pools], requests)
         self._requests = requests
-        has_spot = any(pool.spot for pool in self._pools)
-        asked = sorted({work.job for work in new if has_spot or work.tasks != SINGLE})
+        of_all = self._settings.mount or any(pool.spot for pool in self._pools)
+        asked = sorted({work.job for work in new if of_all or work.tasks != SINGLE})
         found = dict(self._read_details(asked))
         self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}
 
@@ -99,7 +104,11 @@ class QueueReader:
             for section in re.split(r"(?m)^job_number: +(?=\d+$)", report)[1:]:
                 limit = re.search(r"(?m)^maximum concurrency: +([1-9]\d*)$", section)
                 rerun = re.search(r"(?m)^restart: +([yn])$", section)
+                # Without -cwd or -wd, a job runs in its owner's home.
+                folders = re.findall(r"(?m)^(?:sge_o_home|cwd): +(.*)$", section)
                 details = _Details(
-                    int(limit[1]) if limit else None, rerun[1] == "y" if rerun else None
+                    int(limit[1]) if limit else None,
+                    rerun[1] == "y" if rerun else None,
+                    bool(folders) and not self._settings.nodes_see(str(PurePath(*folders[:2]))),
                 )
                 yield int(section.partition("\n")[0]), details

@@ -13,7 +13,7 @@ from pathlib import Path
 from gridburst.core.errors import Unavailable
 from gridburst.core.settings import Settings
 from gridburst.grid.cell import Cell
-from gridburst.grid.hosts import Hosts
+from gridburst.grid.changes import changes
 from gridburst.sandbox import layout, system
 from gridburst.sandbox.machine import Machine
 
@@ -139,7 +139,8 @@ def _configure(cell: Cell, settings: Settings) -> None:
     for name, rule in (("smp", "$pe_slots"), ("mpi", "$fill_up")):
         cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **_PARALLEL_ENVIRONMENT})
     cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "slots": settings.sandbox.local_slots})
-    Hosts(cell, settings.local_only).install(settings.pools)
+    for change in changes(cell, settings.pools) if settings.pools else ():
+        change.do.take(cell)
 
 
 def _user() -> str:

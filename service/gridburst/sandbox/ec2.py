@@ -1,7 +1,7 @@
 """The sandbox's EC2 endpoint: moto, behind a layer that behaves as EC2 does where we depend on it.
 
-The layer adds client tokens, the limit on user data, late listings, real consoles and the
-metadata service. Its routes under `/sandbox` inject faults.
+The layer adds client tokens, the limit on user data, late listings, real consoles, tunnels'
+health, the vCPU quota and the metadata service. Its routes under `/sandbox` inject faults.
 """
 
 import base64
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, abort, jsonify, request
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug.serving import make_server
 
@@ -24,6 +24,7 @@ from gridburst.sandbox.instances import Instances
 
 MAX_USER_DATA_BYTES = 16 * 1024
 SPOT_NOTICE_SECONDS = 120
+VCPU_QUOTA = 1024
 _READS = ("Describe", "Get")
 
 
@@ -34,6 +35,7 @@ class Endpoint:
         self._launches: dict[str, tuple[dict[str, str], bytes]] = {}  # by client token
         self._errors: dict[str, deque[dict[str, Any]]] = defaultdict(deque)  # by action
         self._listing_lag = 0.0
+        self._tunnels_down = 0
         self._listed_from: dict[str, float] = {}
         self._noticed: set[str] = set()  # addresses of spot instances that are being reclaimed
 
@@ -53,6 +55,8 @@ class Endpoint:
 
     def _call(self) -> Response:
         request.get_data()  # cached now, so that moto can have the body after we have parsed it
+        if request.headers.get("X-Amz-Target", "").endswith(".GetServiceQuota"):
+            return jsonify(Quota={"Value": VCPU_QUOTA})
         call = request.form.to_dict()
         with self._instances.lock:
             queued = self._errors[call.get("Action", "")]
@@ -68,6 +72,8 @@ class Endpoint:
                 return self._run_instances(call)
             case "DescribeInstances":
                 return self._without_new_instances(self._forward())
+            case "DescribeVpnConnections":
+                return self._with_tunnels(self._forward())
             case "GetConsoleOutput" if machine := self._instances.machines.get(call["InstanceId"]):
                 output = base64.b64encode(machine.console()).decode()
                 body = f"<instanceId>{call['InstanceId']}</instanceId><output>{output}</output>"
@@ -102,6 +108,17 @@ class Endpoint:
             instances[:] = [i for i in instances if i.findtext("{*}instanceId") not in hidden]
         return _xml(ElementTree.tostring(listing))
 
+    def _with_tunnels(self, response: Response) -> Response:
+        tunnels = "".join(
+            f"<item><outsideIpAddress>198.51.100.{number}</outsideIpAddress><status>"
+            f"{'DOWN' if number <= self._tunnels_down else 'UP'}</status>"
+            "<acceptedRouteCount>1</acceptedRouteCount></item>"
+            for number in (1, 2)
+        )
+        end = "</vpnConnectionId>"
+        body = response.data.decode().replace(end, f"{end}<vgwTelemetry>{tunnels}</vgwTelemetry>")
+        return _xml(body, response.status_code)
+
     def _forward(self) -> Response:
         headers = dict(request.headers)
         answer = self._moto.test_client().post("/", data=request.get_data(), headers=headers)
@@ -115,6 +132,7 @@ class Endpoint:
             for error in faults.get("errors", ()):
                 self._errors[error["action"]].extend([error] * error.get("times", 1))
             self._listing_lag = faults.get("listing_lag", self._listing_lag)
+            self._tunnels_down = faults.get("tunnels_down", self._tunnels_down)
             self._instances.broken_image = faults.get("broken_image", self._instances.broken_image)
         return {}
 

@@ -37,7 +37,10 @@ class Instances:
             for subnet, zone in zip(layout.SUBNETS, "ab", strict=True)
         ]
         group = backend.create_security_group("gridburst", "Gridburst's nodes", vpc.id)
+        gateway = backend.create_customer_gateway("ipsec.1", "192.0.2.1", "65000")
+        ends = (gateway.id, backend.create_vpn_gateway().id)
         return {
+            "vpn_connection": backend.create_vpn_connection("ipsec.1", *ends).id,
             "region": layout.REGION,
             "image": next(image.id for image in backend.amis.values() if not image.platform),
             "subnets": [subnet.id for subnet in subnets],

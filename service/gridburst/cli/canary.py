@@ -1,0 +1,109 @@
+"""Take one node through its whole life, by way of a job that can only run on it."""
+
+import re
+import sys
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gridburst.cli import client
+from gridburst.cli.output import Json, cell, headline, say
+from gridburst.cli.setup import PANEL
+from gridburst.cli.waiting import POLL_SECONDS
+from gridburst.core.errors import GridburstError
+from gridburst.core.rules import host_group
+from gridburst.core.states import JOB_ENDS, JobState, NodeState
+from gridburst.core.units import HOUR, duration
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=PANEL)
+def canary(
+    pool: Annotated[str, typer.Argument(help="The pool to try.")], as_json: Json = False
+) -> None:
+    """Buy one node, run a job on it in this folder, let it go, and report the time and cost."""
+    earlier = {node["id"] for node in client.get_list("/nodes", 1000, all=True)}
+    job = _submit(pool)
+    try:
+        node = _await_node(job, earlier)
+        _await_job(job, node)
+    except (GridburstError, KeyboardInterrupt):
+        with suppress(GridburstError):
+            client.post(f"/jobs/{job['id']}/cancel")
+        raise
+    with suppress(GridburstError):  # it may have gone already, but an hourly one would stay
+        client.post(f"/nodes/{node['id']}/drain")
+    while (node := _node(node["id"]))["state"] != NodeState.TERMINATED:
+        time.sleep(POLL_SECONDS)
+
+    launched_at, story = (
+        _moment(node["launched_at"]),
+        client.get_list("/events", subject=node["id"]),
+    )
+    first = {each["state"]: _moment(each["at"]) - launched_at for each in story}
+    report = {
+        "node": node["id"],
+        "host": node["host"],
+        "seconds_to_join": first.get("ready") or first["retiring"],
+        "seconds_in_all": _moment(node["ended_at"]) - launched_at,
+        "cost": node["cost"],
+    }
+    text = (
+        f"{node['host']} joined within {duration(report['seconds_to_join'])}, ran a job, and was "
+        f"gone after {duration(report['seconds_in_all'])}. It cost ${node['cost']}."
+    )
+    say(as_json, report, text)
+
+
+def _submit(pool: str) -> Any:
+    """As a plan, since only that buys without waiting for `max_wait`."""
+    if not re.fullmatch(r"[\w.-]+", pool):
+        raise GridburstError(f"{pool!r} is not a pool's name.")
+    script = f"#$ -N canary -cwd -j y -o /dev/null -r n -q *@{host_group(pool)}\ntrue\n"
+    body = {"script": script, "workdir": str(Path.cwd()), "deadline": HOUR, "task_runtime": 5}
+    plan = client.post("/plans", body)
+    if not (options := [each for each in plan["options"] if each["nodes"]]):
+        raise GridburstError(f"No node of pool {pool} can be bought. {plan['reason'] or ''}")
+    return client.post(f"/plans/{plan['id']}/accept", {"option": options[0]["id"]})
+
+
+def _await_node(job: Any, earlier: set[str]) -> Any:
+    said = None
+    while (job := client.get(f"/jobs/{job['id']}"))["state"] not in JOB_ENDS:
+        for node in client.get_list("/nodes", 1000, all=True):
+            if node["id"] not in earlier and _was_bought_for(node, job):
+                return node
+        if said != (said := job["reason"]) and said:
+            print(headline(job), file=sys.stderr)
+        time.sleep(POLL_SECONDS)
+    raise GridburstError(f"No node was bought. {headline(job)}. Try again when none is running.")
+
+
+def _was_bought_for(node: Any, job: Any) -> bool:
+    launch = client.get_list("/events", subject=node["id"])[-1]
+    return bool(re.search(rf"\b{job['grid_id']}\b", launch["message"]))
+
+
+def _await_job(job: Any, node: Any) -> None:
+    print(f"Node {node['id']} is booting.", file=sys.stderr)
+    while (job := client.get(f"/jobs/{job['id']}"))["state"] not in JOB_ENDS:
+        node = _node(node["id"])
+        if node["ended_at"] and job["state"] == JobState.QUEUED:
+            cause = cell("", node["reason"])
+            raise GridburstError(f"The node ended: {cause}. See `gridburst console {node['id']}`.")
+        time.sleep(POLL_SECONDS)
+    if job["state"] != JobState.SUCCEEDED:
+        raise GridburstError(headline(job))
+
+
+def _node(name: str) -> Any:
+    return client.get(f"/nodes/{name}")
+
+
+def _moment(text: str) -> int:
+    return int(datetime.fromisoformat(text).timestamp())

@@ -1,0 +1,80 @@
+"""Read-only questions about the AWS account, which only setting up needs to ask."""
+
+from ipaddress import IPv4Network
+from typing import NamedTuple
+
+import boto3
+from botocore.exceptions import ClientError
+
+from gridburst.cloud.calls import CONFIG, answering
+from gridburst.cloud.ec2 import Request
+from gridburst.core.settings import Cloud
+
+_STANDARD_VCPU_QUOTAS = {False: "L-1216C47A", True: "L-34B43A08"}
+"""For the A, C, D, H, I, M, R, T and Z families, by whether they are spot."""
+
+
+class Subnet(NamedTuple):
+    id: str
+    network: IPv4Network
+    free_addresses: int
+    is_public: bool
+
+
+class Machine(NamedTuple):
+    vcpus: int
+    memory: int
+    architectures: list[str]
+
+
+class Account:
+    def __init__(self, settings: Cloud) -> None:
+        self._settings = settings
+        with answering("find the AWS region"):
+            self._ec2 = boto3.Session().client("ec2", region_name=settings.region, config=CONFIG)
+
+    def subnets(self) -> list[Subnet]:
+        ids = self._settings.subnets
+        with answering("describe the subnets"):
+            found = self._ec2.describe_subnets(SubnetIds=ids)["Subnets"] if ids else []
+        return [
+            Subnet(
+                each["SubnetId"],
+                IPv4Network(each["CidrBlock"]),
+                each["AvailableIpAddressCount"],
+                each["MapPublicIpOnLaunch"],
+            )
+            for each in found
+        ]
+
+    def machine(self, instance_type: str) -> Machine:
+        with answering(f"describe {instance_type}"):
+            named: Request = {"InstanceTypes": [instance_type]}
+            (found,) = self._ec2.describe_instance_types(**named)["InstanceTypes"]
+        return Machine(
+            found["VCpuInfo"]["DefaultVCpus"],
+            found["MemoryInfo"]["SizeInMiB"] * 2**20,
+            list(found["ProcessorInfo"]["SupportedArchitectures"]),
+        )
+
+    def image_architecture(self) -> str:
+        with answering("describe the image"):
+            (image,) = self._ec2.describe_images(ImageIds=[self._settings.image])["Images"]
+        return image["Architecture"]
+
+    def standard_vcpu_quota(self, spot: bool) -> int:
+        region, code = self._ec2.meta.region_name, _STANDARD_VCPU_QUOTAS[spot]
+        with answering("read the vCPU quota"):
+            quotas = boto3.Session().client("service-quotas", region_name=region, config=CONFIG)
+            return int(
+                quotas.get_service_quota(ServiceCode="ec2", QuotaCode=code)["Quota"]["Value"]
+            )
+
+    def rehearse(self, launch: Request) -> None:
+        """EC2 checks the rights for a dry run, launches nothing, and answers with an error."""
+        with answering("rehearse a launch"):
+            try:
+                self._ec2.run_instances(**launch, DryRun=True)
+            except ClientError as error:
+                if error.response.get("Error", {}).get("Code") != "DryRunOperation":
+                    raise

@@ -1,0 +1,117 @@
+"""What a cell still lacks for cloud nodes, each change with the step that undoes it."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gridburst.core.errors import Invalid
+from gridburst.core.resources import LOCAL_ONLY
+from gridburst.core.rules import host_group
+from gridburst.core.settings import Pool
+from gridburst.grid.cell import Cell
+from gridburst.grid.configuration import names, parse_complexes
+from gridburst.grid.hosts import LOCAL_USERS, SPOT_USERS
+
+CLOUD_SEQUENCE = 9000
+"""Queue instances are filled in order of this number, so it is above any that a site would use."""
+
+_ALREADY_UNDONE = ("does not exist", "not found", "no attribute", "is not a", "not in")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A `qconf` command, or an edit of an object that `qconf` takes only as a whole."""
+
+    kind: Literal["qconf", "group", "list", "scheduler", "complex"]
+    words: tuple[str, ...]
+
+    def __str__(self) -> str:
+        text = " ".join(self.words)
+        return {
+            "qconf": f"qconf {text}",
+            "group": f"qconf -ahgrp {text}  # with no hosts",
+            "list": f"qconf -mu {text}  # a new, empty access list",
+            "scheduler": f"qconf -msconf  # {text}",
+            "complex": f"qconf -mc  # {'add' if self.words[1:] else 'remove'} {text}",
+        }[self.kind]
+
+    def take(self, cell: Cell, undoing: bool = False) -> None:
+        name, *rest = self.words
+        match self.kind:
+            case "qconf":
+                cell.run("qconf", *self.words, harmless=_ALREADY_UNDONE if undoing else ())
+            case "group":
+                cell.load("-Ahgrp", {"group_name": name, "hostlist": "NONE"})
+            case "list":
+                empty = {"type": "ACL", "fshare": 0, "oticket": 0, "entries": "NONE"}
+                cell.load("-Au", {"name": name, **empty})
+            case "scheduler":
+                cell.load("-Msconf", cell.show("-ssconf") | {name: rest[0]})
+            case "complex":
+                table = re.sub(rf"(?m)^{name}\s.*\n", "", cell.run("qconf", "-sc"))
+                with tempfile.NamedTemporaryFile("w") as file:
+                    print(table, " ".join(self.words) if rest else "", file=file, flush=True)
+                    cell.run("qconf", "-Mc", file.name)
+
+
+class Change(NamedTuple):
+    do: Step
+    undo: Step | None  # None if it only corrects what an earlier change added
+
+
+def changes(cell: Cell, pools: Sequence[Pool]) -> list[Change]:
+    groups = names(cell, "-shgrpl")
+    if unknown := set(cell.settings.queues) - set(names(cell, "-sql")):
+        raise Invalid(f"The cell has no queue {min(unknown)}. Check grid.queues.")
+    found = []
+    for pool in pools:
+        if (group := host_group(pool.name)) not in groups:
+            found.append(Change(Step("group", (group,)), _qconf("-dhgrp", group)))
+        for queue in cell.settings.queues:
+            found += _in_queue(cell.show("-sq", queue), group, pool.slots)
+    return [*found, *_cell_wide(cell)]
+
+
+def for_service(cell: Cell, user: str, host: str) -> Iterator[Change]:
+    if user not in names(cell, "-sm"):
+        yield Change(_qconf("-am", user), _qconf("-dm", user))
+    if _short(host) not in map(_short, names(cell, "-ss")):
+        yield Change(_qconf("-as", host), _qconf("-ds", host))
+
+
+def _in_queue(queue: dict[str, str], group: str, slots: int) -> Iterator[Change]:
+    name = queue["qname"]
+    if group not in re.split(r"[\s,]+", queue["hostlist"]):
+        place = ("queue", "hostlist", group, name)
+        yield Change(_qconf("-aattr", *place), _qconf("-dattr", *place))
+    for field, value in (("slots", slots), ("seq_no", CLOUD_SEQUENCE)):
+        exception = ("queue", field, f"[{group}={value}]", name)
+        if f"[{group}=" not in queue[field]:
+            purge = _qconf("-purge", "queue", field, f"{name}@{group}")
+            yield Change(_qconf("-aattr", *exception), purge)
+        elif f"[{group}={value}]" not in queue[field]:
+            yield Change(_qconf("-mattr", *exception), None)
+
+
+def _cell_wide(cell: Cell) -> Iterator[Change]:
+    if (method := cell.show("-ssconf")["queue_sort_method"]) != "seqno":
+        do, undo = (Step("scheduler", ("queue_sort_method", each)) for each in ("seqno", method))
+        yield Change(do, undo)
+    if LOCAL_ONLY not in parse_complexes(cell.run("qconf", "-sc")):
+        row = (LOCAL_ONLY, LOCAL_ONLY, "BOOL", "==", "YES", "NO", "0", "0")
+        yield Change(Step("complex", row), Step("complex", (LOCAL_ONLY,)))
+    if f"{LOCAL_ONLY}=" not in cell.show("-se", "global")["complex_values"]:
+        value = ("exechost", "complex_values", f"{LOCAL_ONLY}=true", "global")
+        yield Change(_qconf("-aattr", *value), _qconf("-dattr", *value))
+    for missing in sorted({LOCAL_USERS, SPOT_USERS} - set(names(cell, "-sul"))):
+        yield Change(Step("list", (missing,)), _qconf("-dul", missing))
+
+
+def _qconf(*words: str) -> Step:
+    return Step("qconf", words)
+
+
+def _short(host: str) -> str:
+    return host.partition(".")[0]

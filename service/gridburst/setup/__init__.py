@@ -1,0 +1,1 @@
+"""Taking Gridburst to a real site: its settings, its changes to the cell, and its checks."""

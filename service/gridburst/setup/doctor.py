@@ -1,0 +1,183 @@
+"""Check a site, changing nothing. A check says what it found, or raises the cause with its fix."""
+
+import getpass
+import os
+import re
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from gridburst.cloud.account import Account
+from gridburst.control.alarms import Alarms
+from gridburst.control.site import Site, check_settings
+from gridburst.core.errors import GridburstError, Invalid
+from gridburst.core.units import counted
+from gridburst.grid.cell import Cell
+from gridburst.grid.changes import changes
+from gridburst.grid.configuration import names
+from gridburst.grid.script import Submission
+from gridburst.setup.exports import export_fault
+from gridburst.setup.installation import is_named
+
+STANDARD_FAMILIES = r"(?!inf|trn|dl|hpc|mac)[acdhimrtz]"
+
+
+class Finding(NamedTuple):
+    check: str
+    ok: bool
+    found: str
+    fix: str | None = None
+
+
+def examine(site: Site, users: Sequence[str]) -> Iterator[Finding]:
+    doctor = _Doctor(site, users)
+    install = "Run `gridburst grid install`."
+    checks: list[tuple[Callable[[], str], str]] = [
+        (doctor.settings, "Correct the settings file."),
+        (doctor.drmaa, "Check grid.drmaa_library, and that this is a submit host."),
+        (doctor.manager, f"Run `qconf -am {getpass.getuser()}`, and `qconf -ah` for this host."),
+        (doctor.cell, install),
+        (doctor.accounting, "Let this user read it, and set accounting=true with `qconf -mconf`."),
+        (doctor.submission, "Install deploy/sudoers, and add the user to gridburst-users."),
+        (doctor.subnets, "Set cloud.subnets to private subnets that have addresses free."),
+        (doctor.names, install),
+        (doctor.exports, "Correct the [[mount]], or export the folder to the subnets."),
+        (doctor.image, "Set cloud.image, and suit each pool to it and to its instance type."),
+        (doctor.permissions, "Give this user AWS keys that have the stack's policy."),
+        (doctor.quota, "Lower max_nodes, or ask AWS for more under Service Quotas."),
+        (doctor.prices, "Set price_per_hour, or allow pricing:GetProducts."),
+        (doctor.tunnel, "Check `swanctl --list-sas` and `vtysh -c 'show bgp summary'`."),
+    ]
+    for check, fix in checks:
+        try:
+            yield Finding(check.__name__, True, check())
+        except GridburstError as error:
+            yield Finding(check.__name__, False, str(error), fix)
+
+
+class _Doctor:
+    def __init__(self, site: Site, users: Sequence[str]) -> None:
+        self._site = site
+        self._users = users
+        self._cell = Cell(site.settings.grid)
+
+    def settings(self) -> str:
+        settings = self._site.settings
+        check_settings(settings)
+        if not settings.pools:
+            raise Invalid("There is no [[pool]].")
+        return f"{counted(len(settings.pools), 'pool')}, under a cap of ${settings.budget.cap}"
+
+    def drmaa(self) -> str:
+        self._site.grid.poll([(1, 0)])
+        return "a session opens"
+
+    def manager(self) -> str:
+        user, host = getpass.getuser(), socket.gethostname().partition(".")[0]
+        if user not in names(self._cell, "-sm"):
+            raise Invalid(f"{user} is not a manager.")
+        if host not in (name.partition(".")[0] for name in names(self._cell, "-sh")):
+            raise Invalid(f"{host} is not an admin host.")
+        return f"{user} is one, on an admin host"
+
+    def cell(self) -> str:
+        if missing := changes(self._cell, self._site.settings.pools):
+            raise Invalid(f"It lacks {counted(len(missing), 'change')}, such as: {missing[0].do}")
+        return "each pool has its host group in the queues"
+
+    def accounting(self) -> str:
+        file = self._cell.accounting_file
+        if "accounting=false" in self._cell.show("-sconf")["reporting_params"].lower():
+            raise Invalid("Accounting is turned off.")
+        if not os.access(file if file.exists() else file.parent, os.R_OK):
+            raise Invalid(f"{file} cannot be read.")
+        return f"{file} can be read"
+
+    def submission(self) -> str:
+        for user in self._users:
+            self._site.grid.verify(user, Submission("doctor", "true\n", "/", "doctor", [], {}))
+        return f"works as {', '.join(self._users)}" if self._users else "no user was named"
+
+    def subnets(self) -> str:
+        subnets = self._account.subnets()
+        if public := [subnet.id for subnet in subnets if subnet.is_public]:
+            raise Invalid(f"{public[0]} gives out public addresses.")
+        if not (free := sum(subnet.free_addresses for subnet in subnets)):
+            raise Invalid("No address is free.")
+        return f"{free:,} addresses are free"
+
+    def names(self) -> str:
+        for subnet in self._account.subnets():
+            if not is_named(subnet.network):
+                raise Invalid(f"The addresses of {subnet.network} do not resolve both ways.")
+        return "the subnets' addresses resolve both ways here"
+
+    def exports(self) -> str:
+        settings = self._site.settings
+        if not settings.nodes_see(str(common := self._cell.accounting_file.parent)):
+            raise Invalid(f"No [[mount]] holds {common}.")
+        networks = [subnet.network for subnet in self._account.subnets()]
+        for mount in settings.mount:
+            if fault := export_fault(mount, networks):
+                raise Invalid(f"{mount.path}: {fault}.")
+        return f"{counted(len(settings.mount), 'mount')} seem to be served"
+
+    def image(self) -> str:
+        self._site.cloud.root_volume()
+        architecture = self._account.image_architecture()
+        for pool in self._site.settings.pools:
+            machine = self._account.machine(pool.instance_type)
+            if architecture not in machine.architectures:
+                raise Invalid(f"It is for {architecture}, and {pool.instance_type} is not.")
+            if (pool.memory or 0) > machine.memory:
+                raise Invalid(f"Pool {pool.name} claims more memory than {pool.instance_type} has.")
+        return f"it is for {architecture}, and suits each pool"
+
+    def permissions(self) -> str:
+        cloud, settings = self._site.cloud, self._site.settings
+        cloud.list_instances()
+        volume = cloud.root_volume()
+        for pool, subnet in product(settings.priced_pools(self._prices[0]), settings.cloud.subnets):
+            self._account.rehearse(
+                cloud.launch_request("doctor", pool, subnet, volume, "#!/bin/sh")
+            )
+        return "a dry run of each launch is allowed"
+
+    def quota(self) -> str:
+        vcpus = Counter[bool]()
+        for pool in self._site.settings.pools:
+            if re.match(STANDARD_FAMILIES, pool.instance_type):
+                vcpus[pool.spot] += pool.max_nodes * self._account.machine(pool.instance_type).vcpus
+        for spot, most in vcpus.items():
+            if most > (quota := self._account.standard_vcpu_quota(spot)):
+                kind = "spot" if spot else "on-demand"
+                raise Invalid(f"max_nodes allows {most:,} {kind} vCPUs, and AWS only {quota:,}.")
+        return f"it covers the {vcpus.total():,} standard vCPUs that max_nodes allows"
+
+    def prices(self) -> str:
+        prices, alarms = self._prices
+        if alarms.messages:
+            raise Invalid(alarms.messages[0])
+        pools = self._site.settings.priced_pools(prices)
+        return ", ".join(f"{pool.name} is ${pool.price_per_hour} an hour" for pool in pools)
+
+    def tunnel(self) -> str:
+        if not self._site.settings.cloud.vpn_connection:
+            return "not watched, since cloud.vpn_connection is not set"
+        tunnels = self._site.cloud.tunnels()
+        if not (up := sum(tunnel.up for tunnel in tunnels)):
+            raise Invalid("None is up with the campus's routes.")
+        return f"{up} of {len(tunnels)} are up"
+
+    @cached_property
+    def _account(self) -> Account:
+        return Account(self._site.settings.cloud)
+
+    @cached_property
+    def _prices(self) -> tuple[dict[str, Decimal], Alarms]:
+        alarms = Alarms()
+        return self._site.prices.current(self._site.clock.now(), alarms), alarms

@@ -1,0 +1,35 @@
+"""Requests that are generated from the API's own schema never cause a 5xx."""
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, given, settings
+from hypothesis.strategies import one_of
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+
+from gridburst.control import access
+from gridburst.server import create_app
+from gridburst.store.tables import Role
+from tests.world.world import World
+
+
+@pytest.mark.parametrize("examples", [8, pytest.param(150, marks=pytest.mark.trial)])
+def test_no_server_error(tmp_path, examples):
+    world = World({"state_dir": str(tmp_path)}, local_slots=1, budget={"cap": "0.2"})
+    world.accept(world.offer(900, {"tasks": 9, "runtime": 200}), "overrun")
+    world.run(200)
+    api = schemathesis.openapi.from_asgi("/openapi.json", create_app(world.site))
+    operations = [each.ok() for each in api.get_all_operations()]
+    assert len(operations) > 25
+    for operation in operations:
+        check(operation, access.create_token(world.site, "daemon", Role.ADMIN)[1], examples)
+
+
+def check(operation, token, examples):
+    @given(one_of(operation.as_strategy(generation_mode=mode) for mode in GenerationMode))
+    @settings(max_examples=examples, suppress_health_check=list(HealthCheck))
+    def call(case):
+        headers = {"Authorization": f"Bearer {token}"}
+        case.call_and_validate(headers=headers, checks=[not_a_server_error])
+
+    call()
