@@ -1,0 +1,1 @@
+"""Train a network over MPI, and forecast how many ranks that is worth."""
