@@ -1,0 +1,60 @@
+"""What every layout is given, and what it must do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gridburst_agents.backprop.arrays import Array
+from gridburst_agents.backprop.network import Model
+from gridburst_agents.backprop.optimisers import Rule
+
+MOST_ROWS_AT_ONCE = 1024
+MOST_VALUES_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class Descent:
+    model: Model
+    rule: Rule
+    x: Array
+    y: Array
+    batch: int
+    seed: int
+
+    def batches(self, epoch: int) -> dict[int, Array]:
+        """Each step's rows, by its number. They follow from the seed, so no rank need send them."""
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.y))
+        starts = range(0, len(order), self.batch)
+        first = epoch * len(starts)
+        return {step: order[start : start + self.batch] for step, start in enumerate(starts, first)}
+
+    def gradient(self, weights: Array, rows: Array, batch: int, out: Array) -> float:
+        """These rows' part of a batch's gradient, and their summed loss, in bounded memory."""
+        scale, size = self.rule.gain / batch, rows_at_once(self.x[0].size)
+        loss = 0.0
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            term = np.empty_like(out) if start else out
+            loss += self.model.gradient(weights, self.x[some], self.y[some], scale, term)
+            if start:
+                out += term
+        return loss
+
+
+class Trainer(Protocol):
+    """One rank's side of a layout. Every rank makes the same calls, in the same order."""
+
+    def steps(self, epoch: int) -> Iterator[float]:
+        """Train, and after each step yield the part of its summed loss that this rank reports."""
+
+    def total(self, loss: float) -> float:
+        """On rank 0, the sum of what all ranks report."""
+
+    def collect(self, wanted: bool) -> Array | None:
+        """On rank 0, if it is wanted there, the whole state."""
+
+
+def rows_at_once(inputs: int) -> int:
+    return max(1, min(MOST_ROWS_AT_ONCE, MOST_VALUES_AT_ONCE // inputs))

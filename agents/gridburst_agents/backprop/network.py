@@ -1,0 +1,111 @@
+"""A multilayer network of ReLUs under a softmax, with its back-propagation written out.
+
+Activations have a row for each neuron and a column for each sample, so that one rank's neurons
+are contiguous, as MPI needs.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from gridburst_agents.backprop.arrays import Array, Shape, views
+
+
+class Model(Protocol):
+    size: int
+    """How many weights it has."""
+
+    def initial_weights(self, random: np.random.Generator) -> Array: ...
+
+    def scores(self, weights: Array, x: Array) -> Array:
+        """A row for each sample and a column for each class."""
+
+    def gradient(self, weights: Array, x: Array, y: Array, scale: float, out: Array) -> float:
+        """Return the summed loss, and write its gradient times `scale` to `out`."""
+
+
+class Team:
+    """The ranks among which each layer's neurons are split. This is a team of one."""
+
+    def own(self, width: int) -> slice:
+        return slice(0, width)
+
+    def join(self, part: Array, width: int) -> Array:
+        """Everyone's rows, from each one's own."""
+        return part
+
+    def sum_and_split(self, whole: Array) -> Array:
+        """Our rows of the sum of everyone's arrays."""
+        return whole
+
+    def judge(self, scores: Array, classes: int, y: Array, scale: float) -> tuple[float, Array]:
+        """The loss, which only one member reports, and our rows of the output's delta."""
+        return softmax_loss(scores, y, scale)
+
+
+class Network:
+    """The neurons that this rank owns, which without a team is all of them."""
+
+    def __init__(self, widths: Sequence[int], team: Team | None = None) -> None:
+        self.widths = tuple(widths)
+        self._team = team or Team()
+        self.shapes: list[Shape] = []
+        for below, width in pairwise(widths):
+            neurons = len(range(width)[self._team.own(width)])
+            self.shapes += [(neurons, below), (neurons, 1)]
+        self.size = sum(rows * columns for rows, columns in self.shapes)
+
+    def initial_weights(self, random: np.random.Generator) -> Array:
+        """He's initialisation."""
+        weights = np.zeros(self.size)
+        for matrix, _ in self.layers(weights):
+            random.standard_normal(out=matrix)
+            matrix *= np.sqrt(2 / matrix.shape[1])
+        return weights
+
+    def layers(self, weights: Array) -> list[tuple[Array, Array]]:
+        """Each layer's matrix and bias, as views."""
+        parts = views(weights, self.shapes)
+        return list(zip(parts[::2], parts[1::2], strict=True))
+
+    def scores(self, weights: Array, x: Array) -> Array:
+        return self._forward(self.layers(weights), x)[-1].T
+
+    def gradient(self, weights: Array, x: Array, y: Array, scale: float, out: Array) -> float:
+        team, layers = self._team, self.layers(weights)
+        *inputs, scores = self._forward(layers, x)
+        loss, delta = team.judge(scores, self.widths[-1], y, scale)
+        for layer, (matrix_slope, bias_slope) in reversed(list(enumerate(self.layers(out)))):
+            below = inputs[layer]
+            np.matmul(delta, below.T, out=matrix_slope)
+            # A product with ones is several times faster than a sum along rows.
+            np.matmul(delta, np.ones((len(x), 1), delta.dtype), out=bias_slope)
+            if layer:
+                delta = team.sum_and_split(layers[layer][0].T @ delta)
+                delta *= below[team.own(len(below))] > 0
+        return loss
+
+    def _forward(self, layers: Sequence[tuple[Array, Array]], x: Array) -> list[Array]:
+        """Each layer's whole input, and then our rows of the scores."""
+        values = [x.reshape(len(x), self.widths[0]).T]
+        for layer, (matrix, bias) in enumerate(layers, 1):
+            output = matrix @ values[-1]
+            output += bias
+            if layer < len(layers):
+                output = self._team.join(np.maximum(output, 0, out=output), self.widths[layer])
+            values.append(output)
+        return values
+
+
+def softmax_loss(scores: Array, y: Array, scale: float) -> tuple[float, Array]:
+    """The summed cross-entropy of a column for each sample, and its gradient times `scale`."""
+    right = y, np.arange(len(y))
+    shifted = scores - scores.max(axis=0)
+    delta = np.exp(shifted)
+    totals = delta.sum(axis=0)
+    loss = (np.log(totals) - shifted[right]).sum(dtype=np.float64)
+    delta *= scale / totals
+    delta[right] -= scale
+    return float(loss), delta
