@@ -1,0 +1,110 @@
+"""Measure this machine's constants, at the shapes that will be trained."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from statistics import median
+from time import perf_counter, thread_time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gridburst_agents.backprop.arrays import Array
+from gridburst_agents.backprop.descent import rows_at_once
+from gridburst_agents.backprop.mpiexec import running_ranks
+from gridburst_agents.backprop.network import Network
+from gridburst_agents.backprop.optimisers import initial_state, rule_for
+from gridburst_agents.backprop.steptime import Core, Link, Step
+from gridburst_agents.backprop.training import Optimiser
+from gridburst_agents.errors import WorkloadError
+
+TIMING_SECONDS = 0.2
+FEWEST_TIMINGS = 3
+DATA_VALUES = 2**23
+"""Too many for a core's cache, as real data is."""
+MESSAGE_BYTES = range(2**16, 2**24)
+ROUND_TRIPS = 31
+LINK_TIMEOUT_SECONDS = 120
+
+
+def measure_core(step: Step, optimiser: Optimiser) -> Core:
+    """By CPU time, since a job will have its slots to itself even if this machine is busy."""
+    with threadpool_limits(1):
+        _, overhead, _ = _time_parts(Step((1,) * len(step.widths), batch=1), optimiser, samples=1)
+        samples = max(1, DATA_VALUES // step.widths[0])
+        fetching, computing, updating = _time_parts(step, optimiser, samples)
+    rows = min(step.batch, rows_at_once(step.widths[0]))
+    # For the smallest networks the difference is all noise, and could be negative.
+    arithmetic = max(computing - overhead, computing / 20)
+    return Core(
+        operations_per_second=rows * step.operations() / arithmetic,
+        seconds_per_update=updating / step.weights(),
+        seconds_per_input=fetching / (rows * step.widths[0]),
+        overhead_seconds=overhead,
+    )
+
+
+def measure_link(step: Step) -> Link:
+    """Between two ranks on this machine, with messages about as large as the weights."""
+    size = min(max(step.weights() * step.value_bytes, MESSAGE_BYTES.start), MESSAGE_BYTES.stop)
+    with tempfile.TemporaryFile("w+") as output:
+        with (
+            running_ranks(2, ["-m", __name__, str(size)], output) as mpi,
+            suppress(subprocess.TimeoutExpired),
+        ):
+            mpi.wait(LINK_TIMEOUT_SECONDS)
+        output.seek(0)
+        said = output.read().strip()
+    if mpi.returncode:
+        raise WorkloadError(f"MPI could not start two ranks here: {said[-400:]}")
+    small, large = json.loads(said.splitlines()[-1])
+    return Link(small, size / max(large - small, large / 2))
+
+
+def _time_parts(step: Step, optimiser: Optimiser, samples: int) -> list[float]:
+    """Median seconds to fetch as many rows as are computed at once, to compute, and to update."""
+    random, precision = np.random.default_rng(0), f"f{step.value_bytes}"
+    network, rule = Network(step.widths), rule_for(optimiser, None)
+    x = random.random((samples, step.widths[0]), np.float32).astype(precision, copy=False)
+    y = random.integers(step.widths[-1], size=samples)
+    state = initial_state(rule, network.initial_weights(random), precision)
+    gradient = np.empty_like(state[0])
+    timings: list[Array] = []
+    deadline = thread_time() + TIMING_SECONDS
+    while len(timings) < FEWEST_TIMINGS or thread_time() < deadline:
+        rows = random.integers(samples, size=min(step.batch, rows_at_once(step.widths[0])))
+        began = thread_time()
+        batch = x[rows], y[rows]
+        fetched = thread_time()
+        network.gradient(state[0], *batch, rule.gain / len(rows), gradient)
+        computed = thread_time()
+        rule.update(state, gradient, 0)
+        timings.append(np.diff([began, fetched, computed, thread_time()]))
+    return [float(each) for each in np.median(timings, axis=0)]
+
+
+def _play_ping_pong(size: int) -> None:
+    from gridburst_agents.backprop.links import Links  # importing it starts MPI
+
+    links = Links()
+
+    def one_way_seconds(ball: Array) -> float:
+        began, other = perf_counter(), [(1 - links.rank, ball)]
+        for my_turn in (links.rank == 0, links.rank == 1):
+            if my_turn:
+                ball += 1  # what is sent has just been computed, so it is in no other core's cache
+                links.exchange(send=other)
+            else:
+                links.exchange(receive=other)
+        return (perf_counter() - began) / 2
+
+    balls = np.zeros(1, np.uint8), np.zeros(size, np.uint8)
+    seconds = [median(one_way_seconds(ball) for _ in range(ROUND_TRIPS)) for ball in balls]
+    if links.rank == 0:
+        print(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    _play_ping_pong(int(sys.argv[1]))

@@ -1,0 +1,98 @@
+"""The files of a run. Its ranks, its supervisor and whoever watches it all meet here."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from gridburst_agents.backprop.training import Layout, Training
+from gridburst_agents.errors import WorkloadError
+
+MODEL = "model.npz"
+RESULT = "result.json"
+LOSS = "loss.jsonl"
+JOB_LOG = "job.log"
+RANKS_LOG = "ranks.log"
+
+
+@dataclass(frozen=True)
+class Folder:
+    work: Path
+    """What an unfinished run needs. It lies in the output folder, and goes when the run ends."""
+
+    @classmethod
+    def of(cls, training: Training) -> "Folder":
+        """Runs that must reach the same weights get the same one, and so resume each other."""
+        if training.out.is_relative_to(training.data):
+            raise WorkloadError(f"--out is inside {training.data}. Choose another folder.")
+        essence = replace(
+            training,
+            out=Path(),
+            layout=Layout.DATA,
+            ranks=1,
+            grid_rows=None,
+            balance=True,
+            stall_seconds=1,
+        )
+        digest = hashlib.sha256(essence.to_json().encode())
+        for source in filter(None, (training.data, training.code)):
+            for stamp in _stamps(source):
+                digest.update(ascii(stamp).encode())
+        return cls(training.out / f"unfinished-{digest.hexdigest()[:12]}")
+
+    @property
+    def schema(self) -> Path:
+        return self.work / "schema.npz"
+
+    @property
+    def arrays(self) -> list[Path]:
+        return [self.work / f"{name}.npy" for name in ("x", "y", "test_x", "test_y")]
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.work / "checkpoint.npz"
+
+    @property
+    def pulse(self) -> Path:
+        """Rank 0 touches this as long as steps get finished."""
+        return self.work / "pulse"
+
+    @property
+    def requeues(self) -> Path:
+        """A byte for each time that the job has lost a rank."""
+        return self.work / "lost"
+
+    def failure(self, rank: int) -> Path:
+        return self.work / f"failure-{rank}"
+
+    def failures(self) -> list[Path]:
+        return sorted(self.work.glob("failure-*"))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Whenever the power goes, the path holds the old file or the whole new one."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _stamps(source: Path) -> Iterator[tuple[str, int, int]]:
+    walk = os.walk(source, followlinks=True)
+    files = sorted(Path(folder, name) for folder, _, names in walk for name in names)
+    for file in files or [source]:
+        try:
+            status = file.stat()
+        except OSError as error:
+            raise WorkloadError(f"Cannot read {file}: {error.strerror}.") from error
+        yield str(file), status.st_size, status.st_mtime_ns

@@ -1,0 +1,41 @@
+"""The loss of each epoch, as JSON lines that are only ever appended."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    """From 1. A run that resumes, or a new run in the same folder, goes back."""
+    loss: float
+    test_accuracy: float | None
+    """Measured only at checkpoints."""
+    seconds: float
+
+
+def append_epoch(path: Path, epoch: Epoch) -> None:
+    with path.open("a+b") as file:
+        if file.tell():
+            file.seek(-1, 2)
+            if file.read() != b"\n":  # a node died as it wrote
+                file.write(b"\n")
+        file.write(json.dumps(asdict(epoch)).encode() + b"\n")
+
+
+def read_epochs(path: Path, offset: int = 0) -> tuple[list[Epoch], int]:
+    """The whole lines from a byte on, and the byte at which to go on reading."""
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            text = file.read()
+    except FileNotFoundError:
+        return [], offset
+    whole, newline, _ = text.rpartition(b"\n")
+    epochs = []
+    for line in whole.splitlines():
+        with suppress(ValueError, TypeError):
+            epochs.append(Epoch(**json.loads(line)))
+    return epochs, offset + len(whole + newline)

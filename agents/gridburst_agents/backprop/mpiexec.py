@@ -1,0 +1,62 @@
+"""Start ranks with MPICH, whose launcher can start them through Grid Engine."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, distribution
+from typing import IO, Any
+
+from gridburst_agents.errors import WorkloadError
+
+MOST_LOCAL_RANKS = 256
+GRACE_SECONDS = 5
+_ONE_THREAD_EACH = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
+)
+
+
+@contextmanager
+def running_ranks(
+    ranks: int, arguments: Sequence[str], output: IO[Any], in_job: bool = False
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run Python with these arguments, here or in a parallel job's slots. No rank outlasts it."""
+    if in_job:
+        command, transports = [launcher("hydra"), "-launcher", "sge", "-rmk", "sge"], {}
+    elif ranks > MOST_LOCAL_RANKS:
+        raise WorkloadError(f"One machine may run up to {MOST_LOCAL_RANKS} ranks. Use fewer.")
+    else:
+        # This way nothing listens on the network.
+        command, transports = [launcher("gforker")], {"UCX_TLS": "self,sm"}
+    process = subprocess.Popen(
+        [*command, "-n", str(ranks), sys.executable, "-P", *arguments],
+        env=os.environ | _ONE_THREAD_EACH | transports,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        process_group=0,
+    )
+    try:
+        yield process
+    finally:
+        _stop(process)
+
+
+def launcher(kind: str) -> str:
+    """The one beside the library that mpi4py loads. Another MPI's may be first on the PATH."""
+    with suppress(PackageNotFoundError):
+        for file in distribution("mpich").files or ():
+            if file.name == f"mpiexec.{kind}":
+                return str(file.locate())
+    raise WorkloadError("Training needs MPICH. Install it with: pip install 'gridburst[train]'")
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(GRACE_SECONDS)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

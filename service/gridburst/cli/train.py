@@ -1,0 +1,188 @@
+"""`gridburst train` and `predict`. NumPy is imported only when one of them runs."""
+
+import json
+import signal
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from gridburst.cli import client, jobs, speedup
+from gridburst.cli import train_options as options
+from gridburst.cli.output import Json, cell, say
+from gridburst.core.errors import GridburstError, Invalid
+from gridburst.core.states import JOB_ENDS, JobState
+from gridburst_agents.backprop.folder import JOB_LOG, LOSS, RESULT, Folder
+from gridburst_agents.backprop.job import job_script
+from gridburst_agents.backprop.losslog import read_epochs
+from gridburst_agents.backprop.training import Layout, Optimiser, Precision, Training
+
+PANEL = "Workloads"
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=PANEL)
+def train(
+    data: Annotated[
+        Path, typer.Argument(help="An .npz of x and y, a CSV, or a folder of images per class.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the model. Nodes must share it.")],
+    hidden: options.Hidden = "64",
+    layout: Annotated[
+        Literal["data", "star", "complete", "grid", "auto"],
+        typer.Option(help="What the ranks divide. auto also chooses how many to use."),
+    ] = "data",
+    ranks: Annotated[
+        int | None, typer.Option(help="1 by default. With auto, the most to use.")
+    ] = None,
+    local: Annotated[bool, typer.Option("--local", help="Run here, with no service.")] = False,
+    seed: int = Training.seed,
+    epochs: int = Training.epochs,
+    batch: options.Batch = "32",
+    optimiser: Optimiser = Training.optimiser,
+    rate: Annotated[float | None, typer.Option(help="0.002 for adam, 0.02 for momentum.")] = None,
+    precision: Precision = Training.precision,
+    hold_back: Annotated[
+        float, typer.Option(help="The fraction kept for testing.")
+    ] = Training.hold_back,
+    code: options.Code = None,
+    label: Annotated[str | None, typer.Option(help="A table's column of classes.")] = None,
+    ignore: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
+    encoding: options.Encoding = Training.encoding,
+    decimal: options.Decimal = None,
+    image_size: Annotated[int, typer.Option(help="The side to resize to.")] = Training.image_size,
+    grid_rows: Annotated[int | None, typer.Option(help="The squarest by default.")] = None,
+    balance: Annotated[bool, typer.Option(help="Fit data shares to the ranks' speeds.")] = True,
+    stall_seconds: Annotated[
+        int, typer.Option(help="Give up on a step that takes longer.")
+    ] = Training.stall_seconds,
+    pe: Annotated[str, typer.Option(help="The job's parallel environment.")] = "mpi",
+    slots_per_node: options.SlotsPerNode = None,
+    latency_ms: options.Latency = options.VPN_LATENCY_MS,
+    bandwidth_mbit: options.Bandwidth = options.VPN_BANDWIDTH_MBIT,
+    as_json: Json = False,
+) -> None:
+    """Train a classifier over MPI. If it is interrupted, the same command resumes."""
+    options.require_extra()
+    from gridburst_agents.backprop.supervise import check, supervise
+
+    if layout == "auto" and (code or grid_rows):
+        raise Invalid("--layout auto cannot go with --code or --grid-rows. Name a layout.")
+    usual_ranks = speedup.usual_most_ranks(local) if layout == "auto" else 1
+    training = Training(
+        data=data.resolve(),
+        out=out.resolve(),
+        label=label,
+        ignore=tuple(ignore or ()),
+        encoding=encoding,
+        decimal=decimal,
+        image_size=image_size,
+        hold_back=hold_back,
+        hidden=options.widths(hidden, "--hidden"),
+        code=code and code.resolve(),
+        epochs=epochs,
+        batch=options.batch_size(batch),
+        optimiser=optimiser,
+        rate=rate,
+        precision=precision,
+        seed=seed,
+        layout=Layout.DATA if layout == "auto" else Layout(layout),
+        ranks=usual_ranks if ranks is None else ranks,
+        grid_rows=grid_rows,
+        balance=balance,
+        stall_seconds=stall_seconds,
+    )
+    if out.exists() and not out.is_dir():
+        raise Invalid(f"{out} is a file. Choose another --out.")
+    folder = Folder.of(training)
+    dataset = check(training, folder)
+    if layout == "auto":
+        vpn = options.link(latency_ms, bandwidth_mbit)
+        widths = dataset.schema.widths(training.hidden)
+        best = speedup.best_for(training, widths, len(dataset.y), local, slots_per_node, vpn)
+        training = replace(training, layout=best.layout, ranks=best.ranks, grid_rows=best.grid_rows)
+
+    watcher = _Watcher(training)
+    if local:
+        for ending in (signal.SIGTERM, signal.SIGHUP):  # so that the ranks are stopped too
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+        supervise(training, folder, in_job=False, meanwhile=watcher.show_loss)
+    else:
+        watcher.follow(_submit(training, pe))
+    result = json.loads((training.out / RESULT).read_text())
+    accuracy = f"{result['test_accuracy']:.1%} of {result['test_samples']:,} held-back samples"
+    say(as_json, result, f"Right on {accuracy}. The model is {result['model']}.")
+
+
+@app.command(rich_help_panel=PANEL)
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model.npz, or the folder that holds it.")],
+    data: Annotated[Path, typer.Argument(help="An .npz of x, a CSV, an image or a folder.")],
+    code: options.Code = None,
+    encoding: options.Encoding = Training.encoding,
+    decimal: options.Decimal = None,
+    as_json: Json = False,
+) -> None:
+    """Print the class of each sample, by a model from `gridburst train`."""
+    options.require_extra()
+    from gridburst_agents.backprop.predict import predict
+
+    found = predict(model, data, code, encoding, decimal)
+    lines = [cell("", label) for label in found.labels]
+    report: dict[str, Any] = {"labels": found.labels}
+    if found.files:
+        lines = [f"{line}\t{cell('', file)}" for line, file in zip(lines, found.files, strict=True)]
+        report["files"] = found.files
+    say(as_json, report, "\n".join(lines))
+
+
+def _submit(training: Training, environment: str) -> Any:
+    script = job_script(training, sys.executable, environment)
+    return jobs.post_once({"script": script, "workdir": str(training.out)})
+
+
+class _Watcher:
+    """Shows, on standard error, what a run adds to its output folder from now on."""
+
+    def __init__(self, training: Training) -> None:
+        self._epochs, self._loss, self._log = (
+            training.epochs,
+            training.out / LOSS,
+            training.out / JOB_LOG,
+        )
+        self._loss_read, self._log_began = _size(self._loss), _size(self._log)
+
+    def show_loss(self) -> None:
+        epochs, self._loss_read = read_epochs(self._loss, self._loss_read)
+        if not epochs:
+            return
+        latest = epochs[-1]
+        line = f"Epoch {latest.epoch} of {self._epochs}: loss {latest.loss:.4g}"
+        if latest.test_accuracy is not None:
+            line += f", held-back accuracy {latest.test_accuracy:.1%}"
+        print(line, file=sys.stderr)
+
+    def follow(self, job: Any) -> None:
+        shown = None
+        try:
+            while job["state"] not in JOB_ENDS:
+                if shown != (shown := jobs.headline(job)):
+                    print(shown, file=sys.stderr)
+                time.sleep(jobs.POLL_SECONDS)
+                job = client.get(f"/jobs/{job['id']}")
+                self.show_loss()
+        except (KeyboardInterrupt, GridburstError):
+            print(f"The job goes on. `gridburst cancel {job['id']}` ends it.", file=sys.stderr)
+            raise
+        if job["state"] != JobState.SUCCEEDED:
+            said = self._log.read_bytes()[self._log_began :] if self._log.exists() else b""
+            last_words = said.decode(errors="replace").splitlines()[-1:]
+            raise GridburstError("\n".join([jobs.headline(job), *last_words]))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
