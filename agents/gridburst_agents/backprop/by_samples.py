@@ -17,10 +17,10 @@ def split_samples(descent: Descent, state: Array, links: Links, balance: bool) -
     if links.rank:
         return _Worker(descent, state[0], links)
     balancer = Balancer(links.ranks) if balance and links.ranks > 1 else None
-    return _Coordinator(descent, state, links, balancer)
+    return Coordinator(descent, state, links, balancer)
 
 
-class _Coordinator:
+class Coordinator:
     def __init__(
         self, descent: Descent, state: Array, links: Links, balancer: Balancer | None
     ) -> None:

@@ -61,11 +61,6 @@ class Folder:
         """Rank 0 touches this as long as steps get finished."""
         return self.work / "pulse"
 
-    @property
-    def requeues(self) -> Path:
-        """A byte for each time that the job has lost a rank."""
-        return self.work / "lost"
-
     def failure(self, rank: int) -> Path:
         return self.work / f"failure-{rank}"
 

@@ -1,16 +1,20 @@
 """A run as a Grid Engine parallel job: its script, and the program that the script starts."""
 
+import os
 import re
 import shlex
+import socket
 import sys
+import time
+from pathlib import Path
 
 from gridburst_agents.backprop.folder import JOB_LOG, Folder
 from gridburst_agents.backprop.training import Training
 from gridburst_agents.errors import WorkloadError
 
-REQUEUE_STATUS = 99
-"""Grid Engine puts a job that exits with this back in the queue."""
-MOST_REQUEUES = 3
+SHUTDOWN_SECONDS = 10
+"""A node that is shutting down answers for a while after its ranks have been ended."""
+ANSWER_SECONDS = 5
 
 
 def job_script(training: Training, python: str, environment: str = "mpi") -> str:
@@ -42,13 +46,28 @@ def _run(training: Training) -> None:
     try:
         supervise(training, folder, in_job=True)
     except RankLost as loss:
-        with folder.requeues.open("ab") as tally:
-            tally.write(b".")
-            if tally.tell() > MOST_REQUEUES:
-                folder.requeues.unlink()
-                raise
-        print(f"{loss} Asking to be requeued.", file=sys.stderr)
-        sys.exit(REQUEUE_STATUS)
+        time.sleep(SHUTDOWN_SECONDS)
+        if silent := [host for host in _hosts() if not _answers(host)]:
+            # Only a job that is still running can be requeued. Exiting with 99 asks for that too,
+            # but Grid Engine then keeps the job off the hosts that survived.
+            print(f"{silent[0]} has gone. Waiting to be requeued.", file=sys.stderr)
+            time.sleep(training.stall_seconds)
+            raise WorkloadError(f"{silent[0]} has gone. The same command resumes.") from loss
+        raise
+
+
+def _hosts() -> list[str]:
+    lines = Path(os.environ["PE_HOSTFILE"]).read_text().splitlines()
+    return [line.split()[0] for line in lines]
+
+
+def _answers(host: str) -> bool:
+    port = int(os.environ.get("SGE_EXECD_PORT") or socket.getservbyname("sge_execd"))
+    try:
+        socket.create_connection((host, port), ANSWER_SECONDS).close()
+    except OSError:
+        return False
+    return True
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from typing import IO, Any
 from gridburst_agents.errors import WorkloadError
 
 MOST_LOCAL_RANKS = 256
-GRACE_SECONDS = 5
+GRACE_SECONDS = 2
 _ONE_THREAD_EACH = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
 )
@@ -24,15 +24,17 @@ def running_ranks(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run Python with these arguments, here or in a parallel job's slots. No rank outlasts it."""
     if in_job:
-        command, transports = [launcher("hydra"), "-launcher", "sge", "-rmk", "sge"], {}
+        # Only TCP crosses a VPN. Ranks on one host still talk through MPICH's shared memory.
+        command = [launcher("hydra"), "-launcher", "sge", "-rmk", "sge"]
+        transports = os.environ.get("UCX_TLS", "self,tcp")
     elif ranks > MOST_LOCAL_RANKS:
         raise WorkloadError(f"One machine may run up to {MOST_LOCAL_RANKS} ranks. Use fewer.")
     else:
         # This way nothing listens on the network.
-        command, transports = [launcher("gforker")], {"UCX_TLS": "self,sm"}
+        command, transports = [launcher("gforker")], "self,sm"
     process = subprocess.Popen(
         [*command, "-n", str(ranks), sys.executable, "-P", *arguments],
-        env=os.environ | _ONE_THREAD_EACH | transports,
+        env=os.environ | _ONE_THREAD_EACH | {"UCX_TLS": transports},
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=subprocess.STDOUT,

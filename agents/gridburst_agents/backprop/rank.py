@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import signal
 import socket
 import sys
 import traceback
@@ -41,6 +42,7 @@ PULSE_SECONDS = 0.25
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # how the launcher ends survivors: not a cause
     training, folder, links = Training.from_json(sys.argv[1]), Folder(Path(sys.argv[2])), Links()
     try:
         train(training, folder, links)

@@ -46,7 +46,12 @@ def balance(samples: int, workers: Sequence[Worker], own_speed: float = 0) -> Sh
     So a worker's time is the round's less every transfer up to its own, and the coordinator's
     is the round's less all of them.
     """
-    chosen, horizon = _worth_using(samples, workers, own_speed)
+    # Smith's rule orders any chosen workers best, and over equal links is fastest first. But one
+    # that is fast and far may then shut out several that are near.
+    smith = sorted(enumerate(workers), key=lambda it: it[1].transfer_seconds / it[1].speed)
+    nearest = sorted(smith, key=lambda it: it[1].transfer_seconds)
+    candidates = (_worth_using(samples, order, own_speed) for order in (smith, nearest))
+    chosen, horizon = min(candidates, key=lambda candidate: candidate[1])
     # Each is a speed, and the time that transfers take from it.
     computers = [(workers[index].speed, lost) for index, lost in chosen.items()]
     if own_speed:
@@ -60,11 +65,9 @@ def balance(samples: int, workers: Sequence[Worker], own_speed: float = 0) -> Sh
 
 
 def _worth_using(
-    samples: int, workers: Sequence[Worker], own_speed: float
+    samples: int, order: Sequence[tuple[int, Worker]], own_speed: float
 ) -> tuple[dict[int, float], float]:
     """The workers that shorten a round, each with the transfers up to its own, and the round."""
-    # Smith's rule minimises the speed-weighted wait. Over equal links it is fastest first.
-    order = sorted(enumerate(workers), key=lambda it: it[1].transfer_seconds / it[1].speed)
     chosen: dict[int, float] = {}
     horizon = samples / own_speed if own_speed else math.inf
     speed, lost, forgone = own_speed, 0.0, 0.0

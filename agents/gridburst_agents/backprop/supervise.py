@@ -18,7 +18,6 @@ from gridburst_agents.backprop.training import Training
 from gridburst_agents.errors import WorkloadError
 
 POLL_SECONDS = 0.2
-LOG_TAIL_CHARACTERS = 400
 
 
 class RankLost(WorkloadError):
@@ -55,10 +54,9 @@ def supervise(
         _tidy_after_failure(folder)
         raise WorkloadError(cause)
     if mpi.returncode:
-        said = " ".join(log.read_text(errors="replace").replace("=", "").split())
         raise RankLost(
-            f"A rank died, with status {mpi.returncode}: its node or its memory may have gone. "
-            f"The same command resumes. The end of {log}: {said[-LOG_TAIL_CHARACTERS:] or 'empty'}"
+            f"A rank died, and MPI ended with status {mpi.returncode}. Status 9 means killed, "
+            f"perhaps for want of memory. See {log}. The same command resumes."
         )
     shutil.rmtree(folder.work, ignore_errors=True)
 

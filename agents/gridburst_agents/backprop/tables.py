@@ -14,7 +14,8 @@ from gridburst_agents.backprop.training import DecimalMark, Training
 from gridburst_agents.errors import WorkloadError
 from gridburst_agents.sheets import Row, read_sheet
 
-USUAL_LABELS = ("label", "class", "target", "y")
+USUAL_LABELS = ("label", "class", "target")
+"""Not y, which may as well be a coordinate, or a yes in a table without a header."""
 MOST_TITLE_ROWS = 20
 _SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
 _NO_LABEL = {"", "#n/a", "#value!", "#ref!", "#div/0!", "#name?"}
@@ -56,8 +57,6 @@ class _Table:
     def usual_label(self) -> str:
         for row in self._rows[:MOST_TITLE_ROWS]:
             found = [cell for cell in row.cells if _key(cell) in USUAL_LABELS]
-            # Beside another of these names, y is a coordinate.
-            found = [cell for cell in found if _key(cell) != "y"] or found
             if len(found) == 1 and len(row.cells) > 1:
                 return found[0]
         raise WorkloadError(

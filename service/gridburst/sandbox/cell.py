@@ -29,7 +29,8 @@ _CONFIGURATION = {
     "login_shells": "none",
     "min_uid": 0,
     "min_gid": 0,
-    "load_report_time": "00:00:05",
+    # A requeued parallel job may return to a host only after two or three of that host's reports.
+    "load_report_time": "00:00:02",
     "reporting_params": "accounting=true reporting=false flush_time=00:00:01",
 }
 _QUEUE = {
