@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +18,7 @@ from gridburst_agents.backprop.job import job_script
 from gridburst_agents.backprop.losslog import read_epochs
 from gridburst_agents.backprop.training import Training
 from gridburst_agents.errors import WorkloadError
+from tests.e2e.sandbox import until
 
 X, Y = load_digits(return_X_y=True)
 CONVOLUTION = Path("examples/convolution.py").resolve()
@@ -38,10 +38,6 @@ def loss(scores, labels):
 def beside_the_digits(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.savez("digits.npz", x=X, y=Y)
-    handlers = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGHUP)}
-    yield
-    for each, handler in handlers.items():
-        signal.signal(each, handler)
 
 
 def invoke(command):
@@ -57,6 +53,10 @@ def run(command):
 def refused(command, cause):
     with pytest.raises((WorkloadError, GridburstError), match=cause):
         invoke(command)
+
+
+def no_rank_is_left():
+    return subprocess.run(["pgrep", "-f", f"{Path.cwd()}/out/unfinished"]).returncode == 1
 
 
 def weights(folder):
@@ -119,15 +119,23 @@ def test_after_a_rank_is_killed_the_same_command_resumes_to_the_same_weights():
     ("deed", "cause"),
     [
         ("1 / 0", r"loss\.py, line 6: ZeroDivisionError"),
-        ("os.kill(os.getpid(), signal.SIGSTOP)", "No step was finished in 3 s"),
+        ("os.kill(os.getpid(), signal.SIGSTOP)", "No step was finished in 5 s"),
     ],
 )
 def test_one_failed_or_frozen_rank_ends_them_all_with_the_cause(deed, cause):
     Path("loss.py").write_text(SABOTAGED.format(deed))
     Path("armed").touch()
-    patience = 3 if "SIGSTOP" in deed else 600
+    patience = 5 if "SIGSTOP" in deed else 600
     refused(f"{TRAIN} --code loss.py --ranks 2 --no-balance --stall-seconds {patience}", cause)
-    assert subprocess.run(["pgrep", "-f", f"{Path.cwd()}/out/unfinished"]).returncode == 1
+    until(no_rank_is_left)
+
+
+def test_no_rank_outlives_a_command_that_is_killed():
+    command = [sys.executable, "-m", "gridburst", *TRAIN.split(), "--epochs", "1000000"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline().startswith(b"Epoch") and not no_rank_is_left()
+        process.kill()
+    until(no_rank_is_left)
 
 
 def test_divergence_ends_the_run_and_spares_the_model_that_was_there():

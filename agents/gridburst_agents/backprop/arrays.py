@@ -4,10 +4,29 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+
+CACHE_LINE_BYTES = 64
+
+
+class Scratch:
+    """One array for each step to overwrite. A fresh one would be in no cache, and unaligned."""
+
+    def __init__(self) -> None:
+        self._memory = self._array = np.empty(0, np.uint8)
+
+    def __call__(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        if self._array.shape != shape or self._array.dtype != dtype:
+            size = math.prod(shape) * dtype.itemsize
+            if size > len(self._memory):
+                spare = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+                self._memory = spare[-spare.ctypes.data % CACHE_LINE_BYTES :]
+            self._array = self._memory[:size].view(dtype).reshape(shape)
+        return self._array
 
 
 def views(flat: Array, shapes: Iterable[Shape]) -> list[Array]:

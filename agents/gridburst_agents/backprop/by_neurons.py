@@ -48,9 +48,7 @@ class _Owner:
         for step, batch in descent.batches(epoch).items():
             rows = batch[even_part(len(batch), self._rows, self._links.rank // self._columns)]
             scale = descent.rule.gain / len(batch)
-            loss = self._network.gradient(
-                weights, descent.x[rows], descent.y[rows], scale, gradient
-            )
+            loss = self._network.gradient(weights, *descent.fetch(rows), scale, gradient)
             summed = self._twins.join(self._twins.sum_and_split(gradient), len(gradient))
             descent.rule.update(self._state, summed, step)
             yield loss

@@ -25,6 +25,7 @@ class Coordinator:
         self, descent: Descent, state: Array, links: Links, balancer: Balancer | None
     ) -> None:
         self._descent, self._state, self._links, self._balancer = descent, state, links, balancer
+        self._weights = state[0]
         self._gradient, self._term = np.empty_like(state[0]), np.empty_like(state[0])
 
     def steps(self, epoch: int) -> Iterator[float]:
@@ -50,7 +51,7 @@ class Coordinator:
         sendings = {}
         for rank, share in shares.items():
             order, began = np.array([step, start, start + share]), perf_counter()
-            self._links.exchange([(rank, order), (rank, self._state[0])])
+            self._links.exchange([(rank, order), (rank, self._weights)])
             sendings[rank] = began, perf_counter()
             start += share
         loss = self._compute(rows[:kept], len(rows))
@@ -63,7 +64,7 @@ class Coordinator:
             self._gradient.fill(0)
             return 0.0
         began = perf_counter()
-        loss = self._descent.gradient(self._state[0], rows, batch, self._gradient)
+        loss = self._descent.gradient(self._weights, rows, batch, self._gradient)
         if self._balancer:
             self._balancer.observe(0, len(rows), perf_counter() - began, 0.0)
         return loss

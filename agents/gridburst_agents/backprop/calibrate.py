@@ -5,14 +5,13 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from statistics import median
 from time import perf_counter, thread_time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gridburst_agents.backprop.arrays import Array
-from gridburst_agents.backprop.descent import rows_at_once
+from gridburst_agents.backprop.descent import Descent, rows_at_once
 from gridburst_agents.backprop.mpiexec import running_ranks
 from gridburst_agents.backprop.network import Network
 from gridburst_agents.backprop.optimisers import initial_state, rule_for
@@ -70,15 +69,16 @@ def _time_parts(step: Step, optimiser: Optimiser, samples: int) -> list[float]:
     x = random.random((samples, step.widths[0]), np.float32).astype(precision, copy=False)
     y = random.integers(step.widths[-1], size=samples)
     state = initial_state(rule, network.initial_weights(random), precision)
-    gradient = np.empty_like(state[0])
+    weights, gradient = state[0], np.empty_like(state[0])
+    descent = Descent(network, rule, x, y, step.batch, seed=0)
     timings: list[Array] = []
     deadline = thread_time() + TIMING_SECONDS
     while len(timings) < FEWEST_TIMINGS or thread_time() < deadline:
         rows = random.integers(samples, size=min(step.batch, rows_at_once(step.widths[0])))
         began = thread_time()
-        batch = x[rows], y[rows]
+        batch = descent.fetch(rows)
         fetched = thread_time()
-        network.gradient(state[0], *batch, rule.gain / len(rows), gradient)
+        network.gradient(weights, *batch, rule.gain / len(rows), gradient)
         computed = thread_time()
         rule.update(state, gradient, 0)
         timings.append(np.diff([began, fetched, computed, thread_time()]))
@@ -101,7 +101,8 @@ def _play_ping_pong(size: int) -> None:
         return (perf_counter() - began) / 2
 
     balls = np.zeros(1, np.uint8), np.zeros(size, np.uint8)
-    seconds = [median(one_way_seconds(ball) for _ in range(ROUND_TRIPS)) for ball in balls]
+    trips = [[one_way_seconds(ball) for _ in range(ROUND_TRIPS)] for ball in balls]
+    seconds = np.quantile(trips, 0.2, axis=1).tolist()  # the slow ones waited for a busy core
     if links.rank == 0:
         print(json.dumps(seconds))
 

@@ -1,12 +1,12 @@
 """What every layout is given, and what it must do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
-from gridburst_agents.backprop.arrays import Array
+from gridburst_agents.backprop.arrays import Array, Scratch
 from gridburst_agents.backprop.network import Model
 from gridburst_agents.backprop.optimisers import Rule
 
@@ -22,6 +22,7 @@ class Descent:
     y: Array
     batch: int
     seed: int
+    _fetched: Scratch = field(default_factory=Scratch)
 
     def batches(self, epoch: int) -> dict[int, Array]:
         """Each step's rows, by its number. They follow from the seed, so no rank need send them."""
@@ -30,14 +31,20 @@ class Descent:
         first = epoch * len(starts)
         return {step: order[start : start + self.batch] for step, start in enumerate(starts, first)}
 
+    def fetch(self, rows: Array) -> tuple[Array, Array]:
+        """Their samples, which the next call overwrites, and their labels."""
+        x = self._fetched((len(rows), *self.x.shape[1:]), self.x.dtype)
+        # In its default mode, `take` would copy them twice.
+        return self.x.take(rows, axis=0, out=x, mode="clip"), self.y[rows]
+
     def gradient(self, weights: Array, rows: Array, batch: int, out: Array) -> float:
         """These rows' part of a batch's gradient, and their summed loss, in bounded memory."""
         scale, size = self.rule.gain / batch, rows_at_once(self.x[0].size)
         loss = 0.0
         for start in range(0, len(rows), size):
-            some = rows[start : start + size]
+            x, y = self.fetch(rows[start : start + size])
             term = np.empty_like(out) if start else out
-            loss += self.model.gradient(weights, self.x[some], self.y[some], scale, term)
+            loss += self.model.gradient(weights, x, y, scale, term)
             if start:
                 out += term
         return loss

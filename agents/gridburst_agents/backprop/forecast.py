@@ -47,11 +47,11 @@ def forecast(step: Step, cluster: Cluster, most_ranks: int) -> list[Forecast]:
 
 
 def choose(forecasts: Sequence[Forecast]) -> Forecast:
-    """The fewest ranks that are about as fast as any."""
+    """The fewest ranks that are about as fast as any, and then `data`, which adapts as it runs."""
     good_enough = NEAR_ENOUGH * min(each.step_seconds for each in forecasts)
     return min(
         (each for each in forecasts if each.step_seconds <= good_enough),
-        key=lambda each: (each.ranks, -round(each.speedup, 9)),
+        key=lambda each: (each.ranks, each.layout is not Layout.DATA, each.step_seconds),
     )
 
 

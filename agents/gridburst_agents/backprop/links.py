@@ -11,7 +11,7 @@ from gridburst_agents.backprop.arrays import Array
 Message = tuple[int, Array]
 """The other rank, and a contiguous array."""
 
-SPIN_SECONDS = 0.002
+SPIN_SECONDS = 0.001
 NAP_FRACTION = 1 / 32
 """Of the wait so far, which is then the most that napping can add to it."""
 LONGEST_NAP_SECONDS = 0.002

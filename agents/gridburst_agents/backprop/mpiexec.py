@@ -1,5 +1,6 @@
 """Start ranks with MPICH, whose launcher can start them through Grid Engine."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from gridburst_agents.errors import WorkloadError
 
 MOST_LOCAL_RANKS = 256
 GRACE_SECONDS = 2
+_PR_SET_PDEATHSIG = 1
 _ONE_THREAD_EACH = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
 )
@@ -39,6 +41,7 @@ def running_ranks(
         stdout=output,
         stderr=subprocess.STDOUT,
         process_group=0,
+        preexec_fn=_end_with_parent,
     )
     try:
         yield process
@@ -53,6 +56,11 @@ def launcher(kind: str) -> str:
             if file.name == f"mpiexec.{kind}":
                 return str(file.locate())
     raise WorkloadError("Training needs MPICH. Install it with: pip install 'gridburst[train]'")
+
+
+def _end_with_parent() -> None:
+    """Even if that is killed outright, as by qdel."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

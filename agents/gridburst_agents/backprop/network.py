@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gridburst_agents.backprop.arrays import Array, Shape, views
+from gridburst_agents.backprop.arrays import Array, Scratch, Shape, views
 
 
 class Model(Protocol):
@@ -56,34 +56,36 @@ class Network:
             neurons = len(range(width)[self._team.own(width)])
             self.shapes += [(neurons, below), (neurons, 1)]
         self.size = sum(rows * columns for rows, columns in self.shapes)
+        self._outputs, self._deltas = ([Scratch() for _ in widths] for _ in range(2))
+        self._weight_layers, self._slope_layers = _Layers(self.shapes), _Layers(self.shapes)
 
     def initial_weights(self, random: np.random.Generator) -> Array:
         """He's initialisation."""
         weights = np.zeros(self.size)
-        for matrix, _ in self.layers(weights):
+        for matrix in views(weights, self.shapes)[::2]:
             random.standard_normal(out=matrix)
             matrix *= np.sqrt(2 / matrix.shape[1])
         return weights
 
-    def layers(self, weights: Array) -> list[tuple[Array, Array]]:
-        """Each layer's matrix and bias, as views."""
-        parts = views(weights, self.shapes)
-        return list(zip(parts[::2], parts[1::2], strict=True))
-
     def scores(self, weights: Array, x: Array) -> Array:
-        return self._forward(self.layers(weights), x)[-1].T
+        return self._forward(self._weight_layers(weights), x)[-1].T.copy()
 
     def gradient(self, weights: Array, x: Array, y: Array, scale: float, out: Array) -> float:
-        team, layers = self._team, self.layers(weights)
+        team, layers, slopes = self._team, self._weight_layers(weights), self._slope_layers(out)
         *inputs, scores = self._forward(layers, x)
         loss, delta = team.judge(scores, self.widths[-1], y, scale)
-        for layer, (matrix_slope, bias_slope) in reversed(list(enumerate(self.layers(out)))):
-            below = inputs[layer]
+        ones = np.ones((len(x), 1), out.dtype)  # a product with these is faster than a sum
+        for layer in reversed(range(len(layers))):
+            below, (matrix, _), (matrix_slope, bias_slope) = (
+                inputs[layer],
+                layers[layer],
+                slopes[layer],
+            )
+            np.matmul(delta, ones, out=bias_slope)
             np.matmul(delta, below.T, out=matrix_slope)
-            # A product with ones is several times faster than a sum along rows.
-            np.matmul(delta, np.ones((len(x), 1), delta.dtype), out=bias_slope)
             if layer:
-                delta = team.sum_and_split(layers[layer][0].T @ delta)
+                back = np.matmul(matrix.T, delta, out=self._deltas[layer](below.shape, out.dtype))
+                delta = team.sum_and_split(back)
                 delta *= below[team.own(len(below))] > 0
         return loss
 
@@ -91,12 +93,26 @@ class Network:
         """Each layer's whole input, and then our rows of the scores."""
         values = [x.reshape(len(x), self.widths[0]).T]
         for layer, (matrix, bias) in enumerate(layers, 1):
-            output = matrix @ values[-1]
+            output = self._outputs[layer]((len(matrix), len(x)), matrix.dtype)
+            np.matmul(matrix, values[-1], out=output)
             output += bias
             if layer < len(layers):
                 output = self._team.join(np.maximum(output, 0, out=output), self.widths[layer])
             values.append(output)
         return values
+
+
+class _Layers:
+    """Each layer's matrix and bias, as views of a flat array. That is seldom a new one."""
+
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self._shapes, self._flat = shapes, np.empty(0)
+
+    def __call__(self, flat: Array) -> list[tuple[Array, Array]]:
+        if flat is not self._flat:
+            parts = views(flat, self._shapes)
+            self._flat, self._layers = flat, list(zip(parts[::2], parts[1::2], strict=True))
+        return self._layers
 
 
 def softmax_loss(scores: Array, y: Array, scale: float) -> tuple[float, Array]:

@@ -133,7 +133,7 @@ class _Table:
 
 
 def _key(name: str) -> str:
-    return _tidy(name).casefold()
+    return unicodedata.normalize("NFKC", _tidy(name)).casefold()
 
 
 def _tidy(text: str) -> str:

@@ -132,7 +132,7 @@ def _row(
     price: float | None,
 ) -> dict[str, Any]:
     these = [each for each in forecasts if each.ranks == ranks]
-    fastest = choose(these)
+    fastest = min(these, key=lambda each: each.step_seconds)
     row: dict[str, Any] = {"ranks": ranks, "nodes": fastest.nodes}
     for layout in Layout:
         speedups = [each.speedup for each in these if each.layout is layout]

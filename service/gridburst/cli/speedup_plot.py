@@ -34,7 +34,9 @@ def render_plot(step: Step, core: Core, forecasts: Sequence[Forecast]) -> str:
     for layout, colour in _COLOURS.items():
         slowest_first = sorted(forecasts, key=lambda each: (each.ranks, each.speedup))
         fastest = {each.ranks: each for each in slowest_first if each.layout is layout}
-        draw(layout.value, list(fastest.values()), mode="lines+markers", line={"color": colour})
+        # A grid's shape depends on the count's factors, so a line through them would zigzag.
+        mode = "markers" if layout is Layout.GRID else "lines+markers"
+        draw(layout.value, list(fastest.values()), mode=mode, line={"color": colour})
     ring = {"symbol": "circle-open", "size": 18, "color": "black", "line": {"width": 2}}
     draw("best", [choose(forecasts)], mode="markers", marker=ring)
 

@@ -1,7 +1,6 @@
 """`gridburst train` and `predict`. NumPy is imported only when one of them runs."""
 
 import json
-import signal
 import sys
 import time
 from dataclasses import replace
@@ -108,8 +107,6 @@ def train(
 
     watcher = _Watcher(training)
     if local:
-        for ending in (signal.SIGTERM, signal.SIGHUP):  # so that the ranks are stopped too
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
         supervise(training, folder, in_job=False, meanwhile=watcher.show_loss)
     else:
         watcher.follow(_submit(training, pe))
