@@ -76,12 +76,14 @@ def test_each_layout_learns_the_digits(layout, ranks):
     assert not list(Path("out").glob("unfinished-*"))
 
 
-def test_auto_trains_a_small_table_on_one_rank_and_the_model_reads_tables():
+def test_auto_follows_its_own_advice_and_a_model_of_a_table_reads_tables():
     rows = [f"{n % 2 + n / 100};{n % 7};{('even', 'odd')[n % 2]}" for n in range(40)]
     Path("t.csv").write_text("\n".join(["size;noise;class", *rows]).replace(".", ","))
     done = invoke("train t.csv --local --out out --layout auto --ranks 4 --batch full --json")
-    assert "one rank" in done.stderr.lower() and "Epoch 30 of 30: loss" in done.stderr
-    assert json.loads(done.stdout)["ranks"] == 1
+    advice, *_, last = done.stderr.splitlines()
+    ranks = json.loads(done.stdout)["ranks"]
+    assert (f"{ranks} ranks" if ranks > 1 else "ne rank ") in advice
+    assert last.startswith("Epoch 30 of 30: loss")
     Path("new.csv").write_text("noise,size\n3,1.2\n3,0.2\n")
     assert invoke("predict out new.csv").stdout == "odd\neven\n"
     refused("predict out digits.npz", r"the shape \(2,\), and those in digits.npz .* \(64,\)")

@@ -72,7 +72,7 @@ def from_ranks(tmp_path_factory):
     (folder / "cases").write_bytes(pickle.dumps((CASES, WIDTHS, X, Y)))
     program = ["-m", "mpi4py", str(Path(__file__).with_name("on_ranks.py")), str(folder)]
     with (folder / "log").open("w") as log, running_ranks(4, program, log) as mpi:
-        assert mpi.wait() == 0, (folder / "log").read_text()
+        assert mpi.wait() == 0 and (folder / "outcomes").exists(), (folder / "log").read_text()
     return pickle.loads((folder / "outcomes").read_bytes())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridburst_agents.backprop.arrays import Array
 from gridburst_agents.backprop.balancer import Balancer, equal_shares
-from gridburst_agents.backprop.descent import Descent, Trainer
+from gridburst_agents.backprop.descent import Descent, Rows, Trainer
 from gridburst_agents.backprop.links import Links
 
 END_OF_EPOCH = -1
@@ -42,7 +42,7 @@ class Coordinator:
     def collect(self, wanted: bool) -> Array | None:
         return self._state if wanted else None
 
-    def _round(self, step: int, rows: Array) -> float:
+    def _round(self, step: int, rows: Rows) -> float:
         if self._balancer:
             shares = self._balancer.shares(len(rows))
         else:
@@ -59,7 +59,7 @@ class Coordinator:
             loss += self._receive(rank, shares[rank], *sendings[rank])
         return loss
 
-    def _compute(self, rows: Array, batch: int) -> float:
+    def _compute(self, rows: Rows, batch: int) -> float:
         if not len(rows):
             self._gradient.fill(0)
             return 0.0

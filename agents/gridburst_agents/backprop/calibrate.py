@@ -56,7 +56,7 @@ def measure_link(step: Step) -> Link:
             mpi.wait(LINK_TIMEOUT_SECONDS)
         output.seek(0)
         said = output.read().strip()
-    if mpi.returncode:
+    if mpi.returncode or not said.endswith("]"):
         raise WorkloadError(f"MPI could not start two ranks here: {said[-400:]}")
     small, large = json.loads(said.splitlines()[-1])
     return Link(small, size / max(large - small, large / 2))
@@ -85,27 +85,38 @@ def _time_parts(step: Step, optimiser: Optimiser, samples: int) -> list[float]:
     return [float(each) for each in np.median(timings, axis=0)]
 
 
-def _play_ping_pong(size: int) -> None:
-    from gridburst_agents.backprop.links import Links  # importing it starts MPI
+def _time_exchanges(size: int) -> None:
+    """Small ones are timed as training makes them, since Python takes longer than MPI does."""
+    # Importing these starts MPI.
+    from gridburst_agents.backprop.links import Links
+    from gridburst_agents.backprop.teams import Complete
 
     links = Links()
+    team = Complete(links, range(2))
 
-    def one_way_seconds(ball: Array) -> float:
-        began, other = perf_counter(), [(1 - links.rank, ball)]
+    def message_seconds(values: Array) -> float:
+        began = perf_counter()
+        team.join(team.sum_and_split(values), len(values))
+        return (perf_counter() - began) / 2
+
+    def one_way_seconds(values: Array) -> float:
+        began, other = perf_counter(), [(1 - links.rank, values)]
         for my_turn in (links.rank == 0, links.rank == 1):
             if my_turn:
-                ball += 1  # what is sent has just been computed, so it is in no other core's cache
+                values += 1  # what is sent has just been computed, so no other core has it cached
                 links.exchange(send=other)
             else:
                 links.exchange(receive=other)
         return (perf_counter() - began) / 2
 
-    balls = np.zeros(1, np.uint8), np.zeros(size, np.uint8)
-    trips = [[one_way_seconds(ball) for _ in range(ROUND_TRIPS)] for ball in balls]
-    seconds = np.quantile(trips, 0.2, axis=1).tolist()  # the slow ones waited for a busy core
+    small, large = np.zeros(2, np.float32), np.zeros(size // 4, np.float32)
+    trips = [
+        [message_seconds(small) for _ in range(ROUND_TRIPS)],
+        [one_way_seconds(large) for _ in range(ROUND_TRIPS)],
+    ]
     if links.rank == 0:
-        print(json.dumps(seconds))
+        print(json.dumps(np.quantile(trips, 0.2, axis=1).tolist()))  # the slow waited for a core
 
 
 if __name__ == "__main__":
-    _play_ping_pong(int(sys.argv[1]))
+    _time_exchanges(int(sys.argv[1]))

@@ -13,6 +13,8 @@ from gridburst_agents.backprop.optimisers import Rule
 MOST_ROWS_AT_ONCE = 1024
 MOST_VALUES_AT_ONCE = 2**24
 
+Rows = Array | range
+
 
 @dataclass(frozen=True)
 class Descent:
@@ -24,20 +26,24 @@ class Descent:
     seed: int
     _fetched: Scratch = field(default_factory=Scratch)
 
-    def batches(self, epoch: int) -> dict[int, Array]:
+    def batches(self, epoch: int) -> dict[int, Rows]:
         """Each step's rows, by its number. They follow from the seed, so no rank need send them."""
+        if self.batch >= len(self.y):
+            return {epoch: range(len(self.y))}
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self.y))
         starts = range(0, len(order), self.batch)
         first = epoch * len(starts)
         return {step: order[start : start + self.batch] for step, start in enumerate(starts, first)}
 
-    def fetch(self, rows: Array) -> tuple[Array, Array]:
+    def fetch(self, rows: Rows) -> tuple[Array, Array]:
         """Their samples, which the next call overwrites, and their labels."""
+        if isinstance(rows, range):
+            return self.x[rows.start : rows.stop], self.y[rows.start : rows.stop]
         x = self._fetched((len(rows), *self.x.shape[1:]), self.x.dtype)
         # In its default mode, `take` would copy them twice.
         return self.x.take(rows, axis=0, out=x, mode="clip"), self.y[rows]
 
-    def gradient(self, weights: Array, rows: Array, batch: int, out: Array) -> float:
+    def gradient(self, weights: Array, rows: Rows, batch: int, out: Array) -> float:
         """These rows' part of a batch's gradient, and their summed loss, in bounded memory."""
         scale, size = self.rule.gain / batch, rows_at_once(self.x[0].size)
         loss = 0.0

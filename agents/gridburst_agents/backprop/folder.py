@@ -61,6 +61,11 @@ class Folder:
         """Rank 0 touches this as long as steps get finished."""
         return self.work / "pulse"
 
+    @property
+    def finished(self) -> Path:
+        """The proof of success. MPICH's local launcher can exit with 0 after a rank is killed."""
+        return self.work / "finished"
+
     def failure(self, rank: int) -> Path:
         return self.work / f"failure-{rank}"
 

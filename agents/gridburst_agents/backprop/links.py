@@ -33,3 +33,5 @@ class Links:
         while not MPI.Request.Testall(requests):
             if (waited := time.perf_counter() - began) > self._spin_seconds:
                 time.sleep(min(waited * NAP_FRACTION, LONGEST_NAP_SECONDS))
+            else:
+                os.sched_yield()

@@ -125,6 +125,8 @@ class _Keeper:
         seconds = round(ended - self._epoch_began, 6)
         append_epoch(self._training.out / LOSS, Epoch(epoch, loss, accuracy, seconds))
         self._epoch_began = perf_counter()
+        if is_last:
+            self._folder.finished.touch()
 
     def _finish(self, weights: Array, loss: float, accuracy: float) -> None:
         training, model = self._training, self._model

@@ -42,8 +42,8 @@ def supervise(
     training: Training, folder: Folder, in_job: bool, meanwhile: Callable[[], None] = lambda: None
 ) -> None:
     """Train on checked data, from the checkpoint if there is one."""
-    for stale in folder.failures():
-        stale.unlink()
+    for stale in (*folder.failures(), folder.finished):
+        stale.unlink(missing_ok=True)
     folder.pulse.touch()
     arguments = ["-m", "gridburst_agents.backprop.rank", training.to_json(), str(folder.work)]
     log = training.out / RANKS_LOG
@@ -53,10 +53,10 @@ def supervise(
         cause = os.fsdecode(failures[0].read_bytes())
         _tidy_after_failure(folder)
         raise WorkloadError(cause)
-    if mpi.returncode:
+    if not folder.finished.exists():
         raise RankLost(
-            f"A rank died, and MPI ended with status {mpi.returncode}. Status 9 means killed, "
-            f"perhaps for want of memory. See {log}. The same command resumes."
+            "A rank died without a word: it crashed, or was killed, perhaps for want of memory. "
+            f"MPI's account is in {log}. The same command resumes."
         )
     shutil.rmtree(folder.work, ignore_errors=True)
 
