@@ -14,8 +14,10 @@ from gridburst.cli import (
     service,
     setup,
     simulate,
+    speedup,
     submit,
     survey,
+    train,
     vpn,
 )
 from gridburst.core.errors import GridburstError
@@ -23,7 +25,19 @@ from gridburst_agents.errors import WorkloadError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 _FOR_PEOPLE = (submit, jobs, plans, money, fleet)
-for commands in (*_FOR_PEOPLE, service, plan, setup, canary, vpn, simulate, survey, market):
+for commands in (
+    *_FOR_PEOPLE,
+    service,
+    plan,
+    setup,
+    canary,
+    vpn,
+    simulate,
+    survey,
+    train,
+    speedup,
+    market,
+):
     app.add_typer(commands.app)
 
 
