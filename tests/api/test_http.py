@@ -224,3 +224,19 @@ def test_wrong_log_ins_are_limited_and_a_log_in_leads_to_no_other_site(world, cl
     assert statuses == [401] * 10 + [429]
     world.now += 60
     assert visitor.post("/login", data=form | {"token": member.token}).headers["location"] == "/"
+
+
+def test_every_page_renders_for_each_role_and_each_state_of_a_plan(world, client):
+    failing = {"name": "<i>", "tasks": 2, "runtime": 60, "exit_status": 1}
+    world.answer()
+    world.accept(world.offer(7200, failing), "overrun")
+    world.offer(10, failing)
+    world.run(900)
+    node = world.nodes(ended_too=True)[0].id
+    paths = ["", "approvals", "jobs", "jobs/j1", "jobs/j1/output?task=1", "plans/p1", "plans/p2"]
+    paths += ["submit", "nodes", f"nodes/{node}", "spend", "tokens"]
+    for role in Role:
+        visitor, _ = browser(client("daemon", role))
+        pages = {path: visitor.get(f"/{path}").raise_for_status().text for path in paths}
+        assert "2 tasks failed" in pages[""] and "Nothing is sure" in pages["plans/p2"]
+        assert not [path for path in paths if "<i>" in pages[path]]

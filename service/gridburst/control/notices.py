@@ -15,7 +15,7 @@ def benefit(row: ApprovalRow, now: Moment) -> str:
     more, sooner, later = f"{about(row.amount)} more", row.done_if_approved, row.done_if_denied
     if not sooner or (later and later <= sooner):
         return f"{more}: {row.buys}"
-    otherwise = time_of_day(later, now) if later else "not in this budget period"
+    otherwise = time_of_day(later, now) if later else "being stuck"
     return f"{more}: done at {time_of_day(sooner, now)} instead of {otherwise}"
 
 

@@ -26,8 +26,8 @@ def over_time(samples: Sequence[Any]) -> dict[str, Figure]:
     dollars = {"xaxis": {"type": "date"}, "yaxis": {"tickprefix": "$", "hoverformat": ",.2f"}}
     spend = [
         line("Spent", "spent", "accent", MICROS_PER_DOLLAR),
-        line("With reserved", "committed", "accent-soft", MICROS_PER_DOLLAR),
-        line("Cap and approvals", "limit", "ink", MICROS_PER_DOLLAR, dash="dash", width=1),
+        line("Reserved too", "committed", "accent-soft", MICROS_PER_DOLLAR),
+        line("Cap", "limit", "ink", MICROS_PER_DOLLAR, dash="dash", width=1),
     ]
     tasks = [line("Waiting", "waiting", "warn"), line("Running", "running", "accent")]
     return {
@@ -77,6 +77,7 @@ def _option(option: views.Option) -> Figure:
         "x": [local(option.finish_at)],
         "y": [cost],
         "mode": "markers",
+        "cliponaxis": False,
         "marker": {"color": colour, "size": 11},
         "error_x": bar(sooner.total_seconds() * 1000, later.total_seconds() * 1000),
         "error_y": bar(cost - float(option.least_cost), float(option.most_cost) - cost),

@@ -48,7 +48,7 @@ class Visit:
             self.request,
             template,
             error,
-            caller=caller,
+            me=caller,  # Jinja keeps the name `caller` for itself
             settings=site.settings,
             now=site.clock.now(),
             pending=money.list_approvals(site, caller, ApprovalState.PENDING, Window()).items,
