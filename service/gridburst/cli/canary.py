@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -15,7 +15,7 @@ from gridburst.cli.output import Json, cell, headline, say
 from gridburst.cli.setup import PANEL
 from gridburst.cli.waiting import POLL_SECONDS
 from gridburst.core.errors import GridburstError
-from gridburst.core.rules import host_group
+from gridburst.core.rules import UNBORN_HOST
 from gridburst.core.states import JOB_ENDS, JobState, NodeState
 from gridburst.core.units import HOUR, duration
 
@@ -23,12 +23,10 @@ app = typer.Typer()
 
 
 @app.command(rich_help_panel=PANEL)
-def canary(
-    pool: Annotated[str, typer.Argument(help="The pool to try.")], as_json: Json = False
-) -> None:
-    """Buy one node, run a job on it in this folder, let it go, and report the time and cost."""
+def canary(as_json: Json = False) -> None:
+    """Buy the cheapest node, run a job on it in this folder, let it go, and report the time and cost."""
     earlier = {node["id"] for node in client.get_list("/nodes", 1000, all=True)}
-    job = _submit(pool)
+    job = _submit()
     try:
         node = _await_node(job, earlier)
         _await_job(job, node)
@@ -60,15 +58,13 @@ def canary(
     say(as_json, report, text)
 
 
-def _submit(pool: str) -> Any:
+def _submit() -> Any:
     """As a plan, since only that buys without waiting for `max_wait`."""
-    if not re.fullmatch(r"[\w.-]+", pool):
-        raise GridburstError(f"{pool!r} is not a pool's name.")
-    script = f"#$ -N canary -cwd -j y -o /dev/null -r n -q *@{host_group(pool)}\ntrue\n"
+    script = f"#$ -N canary -cwd -j y -o /dev/null -r n -l hostname={UNBORN_HOST}*\ntrue\n"
     body = {"script": script, "workdir": str(Path.cwd()), "deadline": HOUR, "task_runtime": 5}
     plan = client.post("/plans", body)
     if not (options := [each for each in plan["options"] if each["nodes"]]):
-        raise GridburstError(f"No node of pool {pool} can be bought. {plan['reason'] or ''}")
+        raise GridburstError(f"No node can be bought. {plan['reason'] or ''}")
     return client.post(f"/plans/{plan['id']}/accept", {"option": options[0]["id"]})
 
 
