@@ -69,7 +69,7 @@ def read(tmp_path):
 
 
 def test_every_flavour_gives_the_same_record(read, row):
-    assert read(row()) == [Record(12, 3, "ann", "fit", NOON, 90, Result(None, 0, "n1"))]
+    assert read(row()) == [Record(12, 3, "ann", "fit", NOON, Result(None, 0, "n1", runtime=90))]
 
 
 @pytest.mark.parametrize("limit", ["h_rt=90", "h_rt=0:01:30", "h_cpu=81"])
@@ -85,7 +85,7 @@ def test_a_slave_tasks_end_is_not_its_jobs(read, row):
 @pytest.mark.parametrize("name", ["a:b", "run:7", "at 12:30:00", "7:8:9:10", ":"])
 def test_a_name_may_hold_colons(read, row, name):
     (record,) = read(row(name=name, requests="-l h_rt=1:00:00"))
-    assert (record.name, record.job, record.task, record.runtime) == (name, 12, 3, 90)
+    assert (record.name, record.job, record.task, record.result.runtime) == (name, 12, 3, 90)
 
 
 @pytest.mark.parametrize("requests", ["-l mesh_rt=5", "-l arch=lx -soft -l h_rt=5"])
@@ -123,13 +123,17 @@ def test_a_damaged_line_does_not_hide_the_next(read, damaged):
 @needs_samples
 def test_univas_own_rows():
     assert read_records(SAMPLES / "accounting-univa", 0)[0] == [
-        Record(22947, 0, "jdoe", "mpi-mem-test", 1310761621, 60, Result(None, 0, "testhost")),
-        Record(4437956, 0, "gpuowner", "gpujob", 1652111621, 12837, Result(None, 0, "gpuhost")),
+        Record(
+            22947, 0, "jdoe", "mpi-mem-test", 1310761621, Result(None, 0, "testhost", runtime=60)
+        ),
+        Record(
+            4437956, 0, "gpuowner", "gpujob", 1652111621, Result(None, 0, "gpuhost", runtime=12837)
+        ),
     ]
 
 
 @needs_samples
 def test_open_cluster_schedulers_own_row():
     assert read_records(SAMPLES / "accounting-ocs.jsonl", 0)[0] == [
-        Record(10, 1, "root", "echo", 1730532912, 1, Result(None, 0, "master"))
+        Record(10, 1, "root", "echo", 1730532912, Result(None, 0, "master", runtime=1))
     ]

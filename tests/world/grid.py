@@ -274,7 +274,7 @@ class FakeGrid:
 
     def _account(self, job, result):
         record = Record(
-            job.number, job.task, job.owner, job.name, job.submitted_at, job.runtime, result
+            job.number, job.task, job.owner, job.name, job.submitted_at, result
         )
         self._accounting.append((self.world.now + FLUSH_SECONDS, record))
 

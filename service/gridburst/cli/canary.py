@@ -24,7 +24,7 @@ app = typer.Typer()
 
 @app.command(rich_help_panel=PANEL)
 def canary(as_json: Json = False) -> None:
-    """Buy the cheapest node, run a job on it in this folder, let it go, and report the time and cost."""
+    """Buy one node, run a job on it in this folder, let it go, and report the time and cost."""
     earlier = {node["id"] for node in client.get_list("/nodes", 1000, all=True)}
     job = _submit()
     try:

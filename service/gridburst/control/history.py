@@ -23,4 +23,4 @@ class Chronicle(History):
             records, self._offset = self._grid.accounting_after(self._offset)
             for record in records:
                 if not record.result.failure:
-                    self.add(record.owner, record.name, record.runtime)
+                    self.add(record.owner, record.name, record.result.runtime)

@@ -41,7 +41,7 @@ class Result:
     exit_status: int | None = None
     host: str | None = None
     conclusive: bool = True  # False if Grid Engine may run the task again
-    runtime: int | None = None
+    runtime: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,7 +32,6 @@ class Record:
     owner: str
     name: str
     submitted_at: Moment
-    runtime: Seconds
     result: Result
 
 
@@ -77,7 +76,7 @@ def _record(row: Row) -> Record:
     )
     status = row.exit_status if row.started_at else None
     result = Result(failure, status, row.host, conclusive, runtime)
-    return Record(row.job, row.task, row.owner, row.name, int(row.submitted_at), runtime, result)
+    return Record(row.job, row.task, row.owner, row.name, int(row.submitted_at), result)
 
 
 def _failure(row: Row) -> str | None:

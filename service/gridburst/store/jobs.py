@@ -61,5 +61,5 @@ def runtimes_by_host(session: Session, row: JobRow) -> dict[str, list[Seconds]]:
     succeeded = select(ResultRow.host, ResultRow.runtime).filter_by(job=row.id, failure=None)
     runtimes = defaultdict(list)
     for host, runtime in session.execute(succeeded):
-        runtimes[(host or "").partition(".")[0]].append(runtime or 0)
+        runtimes[(host or "").partition(".")[0]].append(runtime)
     return runtimes

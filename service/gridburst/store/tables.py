@@ -246,7 +246,7 @@ class ResultRow(Row):
     exit_status: Mapped[int | None]
     host: Mapped[str | None]
     conclusive: Mapped[bool]
-    runtime: Mapped[int | None]
+    runtime: Mapped[int]
 
 
 class InterruptionRow(Row):

@@ -256,7 +256,7 @@ def upgrade() -> None:
         sa.Column("exit_status", INTEGER, nullable=True),
         sa.Column("host", sa.Text(), nullable=True),
         sa.Column("conclusive", sa.Boolean(), nullable=False),
-        sa.Column("runtime", INTEGER, nullable=True),
+        sa.Column("runtime", INTEGER, nullable=False),
         sa.ForeignKeyConstraint(["job"], ["jobs.id"], name=op.f("fk_results_job")),
         sa.PrimaryKeyConstraint("job", "task", name=op.f("pk_results")),
     )
