@@ -5,10 +5,12 @@ from decimal import Decimal
 import pytest
 
 from gridburst.control import jobs, operate, quotes
+from gridburst.control.why import explain
 from gridburst.core.errors import Conflict, Forbidden, Invalid, NotFound, TooOften
+from gridburst.grid.script import Understood
 from tests.world import checker
 from tests.world.sweeps import run_sweep
-from tests.world.world import ADMIN, HOURLY, MEMBER, OTHER_MEMBER
+from tests.world.world import ADMIN, HOURLY, MEMBER, OTHER_MEMBER, POOL
 
 SWEEP = {"tasks": 24, "runtime": 300}
 HOUR = 3600
@@ -182,6 +184,7 @@ def test_an_overrun_is_asked_for_once_with_its_benefit(new_world, whose):
     world.run(90)
     (request,) = world.pending()
     assert request.scope.startswith(whose)
+    assert "waiting for an approval" in explain(world.site, MEMBER, "j1").reason
     assert " more: done at " in request.benefit and " instead of " in request.benefit
     world.answer()
     done, ended_at = finish(world, plan)
@@ -217,3 +220,23 @@ def test_a_noisy_sweep_on_a_busy_cluster_is_in_time_and_within_half_of_its_quote
     outcome = run_sweep(seed)
     assert outcome.quoted_on_time and outcome.on_time
     assert outcome.cost == pytest.approx(outcome.quote, rel=0.5)
+
+
+def test_a_quote_keeps_to_the_scripts_own_tc_even_on_a_larger_node(new_world):
+    world = new_world(pool=[POOL | {"slots": 8}])
+    plan = world.offer(1800, SWEEP | {"placement": {"maximum concurrency": "3"}})
+    assert options(plan)["fastest"].finish_at.timestamp() - world.now >= 8 * 300
+
+
+@pytest.mark.parametrize(
+    ("line", "waits"), [("-cwd -h", True), ("-hold_jid_ad 7", True), ("-l h_rt=9 -N a-h", False)]
+)
+def test_holds_that_qsub_does_not_report_are_found_in_the_script(line, waits):
+    assert Understood("job", "0", "", "/", None, None, False).waits(f"#$ {line}\nls -h\n") == waits
+
+
+def test_a_plan_whose_job_is_deleted_behind_our_back_ends_without_a_question(world):
+    plan = world.offer(1800, SWEEP)
+    world.grid.cancel("daemon", world.accept(plan).grid_id)
+    done, _ = finish(world, plan)
+    assert (done.state, "as after a qdel" in done.reason) == ("failed", True)

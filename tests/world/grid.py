@@ -273,9 +273,7 @@ class FakeGrid:
             self._account(job, result)
 
     def _account(self, job, result):
-        record = Record(
-            job.number, job.task, job.owner, job.name, job.submitted_at, result
-        )
+        record = Record(job.number, job.task, job.owner, job.name, job.submitted_at, result)
         self._accounting.append((self.world.now + FLUSH_SECONDS, record))
 
 

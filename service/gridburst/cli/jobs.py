@@ -83,7 +83,9 @@ def output(
 
 @app.command(rich_help_panel="Jobs")
 def cancel(job: JobId, as_json: Json = False) -> None:
-    """Delete a job from Grid Engine."""
+    """Delete a job from Grid Engine. This also ends its plan."""
+    if job.startswith("p") and (jobs := client.get(f"/plans/{client.segment(job)}")["jobs"]):
+        job = jobs[-1]
     found = client.post(f"/jobs/{client.segment(job)}/cancel")
     say(as_json, found, headline(found))
 

@@ -81,6 +81,7 @@ def ask(options: Sequence[Any], default: str = "none") -> Any | None:
     while (typed := typer.prompt(f"\nWhich ({', '.join(by_id)} or none)", default)) != "none":
         if len(matches := [id_ for id_ in by_id if id_.startswith(typed.strip().lower())]) == 1:
             return by_id[matches[0]]
+        print("That is not one of them.")
     return None
 
 
@@ -118,13 +119,14 @@ def _row(option: Any) -> dict[str, str]:
     earliest, finish, latest = (
         _time(option[f"{at}_at"]) for at in ("earliest", "finish", "latest")
     )
+    approval = f"; needs approval, to set {_dollars(option['needs'])} aside"
     return {
         "id": option["id"],
         "nodes": f"{option['nodes']} {option['pool'] or ''}" if option["nodes"] else "none",
         "price": f"{cost} ({least} to {most})" if least != most else cost,
         "finish": f"{finish} ({earliest} to {latest})" if earliest != latest else finish,
         "in_time": "yes" if option["meets_deadline"] else "no",
-        "what": LABELS[option["id"]] + ("; needs approval" if option["needs_approval"] else ""),
+        "what": LABELS[option["id"]] + (approval if option["needs_approval"] else ""),
     }
 
 

@@ -22,7 +22,9 @@ app = typer.Typer()
 Cap = Annotated[str | None, typer.Option(metavar="DOLLARS", help="Ask me before it costs more.")]
 Deadline = Annotated[
     str | None,
-    typer.Option(metavar="WHEN", help="Show priced ways to be done by then: 09:00, 2h or a date."),
+    typer.Option(
+        metavar="WHEN", help="Show priced ways to be done by then: 09:00, 2h, 2026-03-10T09:00."
+    ),
 ]
 Option = Annotated[
     str | None, typer.Option(metavar="ID", help="Take this way unasked: local, cheapest, fastest.")

@@ -73,6 +73,10 @@ def _follow(site: Site, plan: PlanRow, jobs: Sequence[JobRow], snapshot: Snapsho
     patience = site.settings.budget.approval_expiry
     if job.cancelled_at:
         _end(site, plan, PlanState.CANCELLED, f"job {job.label} was cancelled")
+    elif job.finished_at and (job.state is JobState.UNKNOWN or JobState.UNKNOWN in job.task_counts):
+        # They may have run, so it is not safe to offer to run them again.
+        reason = f"tasks of job {job.label} left no result, as after a qdel"
+        _end(site, plan, PlanState.FAILED, reason)
     elif job.state is JobState.SUCCEEDED and plan.stage + 1 == len(plan.stages):
         late = (job.finished_at or 0) > plan.deadline
         _end(site, plan, PlanState.SUCCEEDED, f"it ended {'after' if late else 'by'} its deadline")

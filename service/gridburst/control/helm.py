@@ -179,4 +179,5 @@ class Helm:
 
 
 def _quote(id_: str, course: Course, now: Situation) -> Quote:
-    return Quote.of(id_, course, now.deadline, now.money, now.spent)
+    quote = Quote.of(id_, course, now.deadline, now.money, now.spent)
+    return replace(quote, meets_deadline=False) if id_ == Remedy.LEAVE else quote

@@ -54,7 +54,7 @@ def offer(
     snapshot = _look(site, [each.request(caller.user, {}) for each in scripts])
     rules = (snapshot.queue or Queue()).rules
     stages = [
-        _stage(site, caller, script, step.task_runtime, rules)
+        _stage(site, caller, script, step, rules)
         for script, step in zip(scripts, steps, strict=True)
     ]
     plan = PlanRow(
@@ -123,15 +123,13 @@ def _look(site: Site, requests: Iterable[Request]) -> Snapshot:
     return snapshot
 
 
-def _stage(
-    site: Site, caller: Caller, script: Understood, given: float | None, rules: Rules
-) -> Stage:
-    request = script.request(caller.user, rules.complexes)
+def _stage(site: Site, caller: Caller, script: Understood, step: Step, rules: Rules) -> Stage:
+    request, given = script.request(caller.user, rules.complexes), step.task_runtime
     if not site.settings.nodes_see(script.directory):
         request = request._replace(resources=(*request.resources, (LOCAL_ONLY, "true")))
-    if script.waits:
+    if script.waits(step.submission.script):
         raise Invalid(
-            f"{script.name} has -hold_jid or -a, so its start cannot be planned. Remove it, and "
+            f"{script.name} has a hold or -a, so its start cannot be planned. Remove it, and "
             "give jobs that depend on each other as one chain."
         )
     if given and request.time_limit and given > request.time_limit:

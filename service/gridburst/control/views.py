@@ -54,6 +54,7 @@ class Option(View):
     earliest_at: datetime | None
     latest_at: datetime | None
     meets_deadline: bool = Field(description="whether even `latest_at` does")
+    needs: Money = Field(description="what must be free under the caps, with nodes' prepaid leases")
     needs_approval: bool
 
 

@@ -16,8 +16,11 @@ def parse_deadline(text: str, now: Moment) -> Moment:
     """
     text = text.strip().lower()
     with suppress(ValueError, OverflowError):
-        if day_time := re.fullmatch(r"(\d\d?)(?::(\d\d))? ?(am|pm)|(\d\d?):(\d\d)", text):
-            return _next(_time_of_day(*day_time.groups()), now)
+        if re.fullmatch(r"\d\d?(:\d\d){1,2}", text):
+            return _next(time.fromisoformat(text.zfill(3 * text.count(":") + 2)), now)
+        if half_day := re.fullmatch(r"(1[0-2]|0?[1-9])(?::(\d\d))? ?([ap])m", text):
+            hour = int(half_day[1]) % 12 + 12 * (half_day[3] == "p")
+            return _next(time(hour, int(half_day[2] or 0)), now)
         if re.fullmatch(r"\d{4}-\d\d-\d\d[ t].+", text):
             return int(datetime.fromisoformat(text.upper()).timestamp())
         if not text.isdecimal():
@@ -33,13 +36,6 @@ def parse_runtime(text: str) -> Seconds:
         return parse_duration(text)
     except ValueError as error:
         raise Invalid(f"{error}.") from error
-
-
-def _time_of_day(*parts: str | None) -> time:
-    hour, minute, half, plain_hour, plain_minute = parts
-    if not half:
-        return time(int(plain_hour or 0), int(plain_minute or 0))
-    return datetime.strptime(f"{hour}:{minute or 0}{half}+0000", "%I:%M%p%z").time()
 
 
 def _next(of_day: time, now: Moment) -> Moment:

@@ -18,7 +18,7 @@ from gridburst.core.spot import spot_users
 from gridburst.core.states import ARRIVING, SERVING, ApprovalState, NodeState
 from gridburst.core.supply import closures, free_rooms
 from gridburst.core.units import Moment
-from gridburst.core.verdicts import summarise
+from gridburst.core.verdicts import AT_TASK_LIMIT, PLANNED, summarise
 
 
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
@@ -73,6 +73,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     )
     moves = tuple(filter(None, [*(fate.move for fate in fates), *standings]))
     verdicts = passed_over | purchases.verdicts
+    verdicts |= {job: PLANNED for job in snapshot.pledges if verdicts.get(job) is AT_TASK_LIMIT}
     notes = summarise(verdicts)
     return Decision(
         settlements=tuple(fate.settle for fate in fates),

@@ -148,7 +148,7 @@ class _Run:
         step = runtime + self._outlook.queue.rules.dispatch_seconds
         ends = self._running_ends(stage, runtime)
         most = min(most_at_once(self._outlook, stage), stage.tasks + sum(map(len, ends.values())))
-        groups = self._cloud_groups(stage, ends, start, int(min(self._width, most)))
+        groups = _at_most(self._cloud_groups(stage, ends, start, int(min(self._width, most))), most)
         places = Counter[float]()
         for group in groups:
             for place in group.places:
@@ -239,6 +239,20 @@ class _Run:
             else:
                 self._ended.append(group)
         return kept
+
+
+def _at_most(groups: list[_Group], places: float) -> list[_Group]:
+    """A limit such as `-tc` can leave part of the last node empty."""
+    kept = []
+    for group in groups:
+        whole = int(min(group.copies, places // max(len(group.places), 1)))
+        places -= whole * len(group.places)
+        kept += [replace(group, copies=whole)] if whole else []
+        if whole < group.copies:
+            part = group.places[: int(places)]
+            kept.append(replace(group, copies=group.copies - whole, places=part))
+            places = 0
+    return kept
 
 
 def _finish(places: Counter[float], tasks: int, step: float) -> float:

@@ -105,9 +105,14 @@ class Purchases:
             for _ in range(count):
                 verdict, go_on = self._provide_for_one_task(work, need, is_due=bool(slots))
                 self._backlog_slots -= need.request.slots if slots else 0
+                # That the rest of a plan waits its turn must not hide what its nodes wait for.
+                if verdict is not verdicts.PLANNED or self._is_seated(work):
+                    self.verdicts[work.job] = verdict
                 if not go_on:
                     break
-            self.verdicts[work.job] = verdict
+
+    def _is_seated(self, work: Work) -> bool:
+        return work.job not in self.verdicts or self.verdicts[work.job].has_slot
 
     def _provide_for_one_task(self, work: Work, need: Need, is_due: bool) -> tuple[Verdict, bool]:
         """Also say whether the job's next task is worth trying."""

@@ -131,7 +131,7 @@ def task_limit(outlook: Outlook, stage: Stage, width: int) -> int:
     opening = sum(moment <= soon for moment in outlook.local_places(stage.request))
     away = sum(map(len, stage.running.values())) - at_home
     later = len(outlook.local_places(stage.request)) - opening
-    margin = 0 if away > width else 2 + later // 8
+    margin = 0 if away > width else min(later, 2 + later // 8)
     return min(at_home + opening + width + margin, stage.most_at_once or 2**31 - 1)
 
 

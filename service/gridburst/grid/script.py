@@ -16,7 +16,7 @@ MAX_ARRAY_TASKS = 75_000
 ONLY_A_CHECK = "`-verify`, `-w v` and `-w p` ask for a check, not a job. Remove them to submit."
 
 _VALIDATION_FLAGS = {"0": "n", "1": "w", "2": "e"}
-_WAITS = ("execution_time", "jid_predecessor_list (req)", "ja_ad_predecessor_list (req)")
+_WAITS = ("execution_time", "jid_predecessor_list (req)")
 _PLACEMENT = (
     *_WAITS,
     "hard resource_list",
@@ -90,10 +90,10 @@ class Understood:
             placement={name: fields[name] for name in _PLACEMENT if name in fields},
         )
 
-    @property
-    def waits(self) -> bool:
-        """For another job, or for a date."""
-        return not self.placement.keys().isdisjoint(_WAITS)
+    def waits(self, script: str) -> bool:
+        """For another job, a date or a release. `qsub -verify` does not show every kind of hold."""
+        held = re.search(r"(?m)^#\$[^#\n]*(?<!\S)-(h|hold_jid_ad)(?!\S)", script)
+        return bool(held) or not self.placement.keys().isdisjoint(_WAITS)
 
     @property
     def task_limit(self) -> int | None:

@@ -31,6 +31,12 @@ class Attempts:
             return self._failures[address]
 
 
+@router.get("/login")
+def show_form() -> Response:
+    """Every page is the log-in form to a visitor."""
+    return go_to("/")
+
+
 @router.post("/login", dependencies=[Depends(check_form)])
 def log_in(request: Request, site: TheSite, token: Field = "", then: Field = "/") -> Response:
     attempts: Attempts = request.app.state.login_attempts
