@@ -202,6 +202,8 @@ class Fleet:
             try:
                 resources = {"slots": row.slots, **row.resources}
                 self._site.grid.hosts.admit(row.host, row.pool, resources, row.spot)
+                if row.booking and row.state is NodeState.BOOTING:
+                    self._site.grid.hosts.close([row.host])  # until its reservation exists
             except Unavailable as error:
                 self._alarms.raise_(str(error))
                 if (failures := failures + 1) == ADMISSION_FAILURES:

@@ -16,7 +16,7 @@ from gridburst.core.settings import Settings
 from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import NodeState
 from gridburst.core.units import MINUTE, Seconds, counted, duration
-from gridburst.store import approvals, ledger, plans
+from gridburst.store import approvals, bookings, ledger, plans
 from gridburst.store.database import site_row
 from gridburst.store.nodes import as_node, live_nodes
 from gridburst.store.tables import InterruptionRow, JobRow, NodeRow, RestRow
@@ -30,6 +30,8 @@ def observe(
     """`quoted` are requests whose rules are wanted although no job has made them yet."""
     with site.database.read() as session:
         planned = {stage.request for plan in plans.active_plans(session) for stage in plan.stages}
+    if has_market := site.settings.market.enabled:
+        planned.add(Request(owner=""))  # a booked node needs the rules though no job waits
     # The queue is read last, since it is the one whose age can waste money.
     listing: Listing | None = None
     queue: Queue | None = None
@@ -62,6 +64,7 @@ def observe(
             runtimes=site.history.longest(work) | {k: e.funded for k, e in estimates.items()},
             typical=site.history.typical(work) | {k: int(e.seconds) for k, e in estimates.items()},
             pledges={job.grid_id or 0: plans.pledge(plan, job) for plan, job in running},
+            bookings=bookings.in_force(session, now) if has_market else (),
             prices=prices,
             addresses=addresses,
             resting=frozenset((rest.pool, rest.subnet) for rest in rests),

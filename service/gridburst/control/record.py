@@ -22,7 +22,7 @@ from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import ApprovalState, NodeState
 from gridburst.core.units import Moment
 from gridburst.grid.helpers import unix_account
-from gridburst.store import approvals, events, outbox
+from gridburst.store import approvals, bookings, events, outbox
 from gridburst.store.database import site_row
 from gridburst.store.ledger import Ledger
 from gridburst.store.nodes import live_nodes
@@ -109,8 +109,10 @@ def _intend(
     site: Site, session: Session, ledger: Ledger, launch: Launch, image: _Image, now: Moment
 ) -> list[NodeRow]:
     """Reserve the money and store the call. The ledger has the last word on what is affordable."""
+    if launch.booking and not bookings.draw(session, ledger, launch.booking):
+        return []
     row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
-    row.state, row.reason = NodeState.LAUNCHING, launch.reason
+    row.state, row.reason, row.booking = NodeState.LAUNCHING, launch.reason, launch.booking
     row.resources = dict(launch.resources)
     if not ledger.lease(row, launch.lease_until, launch.payer):
         return []

@@ -54,6 +54,7 @@ class Books:
     spent: Charges = field(default_factory=Counter)
     reserved: Charges = field(default_factory=Counter)
     approved: Charges = field(default_factory=Counter)
+    booked: Charges = field(default_factory=Counter)  # the part of `reserved` that no node has yet
 
     @classmethod
     def empty(cls, budget: Budget, job_caps: Mapping[int, Micros]) -> Self:

@@ -44,6 +44,7 @@ class Launch:
     needed_until: Moment  # the lease that it boots with
     lease_until: Moment  # the same with headroom, which it learns once it has enrolled
     reason: str
+    booking: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gridburst.core import lifecycle, retirement
 from gridburst.core.actions import Ask, CloseApproval, Decision, Lease, Move
+from gridburst.core.bookings import Bookings
 from gridburst.core.declines import Declines
 from gridburst.core.demand import demands
 from gridburst.core.leases import Leases, Tenancy
@@ -13,6 +14,7 @@ from gridburst.core.purchases import Purchases
 from gridburst.core.purse import Claim, Purse
 from gridburst.core.queue import Queue
 from gridburst.core.settings import Scaling, Settings
+from gridburst.core.shop import Shop
 from gridburst.core.snapshot import Approval, Node, Snapshot
 from gridburst.core.spot import spot_users
 from gridburst.core.states import ARRIVING, SERVING, ApprovalState, NodeState
@@ -22,7 +24,7 @@ from gridburst.core.verdicts import summarise
 
 
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
-    """Money goes to running jobs, then to launches, then to headroom."""
+    """Bookings have their money. The rest goes to running jobs, to launches, then to headroom."""
     scaling = settings.scaling
     instances, strays = lifecycle.match_instances(snapshot)
     fates = [
@@ -36,10 +38,14 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     purse = Purse(snapshot.books, _answered(snapshot))
     leases = Leases(snapshot, scaling, purse)
     fleet = _open_fleet(snapshot, fates, purse, leases)
+    bookings = Bookings(snapshot, scaling, purse)
+    booked = bookings.take_from(fleet)
     leases.renew(fleet.values())
 
     queue = snapshot.queue or Queue()
     platforms = pool_platforms(settings.priced_pools(snapshot.prices), queue.rules, settings.grid)
+    shop = Shop(snapshot, settings.cloud)
+    booked_launches = bookings.launches(platforms, shop)
     has_spot = snapshot.queue and any(pool.spot for pool in settings.pools)
     on_spot = spot_users(queue) if has_spot else None
     matcher = Matcher(
@@ -50,7 +56,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     closed = closures(fleet, platforms, waiting, leases)
     open_fleet = {node: tenancy for node, tenancy in fleet.items() if not closed[node]}
     supply = free_rooms(snapshot, open_fleet if waiting else {}, platforms, matcher, settings.grid)
-    purchases = Purchases(snapshot, settings, purse, leases, matcher, supply)
+    purchases = Purchases(snapshot, settings, purse, leases, matcher, supply, shop)
     purchases.provide_for(waiting)
     for node, tenancy in fleet.items():
         if node.state in ARRIVING:
@@ -71,24 +77,25 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         else retirement.cancellation(tenancy, node, snapshot)
         for node, tenancy in fleet.items()
     )
-    moves = tuple(filter(None, [*(fate.move for fate in fates), *standings]))
+    moves = tuple(filter(None, [*(fate.move for fate in fates), *standings, *bookings.moves()]))
     verdicts = passed_over | purchases.verdicts
     notes = summarise(verdicts)
+    due = [purchases.next_due or 0, *bookings.due_moments()]
     return Decision(
         settlements=tuple(fate.settle for fate in fates),
         moves=moves,
         strays=strays,
         leases=_changed_leases(fleet),
-        launches=tuple(order.launch() for order in orders),
+        launches=(*booked_launches, *(order.launch() for order in orders)),
         deferred=deferred,
-        replays=_replays(snapshot, fleet, scaling),
+        replays=_replays(snapshot, fleet | booked, scaling),
         asks=asks,
         closed_approvals=_closed_approvals(snapshot, asks),
         offered_at=declines.remembering(purchases.offered_local, purchases.offered_nodes),
         spot_users=on_spot,
         verdicts=verdicts,
         notes=notes if snapshot.queue else ("The queue cannot be read: nothing is bought.",),
-        wake_at=_wake_at(snapshot, scaling, tenancies, moves, purchases.next_due, bool(deferred)),
+        wake_at=_wake_at(snapshot, scaling, tenancies, moves, due, bool(deferred)),
     )
 
 
@@ -163,12 +170,12 @@ def _wake_at(
     scaling: Scaling,
     tenancies: list[Tenancy],
     moves: tuple[Move, ...],
-    next_due: Moment | None,
+    also_due: list[Moment],
     deferring: bool,
 ) -> Moment | None:
     now = snapshot.now
     moments = [due for each in tenancies for due in retirement.due_moments(each, now, scaling)]
-    moments.append(next_due or 0)
+    moments += also_due
     states = {node.id: node.state for node in snapshot.nodes} | {m.node: m.to for m in moves}
     leaving = {NodeState.RETIRING, NodeState.TERMINATING} & set(states.values())
     recalling = any(each.claim != each.granted for each in tenancies)

@@ -34,6 +34,8 @@ def demands(
         count = 1 if numbers is SINGLE else _startable(work, queue, started[job])
         if job in queue.postponed:
             passed_over[job] = verdicts.POSTPONED
+        elif job in queue.in_reservations:
+            passed_over[job] = verdicts.IN_RESERVATION
         elif count <= 0:
             passed_over[job] = verdicts.AT_TASK_LIMIT
         elif isinstance(needs, Verdict):

@@ -130,7 +130,7 @@ def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
 def money_left(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dict[str, float]:
     """In each of the payer's budgets, after what other jobs' nodes will still cost."""
     books, now, queue = snapshot.books, snapshot.now, snapshot.queue or Queue()
-    used: Charges = Counter(books.spent)
+    used: Charges = books.spent + books.booked
     for node in snapshot.nodes:
         others = node.payer.job != payer.job
         ends = [backlog.end_of(work) for work in queue.work_on(node.host) if others]

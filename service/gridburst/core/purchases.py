@@ -53,12 +53,13 @@ class Purchases:
         leases: Leases,
         matcher: Matcher,
         supply: Supply,
+        shop: Shop,
     ) -> None:
         self._snapshot = snapshot
         self._purse = purse
         self._leases = leases
         self._rooms = supply
-        self._shop = Shop(snapshot, settings.cloud)
+        self._shop = shop
         self._patience = settings.scaling.patience_seconds
         self._patient = verdicts.patient(self._patience)
         self._obstacle = _obstacle(snapshot)

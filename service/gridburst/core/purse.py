@@ -1,7 +1,7 @@
 """The money that one decision has to give out, and the requests for what it lacks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -49,8 +49,9 @@ class Purse:
     def __init__(self, books: Books, approvals: Sequence[Approval]) -> None:
         self._books = books
         self._approvals = approvals
-        self._needed: _Amounts = defaultdict(int, books.spent)
-        self._held: _Amounts = defaultdict(int, books.spent)  # needed, or not reusable yet
+        taken = books.spent + books.booked
+        self._needed: _Amounts = defaultdict(int, taken)
+        self._held: _Amounts = defaultdict(int, taken)  # needed, or not reusable yet
         self._earmarked: _Amounts = defaultdict(int)  # for running jobs, which come before launches
         self._promised: _Amounts = defaultdict(int)
         self._capped_jobs = books.capped_jobs()
@@ -77,6 +78,16 @@ class Purse:
             if amount > 0 and self._held[account] + amount > self._books.limit(account):
                 return Funding.SOON
         return Funding.NOW
+
+    def redeem(self, claim: Claim, hold: Mapping[Moment, Micros]) -> bool:
+        """Give out a claim in place of a booking's hold, if the two differ by what can be paid."""
+        extra = Counter(self._charges(claim, claim.until))
+        extra.subtract(self._books.charges(claim.payer, hold))
+        fits = all(self._held[each] + extra[each] <= self._books.limit(each) for each in extra)
+        if affordable := fits and not self._overdrawn(extra, claim.payer.job, launching=True):
+            _add(self._needed, extra)
+            _add(self._held, extra)
+        return affordable
 
     def promise(self, claim: Claim, replacing: Claim) -> bool:
         """Whether a claim could be met later, on top of all those that were promised before it."""

@@ -65,6 +65,7 @@ class Queue:
     global_values: Mapping[str, str] = field(default_factory=dict)  # what is left of them
     task_limits: Mapping[int, int] = field(default_factory=dict)  # -tc, by job
     postponed: frozenset[int] = frozenset()  # jobs whose -a is still ahead
+    in_reservations: frozenset[int] = frozenset()  # waiting jobs with -ar; read for the market
     rerunnable: frozenset[int] = frozenset()  # waiting jobs; read only if some pool is spot
 
     def work_on(self, host: str | None) -> tuple[Work, ...]:

@@ -244,6 +244,24 @@ class Nodes(Section):
     required_users: tuple[str, ...] = ()
 
 
+class Market(Section):
+    enabled: bool = False
+    slot: PositiveDuration = HOUR
+    horizon: PositiveDuration = DAY
+    interval: PositiveDuration = 5 * MINUTE  # between forward rounds
+    time_limit: PositiveDuration = 10
+    grace: PositiveDuration = 2 * MINUTE  # for delivery, after a contract's start
+    k: Decimal = Field(default=Decimal("0.5"), ge=0, le=1, decimal_places=6)
+
+    @model_validator(mode="after")
+    def _times_agree(self) -> Self:
+        if not 2 <= self.horizon // self.slot <= 168:
+            raise ValueError("the horizon must hold from 2 to 168 slots")
+        if self.grace >= self.slot or self.interval > self.slot:
+            raise ValueError("grace must be shorter than a slot, and interval no longer")
+        return self
+
+
 class Sandbox(Section):
     local_slots: int = Field(default=2, ge=0, le=1024)
     users: tuple[Name, ...] = ()
@@ -268,6 +286,7 @@ class Settings(Section):
     nodes: Nodes = Nodes()
     service: Service = Service()
     notify: Notify = Notify()
+    market: Market = Market()
     sandbox: Sandbox = Sandbox()
     simulation: Simulation = Simulation()
 

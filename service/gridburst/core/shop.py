@@ -58,8 +58,15 @@ class Shop:
         if pledged:
             offers = sorted(offers, key=lambda offer: offer.platform.pool.name != pledged)
         for offer in offers:
-            if self.has_room(offer) and (subnet := self._subnet(offer)) is not None:
+            if (subnet := self.subnet_for(offer)) is not None:
                 yield offer, subnet
+
+    def subnet_for(self, offer: Offer) -> str | None:
+        """None if the offer cannot be had now."""
+        for subnet, left in self._addresses.items() if self.has_room(offer) else ():
+            if left >= offer.nodes and (offer.platform.pool.name, subnet) not in self._resting:
+                return subnet
+        return None
 
     def has_room(self, offer: Offer, beside: int = 0) -> bool:
         pool = offer.platform.pool
@@ -80,12 +87,6 @@ class Shop:
         if max(self._addresses.values()) < min(counts):
             return verdicts.NO_ADDRESSES
         return verdicts.REFUSED
-
-    def _subnet(self, offer: Offer) -> str | None:
-        for subnet, left in self._addresses.items():
-            if left >= offer.nodes and (offer.platform.pool.name, subnet) not in self._resting:
-                return subnet
-        return None
 
     def _ranking(self, need: Need, pieces: int, runtime: Seconds, backlog: int) -> list[Offer]:
         """By expected cost for this task. Those behind it can share a node, and its price."""

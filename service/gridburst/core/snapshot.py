@@ -57,6 +57,7 @@ class Node:
     reports_busy: bool = False
     fault: str | None = None  # why its own checks keep it from joining
     closed_because: str | None = None  # a spot notice or an admin's drain; never reopened
+    booking: int | None = None  # that it was launched for
 
     @property
     def held_until(self) -> Moment:
@@ -90,6 +91,21 @@ class Pledge:
 
 
 @dataclass(frozen=True, slots=True)
+class Booking:
+    """Nodes that were promised for a stretch of time. See `core.bookings`."""
+
+    id: int
+    pool: str
+    nodes: int
+    start: Moment
+    end: Moment
+    payer: Payer
+    hold: Mapping[Moment, Micros]  # what one node was expected to cost, by day
+    holds: int  # the nodes for which that much is still held
+    is_reserved: bool  # Grid Engine keeps its nodes' slots for the buyer
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     """A part that could not be read is None: unknown, which is never the same as empty."""
 
@@ -102,6 +118,7 @@ class Snapshot:
     runtimes: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # by owner and name
     typical: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # the same, as means
     pledges: Mapping[int, Pledge] = field(default_factory=dict)  # by job
+    bookings: tuple[Booking, ...] = ()
     resting: frozenset[tuple[str, str]] = frozenset()  # pool and subnet that EC2 lately refused
     prices: Mapping[str, Decimal] = field(default_factory=dict)  # looked up, by pool
     addresses: Mapping[str, int] = field(default_factory=dict)  # free, by subnet, where known

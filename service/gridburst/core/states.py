@@ -1,4 +1,4 @@
-"""The states of nodes, jobs, approvals and plans, and the only moves allowed between them."""
+"""The states of everything that has any, and the only moves allowed between them."""
 
 from collections.abc import Mapping, Set
 from enum import StrEnum
@@ -49,13 +49,28 @@ class PlanState(StrEnum):
     CANCELLED = "cancelled"
 
 
-State: TypeAlias = NodeState | JobState | ApprovalState | PlanState
+class OrderState(StrEnum):
+    OPEN = "open"
+    WON = "won"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
 
-N, J, A, P = NodeState, JobState, ApprovalState, PlanState
+
+class ContractState(StrEnum):
+    AGREED = "agreed"  # the price is in escrow; Grid Engine has no reservation for it
+    DELIVERED = "delivered"
+    FULFILLED = "fulfilled"  # it ran to its end, and the sellers were paid
+    REFUNDED = "refunded"
+
+
+State: TypeAlias = NodeState | JobState | ApprovalState | PlanState | OrderState | ContractState
+
+N, J, A, P, C = NodeState, JobState, ApprovalState, PlanState, ContractState
 
 ARRIVING = frozenset({N.LAUNCHING, N.BOOTING, N.JOINING})
 SERVING = frozenset({N.READY, N.DRAINING, N.REOPENING, N.RETIRING})
 JOB_ENDS = frozenset({J.SUCCEEDED, J.FAILED, J.CANCELLED, J.UNKNOWN})
+BINDING = frozenset({C.AGREED, C.DELIVERED})
 
 _LOST = {N.TERMINATING, N.VACATING}
 _NODE_MOVES: Mapping[State, Set[State]] = {
@@ -88,7 +103,23 @@ _PLAN_MOVES: Mapping[State, Set[State]] = {
     P.ACTIVE: {P.SUCCEEDED, P.FAILED, P.CANCELLED},
 }
 
-_MOVES = {N: _NODE_MOVES, J: _JOB_MOVES, A: _APPROVAL_MOVES, P: _PLAN_MOVES}
+_ORDER_MOVES: Mapping[State, Set[State]] = {
+    OrderState.OPEN: {OrderState.WON, OrderState.CANCELLED, OrderState.EXPIRED},
+}
+
+_CONTRACT_MOVES: Mapping[State, Set[State]] = {
+    C.AGREED: {C.DELIVERED, C.REFUNDED},
+    C.DELIVERED: {C.AGREED, C.FULFILLED, C.REFUNDED},
+}
+
+_MOVES = {
+    N: _NODE_MOVES,
+    J: _JOB_MOVES,
+    A: _APPROVAL_MOVES,
+    P: _PLAN_MOVES,
+    OrderState: _ORDER_MOVES,
+    C: _CONTRACT_MOVES,
+}
 
 
 def check_move(subject: str, old: State, new: State) -> None:

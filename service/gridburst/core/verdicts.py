@@ -33,6 +33,9 @@ BOOTING = Verdict(
 HELD = Verdict("on hold", "It waits for `qrls`, or for the jobs that it depends on.")
 IN_ERROR = Verdict("in error (Eqw)", "`qstat -j` gives the cause, and `qmod -cj` clears it.")
 POSTPONED = Verdict("not due to start yet (-a)", "It counts as demand once its time has come.")
+IN_RESERVATION = Verdict(
+    "waiting for its advance reservation (-ar)", "It can start only in the reserved slots."
+)
 AT_TASK_LIMIT = Verdict(
     "running as many tasks as -tc or max_aj_instances allows", "A task starts as another ends."
 )

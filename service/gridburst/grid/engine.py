@@ -16,6 +16,7 @@ from gridburst.grid.cell import Cell
 from gridburst.grid.helpers import HelperProcess, unix_account
 from gridburst.grid.hosts import Hosts
 from gridburst.grid.reader import QueueReader
+from gridburst.grid.reservations import Reservations
 from gridburst.grid.script import Submission, Understood
 
 MAX_OUTPUT_BYTES = 1024 * 1024
@@ -35,7 +36,8 @@ _ACTIVITIES = {
 class GridEngine:
     def __init__(self, settings: Settings) -> None:
         self._cell = Cell(settings.grid)
-        self._reader = QueueReader(self._cell, settings.pools)
+        self._reader = QueueReader(self._cell, settings.pools, settings.market.enabled)
+        self.reservations = Reservations(self._cell)
         self.hosts = Hosts(self._cell, settings.local_only)
         self._helpers: dict[str, HelperProcess] = {}
         # A session reports its own finished jobs as "done" or "failed". This one submits

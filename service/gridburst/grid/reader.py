@@ -28,12 +28,14 @@ class _Details(NamedTuple):
 
     task_limit: int | None = None
     rerun: bool | None = None  # None leaves it to the queue
+    in_reservation: bool = False
 
 
 class QueueReader:
-    def __init__(self, cell: Cell, pools: Sequence[Pool]) -> None:
+    def __init__(self, cell: Cell, pools: Sequence[Pool], has_market: bool) -> None:
         self._cell = cell
         self._pools = pools
+        self._has_market = has_market
         self._rules = Rules()
         self._details: dict[int, _Details] = {}  # by queued job
         self._requests: set[Request] = set()  # that the rules were read for
@@ -71,9 +73,10 @@ class QueueReader:
             queue,
             rules=self._rules,
             postponed=frozenset(map(int, postponed)),
-            task_limits={job: limit for job, (limit, _) in self._details.items() if limit},
+            task_limits={job: limit for job, (limit, *_) in self._details.items() if limit},
+            in_reservations=frozenset(job for job, (*_, ar) in self._details.items() if ar),
             rerunnable=frozenset(
-                job for job, (_, own) in self._details.items() if own or (own is None and reruns)
+                job for job, (_, own, _) in self._details.items() if own or (own is None and reruns)
             ),
         )
 
@@ -88,8 +91,8 @@ class QueueReader:
         requests = {*planned, *(work.request for work in queue.all_work())}
         self._rules = read_rules(self._cell, [pool.name for pool in self._pools], requests)
         self._requests = requests
-        has_spot = any(pool.spot for pool in self._pools)
-        asked = sorted({work.job for work in new if has_spot or work.tasks != SINGLE})
+        ask_all = self._has_market or any(pool.spot for pool in self._pools)
+        asked = sorted({work.job for work in new if ask_all or work.tasks != SINGLE})
         found = dict(self._read_details(asked))
         self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}
 
@@ -100,6 +103,8 @@ class QueueReader:
                 limit = re.search(r"(?m)^maximum concurrency: +([1-9]\d*)$", section)
                 rerun = re.search(r"(?m)^restart: +([yn])$", section)
                 details = _Details(
-                    int(limit[1]) if limit else None, rerun[1] == "y" if rerun else None
+                    int(limit[1]) if limit else None,
+                    rerun[1] == "y" if rerun else None,
+                    in_reservation=bool(re.search(r"(?m)^ar_id: +\d+$", section)),
                 )
                 yield int(section.partition("\n")[0]), details

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 
 from gridburst.core.states import State, check_move
 from gridburst.core.units import Moment
+from gridburst.store.market_tables import ContractRow, OrderRow
 from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow, PlanRow
 
 log = logging.getLogger("gridburst.events")
@@ -14,7 +15,7 @@ log.addHandler(logging.NullHandler())  # only `serve` prints events
 
 def move(
     session: Session,
-    row: NodeRow | JobRow | ApprovalRow | PlanRow,
+    row: NodeRow | JobRow | ApprovalRow | PlanRow | OrderRow | ContractRow,
     to: State,
     reason: str | None,
     now: Moment,

@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from gridburst.core.accounts import Account, Books, Charges, Payer
 from gridburst.core.billing import midnight, period_start
 from gridburst.core.settings import Budget
+from gridburst.core.snapshot import Booking
 from gridburst.core.units import Micros, Moment
 from gridburst.store.tables import ApprovalRow, Entry, JobRow, LedgerRow, NodeRow
 
@@ -30,14 +31,17 @@ def read_books(session: Session, budget: Budget, now: Moment) -> Books:
     current = or_(LedgerRow.day >= start, LedgerRow.job.in_(job_caps))
 
     capped_job = case((LedgerRow.job.in_(job_caps), LedgerRow.job), else_=0).label("capped_job")
-    key = (LedgerRow.day, capped_job, LedgerRow.user, LedgerRow.project)
-    costs = select(*key, _SPENT, _RESERVED).where(current, LedgerRow.node.is_not(None))
-    for day, job, user, project, spent, reserved in session.execute(costs.group_by(*key)):
+    key = (LedgerRow.day, capped_job, LedgerRow.user, LedgerRow.project, LedgerRow.scope)
+    is_grant = LedgerRow.entry == Entry.GRANT
+    costs = select(*key, _SPENT, _RESERVED).where(current, ~is_grant)
+    for day, job, user, project, booking, spent, reserved in session.execute(costs.group_by(*key)):
         payer = Payer(job, user or "", project)
         books.spent.update(books.charges(payer, {day: int(spent)}))
         books.reserved.update(books.charges(payer, {day: int(reserved)}))
+        if booking:
+            books.booked.update(books.charges(payer, {day: int(reserved)}))
 
-    for grant in session.scalars(select(LedgerRow).where(current, LedgerRow.node.is_(None))):
+    for grant in session.scalars(select(LedgerRow).where(current, is_grant)):
         books.approved[books.account(grant.scope or "", grant.day)] += grant.amount
     return books
 
@@ -124,6 +128,18 @@ class Ledger:
         node.payer_job, node.payer_user, node.payer_project = payer
         return True
 
+    def hold(self, booking: Booking) -> bool:
+        """Reserve for nodes that are yet to be launched, unless that would pass a cap."""
+        costs = {day: cost * booking.holds for day, cost in booking.hold.items()}
+        charges = self._books.charges(booking.payer, costs)
+        if any(self._committed[at] + charges[at] > self._books.caps[at.scope] for at in charges):
+            return False
+        self._change_hold(booking, booking.holds)
+        return True
+
+    def release(self, booking: Booking, nodes: int) -> None:
+        self._change_hold(booking, -nodes)
+
     def flush(self) -> None:
         self._session.flush()
         if self._entries:
@@ -147,6 +163,14 @@ class Ledger:
             self._committed.update(self._books.charges(payer, {day: change}))
             entry = Entry.RESERVE if change > 0 else Entry.RELEASE
             self._append(entry, node, payer, day, abs(change))
+
+    def _change_hold(self, booking: Booking, nodes: int) -> None:
+        entry = Entry.RESERVE if nodes > 0 else Entry.RELEASE
+        whose = {"scope": f"booking:{booking.id}", **booking.payer._asdict()}
+        for day, cost in booking.hold.items() if nodes else ():
+            self._committed.update(self._books.charges(booking.payer, {day: cost * nodes}))
+            fields = {"at": self._now, "entry": entry, "amount": cost * abs(nodes), "day": day}
+            self._entries.append(fields | whose)
 
     def _append(
         self, entry: Entry, node: NodeRow, payer: Payer, day: Moment, amount: Micros

@@ -41,4 +41,5 @@ def as_node(row: NodeRow) -> Node:
         reports_busy=row.reports_busy,
         fault=row.fault,
         closed_because=row.closed_because,
+        booking=row.booking,
     )

@@ -85,6 +85,7 @@ class NodeRow(Row):
     fault: Mapped[str | None]
     closed_because: Mapped[str | None]
     console: Mapped[str | None]  # of a node that failed to join
+    booking: Mapped[int | None] = mapped_column(index=True)
 
     @property
     def meter(self) -> Meter:
@@ -100,7 +101,7 @@ class NodeRow(Row):
 
 
 class LedgerRow(Row):
-    """Never changed or deleted. A grant has a scope; the other entries have a node and a payer."""
+    """Never changed or deleted. Grants and holds have a scope; the other entries have a node."""
 
     __tablename__ = "ledger"
 

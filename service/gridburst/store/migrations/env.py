@@ -1,5 +1,6 @@
 from alembic import context
 
+from gridburst.store import market_tables  # noqa: F401
 from gridburst.store.tables import SiteRow
 
 context.configure(
