@@ -18,6 +18,7 @@ from gridburst.api.listener import create_listener
 from gridburst.control import courier
 from gridburst.control.autoscaler import Autoscaler
 from gridburst.control.enrolment import listener_identity
+from gridburst.control.market import broker
 from gridburst.control.site import Site
 from gridburst.core.errors import Invalid
 from gridburst.core.settings import Settings
@@ -38,6 +39,8 @@ def serve(settings: Settings, autoscale: bool) -> None:
         stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
         stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
         threading.Thread(target=courier.run, args=(site, stopping), daemon=True).start()
+        if settings.market.enabled:
+            threading.Thread(target=broker.run, args=(site, stopping), daemon=True).start()
         if autoscale:
             autoscaler = Autoscaler(site)
             autoscaler.start()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import Console
 
+from gridburst.cli import trading
 from gridburst.cli.output import Json, say, show_list
 from gridburst.core.units import counted, dollars
 
@@ -23,6 +24,7 @@ app = typer.Typer()
 commands = typer.Typer(
     help="Trade capacity, for future slots or the current one.", no_args_is_help=True
 )
+commands.add_typer(trading.app)
 app.add_typer(commands, name="market", rich_help_panel="On any machine")
 
 

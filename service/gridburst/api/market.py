@@ -1,0 +1,148 @@
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Body, Depends
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
+from gridburst.control.access import Caller
+from gridburst.control.market import orders, projects, reports, views
+from gridburst.control.market.windows import Wish
+from gridburst.control.site import Site
+from gridburst.control.views import Page
+from gridburst.core import settings
+from gridburst.core.states import ContractState, OrderState
+from gridburst.core.units import Moment, micros
+from gridburst.store.market_tables import LOCAL
+
+MOST_ITEMS = 10
+MOST_SLOTS = 10**6
+MOST_TRADERS = 200
+
+Dollars = Annotated[Decimal, Field(ge=0, le=10**9, decimal_places=6)]
+Slots = Annotated[int, Field(strict=True, ge=0, le=MOST_SLOTS)]
+User = Annotated[str, Field(pattern=r"^\w[\w.$-]*$", max_length=64)]
+
+
+def _enabled(site: TheSite, _: TheCaller) -> None:
+    reports.require_enabled(site)
+
+
+router = APIRouter(prefix="/market", tags=["market"], dependencies=[Depends(_enabled)])
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Grant(_Body):
+    project: settings.Name
+    credits: Decimal = Field(
+        default=Decimal(0), ge=-(10**9), le=10**9, decimal_places=6, description="dollars to add"
+    )
+    slots: Slots | None = Field(default=None, description="the local slots that it now holds")
+    traders: list[User] | None = Field(default=None, max_length=MOST_TRADERS)
+
+
+class _Stretch(_Body):
+    slots: Slots = Field(gt=0)
+    start: AwareDatetime | None = Field(default=None, description="by default, now")
+    end: AwareDatetime | None = Field(default=None, description="by default, after one time slot")
+
+    def wish(self) -> Wish:
+        return Wish(self.slots, _moment(self.start), _moment(self.end))
+
+
+class NewItem(_Stretch):
+    service: settings.Name = Field(default=LOCAL, description="`local`, or a pool")
+    length: settings.PositiveDuration | None = Field(
+        default=None, description="the seconds wanted within the window; by default, all of it"
+    )
+    contiguous: bool = Field(default=False, description="for work that cannot be suspended")
+
+    def wish(self) -> Wish:
+        start, end = _moment(self.start), _moment(self.end)
+        return Wish(self.slots, start, end, self.service, self.length, self.contiguous)
+
+
+class NewBuy(_Body):
+    side: Literal["buy"]
+    project: settings.Name
+    value: Dollars = Field(description="the most that it pays for all of the items")
+    items: list[NewItem] = Field(min_length=1, max_length=MOST_ITEMS)
+
+    def place(self, site: Site, caller: Caller) -> views.Order:
+        wishes = [item.wish() for item in self.items]
+        return orders.buy(site, caller, self.project, micros(self.value), wishes)
+
+
+class NewSell(_Stretch):
+    side: Literal["sell"]
+    project: settings.Name
+    price: Dollars = Field(le=10_000, description="the least that it takes for a slot-hour")
+
+    def place(self, site: Site, caller: Caller) -> views.Order:
+        return orders.sell(site, caller, self.project, micros(self.price), self.wish())
+
+
+@router.get("")
+def get_market(site: TheSite) -> views.Market:
+    """What can be traded, and for when."""
+    return reports.terms(site)
+
+
+@router.post("/grants")
+def grant(site: TheSite, caller: TheCaller, grant: Grant) -> views.Balance:
+    """`credits` add up, and may be negative. `slots` and `traders` replace what the project had."""
+    amount = micros(grant.credits)
+    return projects.grant(site, caller, grant.project, amount, grant.slots, grant.traders)
+
+
+@router.get("/balances")
+def list_balances(site: TheSite, caller: TheCaller, window: TheWindow) -> Page[views.Balance]:
+    return window.of_list(projects.balances(site, caller), lambda balance: balance)
+
+
+@router.post("/orders", status_code=201)
+def place_order(
+    site: TheSite,
+    caller: TheCaller,
+    order: Annotated[NewBuy | NewSell, Body(discriminator="side")],
+) -> views.Order:
+    """An order for the current time slot is cleared before the answer."""
+    return order.place(site, caller)
+
+
+@router.get("/orders")
+def list_orders(
+    site: TheSite, caller: TheCaller, window: TheWindow, state: OrderState | None = None
+) -> Page[views.Order]:
+    return orders.list_orders(site, caller, state, window)
+
+
+@router.get("/orders/{id}")
+def get_order(site: TheSite, caller: TheCaller, id: Name) -> views.Order:
+    return orders.get_order(site, caller, id)
+
+
+@router.post("/orders/{id}/cancel")
+def cancel_order(site: TheSite, caller: TheCaller, id: Name) -> views.Order:
+    return orders.cancel(site, caller, id)
+
+
+@router.get("/contracts")
+def list_contracts(
+    site: TheSite, caller: TheCaller, window: TheWindow, state: ContractState | None = None
+) -> Page[views.Contract]:
+    return reports.list_contracts(site, caller, state, window)
+
+
+@router.get("/prices")
+def list_prices(site: TheSite, window: TheWindow) -> Page[views.Price]:
+    """For the last 168 time slots, and those to come."""
+    return window.of_list(reports.prices(site), lambda price: price)
+
+
+def _moment(moment: datetime | None) -> Moment | None:
+    return int(moment.timestamp()) if moment else None

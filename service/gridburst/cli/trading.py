@@ -1,0 +1,186 @@
+"""The `gridburst market` commands that talk to the service."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gridburst.cli import client
+from gridburst.cli.output import Json, cell, say, show_list
+from gridburst.core.deadlines import parse_deadline
+from gridburst.core.errors import Invalid
+from gridburst.core.units import counted, duration, utc
+
+app = typer.Typer()
+
+MAX_ITEMS_BYTES = 64 * 1024
+
+Project = Annotated[str, typer.Argument(help="A Grid Engine project.")]
+Start = Annotated[
+    str | None,
+    typer.Option("--from", metavar="TIME", help="09:00 or 2026-03-10T09:00. By default, now."),
+]
+End = Annotated[
+    str | None, typer.Option("--until", metavar="TIME", help="By default, that time slot's end.")
+]
+Everything = Annotated[bool, typer.Option("--all", help="Those that are over too.")]
+
+
+@app.command()
+def grant(
+    project: Project,
+    credits: Annotated[str, typer.Option(metavar="DOLLARS", help="Add so many.")] = "0",
+    slots: Annotated[int | None, typer.Option(help="The local slots that it now holds.")] = None,
+    trader: Annotated[
+        list[str] | None, typer.Option(metavar="USER", help="Repeat it, to name them all.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Give a project credits, slots to sell, and traders. For admins."""
+    body = {"project": project, "credits": credits, "slots": slots, "traders": trader or None}
+    balance = client.post("/market/grants", body)
+    has = f"${balance['available']} available and {counted(balance['slots'], 'slot')}"
+    traders = ", ".join(balance["traders"]) or "none"
+    say(as_json, balance, cell("", f"{project} has {has}. Traders: {traders}."))
+
+
+@app.command()
+def buy(
+    project: Project,
+    value: Annotated[str, typer.Option(metavar="DOLLARS", help="The most to pay in all.")],
+    slots: Annotated[int | None, typer.Option(help="How many.")] = None,
+    start: Start = None,
+    end: End = None,
+    service: Annotated[str | None, typer.Option(help="A pool. By default, local.")] = None,
+    length: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Any so much of the window will do.")
+    ] = None,
+    contiguous: Annotated[bool, typer.Option("--contiguous", help="In one piece.")] = False,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="A bundle: a list of the API's items.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Bid for slots: all of them, or none."""
+    fields = {"service": service, "length": length, "contiguous": contiguous} | _window(start, end)
+    item = {name: given for name, given in fields.items() if given}
+    if (items is None) == (slots is None) or (items and item):
+        raise Invalid("Give either --slots with its options, or a bundle with --items.")
+    wanted = _read_items(items) if items else [item | {"slots": slots}]
+    _place({"side": "buy", "project": project, "value": value, "items": wanted}, as_json)
+
+
+@app.command()
+def sell(
+    project: Project,
+    slots: Annotated[int, typer.Option(help="How many.")],
+    price: Annotated[str, typer.Option(metavar="DOLLARS", help="The least, for a slot-hour.")],
+    start: Start = None,
+    end: End = None,
+    as_json: Json = False,
+) -> None:
+    """Offer local slots that the project holds."""
+    offer = {"side": "sell", "project": project, "slots": slots, "price": price}
+    _place(offer | _window(start, end), as_json)
+
+
+@app.command()
+def orders(everything: Everything = False, as_json: Json = False) -> None:
+    """List the open orders of your projects."""
+    found = client.get_list("/market/orders", state=None if everything else "open")
+    if not as_json:
+        found = [each | {"what": _what(each), "limit": _limit(each)} for each in found]
+    columns = ("id", "state", "project", "what", "limit", "reason")
+    show_list(as_json, found, columns, "There is no order.")
+
+
+@app.command()
+def cancel(
+    order: Annotated[str, typer.Argument(metavar="ID", help="From `gridburst market orders`.")],
+    as_json: Json = False,
+) -> None:
+    """Withdraw an order. What it has already sold stays sold."""
+    answer = client.post(f"/market/orders/{client.segment(order)}/cancel")
+    say(as_json, answer, f"Order {answer['id']} is cancelled.")
+
+
+@app.command()
+def contracts(everything: Everything = False, as_json: Json = False) -> None:
+    """List what your projects have won, and the `qsub` options that use it."""
+    states = (None,) if everything else ("delivered", "agreed")
+    found = [each for state in states for each in client.get_list("/market/contracts", state=state)]
+    if not as_json:
+        found = [each | {"what": _stretch(each), "use": _use(each)} for each in found]
+    columns = ("id", "state", "project", "what", "amount", "use", "reason")
+    show_list(as_json, found, columns, "There is no contract.")
+
+
+@app.command()
+def balances(as_json: Json = False) -> None:
+    """Show each project's credits, and the slots that it holds."""
+    found = client.get_list("/market/balances")
+    if not as_json:
+        found = [each | {"traders": ", ".join(each["traders"]) or None} for each in found]
+    columns = ("project", "available", "escrowed", "slots", "traders")
+    show_list(as_json, found, columns, "You trade for no project.")
+
+
+@app.command()
+def prices(as_json: Json = False) -> None:
+    """Show what a slot-hour has cost, forward and on the spot."""
+    found = client.get_list("/market/prices")
+    if not as_json:
+        found = [each | {"start": cell("at", each["start"])} for each in found]
+    columns = ("start", "service", "market", "slots", "price")
+    show_list(as_json, found, columns, "Nothing has been traded.")
+
+
+def _window(start: str | None, end: str | None) -> dict[str, Any]:
+    """`--until` counts from `--from`, so that 22:00 to 06:00 is one night."""
+    window, moment = {}, int(time.time())
+    for name, text in (("start", start), ("end", end)):
+        try:
+            if text and text != "now":
+                window[name] = utc(moment := parse_deadline(text, moment)).isoformat()
+        except (Invalid, ValueError, OverflowError, OSError) as error:
+            raise Invalid(f"{text!r} is not a time. Write 09:00 or 2026-03-10T09:00.") from error
+    return window
+
+
+def _read_items(path: Path) -> Any:
+    with path.open("rb") as file:
+        data = file.read(MAX_ITEMS_BYTES + 1)
+    if len(data) > MAX_ITEMS_BYTES:
+        raise Invalid(f"{path} is too large to be one order's items.")
+    try:
+        return json.loads(data, parse_float=str, parse_constant=str)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"{path} is not valid JSON: {error}.") from error
+
+
+def _place(body: dict[str, Any], as_json: bool) -> None:
+    order = client.post("/market/orders", body)
+    reason = f": {order['reason']}" if order["reason"] else ""
+    text = f"Order {order['id']} ({_what(order)}): {order['state']}{reason}"
+    say(as_json, order, cell("", text))
+
+
+def _what(order: Any) -> str:
+    return f"{order['side']} {' and '.join(map(_stretch, order['items']))}"
+
+
+def _stretch(item: Any) -> str:
+    slots = counted(item["slots"], f"{item['service']} slot")
+    length = f" for {duration(item['length'])}" if "length" in item else ""
+    return f"{slots}{length}, {cell('at', item['start'])} to {cell('at', item['end'])}"
+
+
+def _limit(order: Any) -> str:
+    return f"${order['value']}" if order["side"] == "buy" else f"${order['price']} a slot-hour"
+
+
+def _use(contract: Any) -> str | None:
+    number = contract["reservation"]
+    return f"qsub -P {contract['project']} -ar {number}" if number else None

@@ -1,0 +1,147 @@
+"""Place, list and cancel orders. One that is refused changes nothing."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from gridburst.control.access import Caller
+from gridburst.control.market import projects, views
+from gridburst.control.market.capacity import promised
+from gridburst.control.market.clearing import clear_round
+from gridburst.control.market.timetable import Timetable
+from gridburst.control.market.windows import Wish, as_lot, last_call, venue_of
+from gridburst.control.paging import Window
+from gridburst.control.site import Site
+from gridburst.control.views import Page
+from gridburst.core.errors import Conflict, GridburstError, Invalid, NotFound, TooOften
+from gridburst.core.states import OrderState
+from gridburst.core.units import MINUTE, Micros, Moment, counted, dollars
+from gridburst.store import credits, events
+from gridburst.store.market_tables import LOCAL, OrderRow, Side, Venue
+
+MOST_OPEN = 1000
+MOST_OPEN_PER_PROJECT = 100
+MOST_PER_MINUTE = 60
+"""By one user. Each spot order costs a round."""
+
+_IS_OPEN = OrderRow.state == OrderState.OPEN
+
+
+def buy(
+    site: Site, caller: Caller, project: str, value: Micros, wishes: Sequence[Wish]
+) -> views.Order:
+    """All of the wishes for at most `value`, which goes into escrow, or none of them."""
+    settings, timetable = site.settings, Timetable.of(site)
+    lots = [as_lot(wish, timetable, settings.pools) for wish in wishes]
+    venue, expires_at = venue_of(lots, timetable)
+    row = OrderRow(side=Side.BUY, market=venue, items=lots, value=value, expires_at=expires_at)
+    with site.database.write() as session:
+        buyer = projects.acting_for(site, session, caller, project)
+        if not projects.traders(settings.budget, buyer):
+            raise Conflict(f"{project} has no trader who could use a reservation. Grant it one.")
+        if project in settings.local_only.projects and any(lot.service != LOCAL for lot in lots):
+            raise Invalid(f"{project} is in local_only.projects, so bid for local slots only.")
+        if (available := credits.balances(session)[project].available) < value:
+            raise Conflict(
+                f"{project} has ${dollars(available)} available, so it cannot bid "
+                f"${dollars(value)}. Bid less, cancel an order, or ask an admin for credits."
+            )
+        _enter(session, row, caller, project, timetable.now)
+        credits.escrow(session, project, value, row.subject, timetable.now)
+    return _arrived(site, caller, row)
+
+
+def sell(site: Site, caller: Caller, project: str, price: Micros, wish: Wish) -> views.Order:
+    """Any part of some local slots, for at least `price` a slot-hour."""
+    timetable = Timetable.of(site)
+    lot = as_lot(wish, timetable, ())
+    venue = Venue.SPOT if lot.start <= timetable.now else Venue.FORWARD
+    expires_at = last_call(lot, timetable)
+    row = OrderRow(side=Side.SELL, market=venue, items=[lot], price=price, expires_at=expires_at)
+    with site.database.write() as session:
+        held = projects.acting_for(site, session, caller, project).slots
+        taken = promised(session, timetable, project)
+        most = max(taken[slot] for slot in timetable.within(lot.start, lot.end))
+        if most + lot.slots > held:
+            raise Conflict(
+                f"{project} holds {counted(held, 'slot')}, and has offered or sold {most} of them "
+                f"in that time, so it cannot offer {lot.slots}. Offer fewer, or cancel an order."
+            )
+        _enter(session, row, caller, project, timetable.now)
+    return _arrived(site, caller, row)
+
+
+def cancel(site: Site, caller: Caller, order: str) -> views.Order:
+    """What a sell has already sold stays sold. Cancelling again changes nothing."""
+    with site.database.write() as session:
+        row = _find(site, session, caller, order)
+        if row.state is not OrderState.CANCELLED:
+            _close(session, row, OrderState.CANCELLED, f"by {caller.user}", site.clock.now())
+    return views.Order.model_validate(row)
+
+
+def expire(site: Site) -> None:
+    now = site.clock.now()
+    due = select(OrderRow).where(_IS_OPEN, OrderRow.expires_at <= now)
+    with site.database.read() as session:
+        if not session.scalar(due.limit(1)):
+            return
+    with site.database.write() as session:
+        for row in session.scalars(due).all():
+            _close(session, row, OrderState.EXPIRED, row.reason or "its time has passed", now)
+
+
+def get_order(site: Site, caller: Caller, order: str) -> views.Order:
+    with site.database.read() as session:
+        return views.Order.model_validate(_find(site, session, caller, order))
+
+
+def list_orders(
+    site: Site, caller: Caller, state: OrderState | None, window: Window
+) -> Page[views.Order]:
+    """The open ones first, then the newest."""
+    query = select(OrderRow).order_by(_IS_OPEN.desc(), OrderRow.id.desc())
+    if state:
+        query = query.filter_by(state=state)
+    with site.database.read() as session:
+        query = query.where(projects.visible(site, session, caller, OrderRow.project))
+        return window.of_query(session, query, views.Order.model_validate)
+
+
+def _enter(session: Session, row: OrderRow, caller: Caller, project: str, now: Moment) -> None:
+    def count(*conditions: ColumnElement[bool]) -> int:
+        return session.scalar(select(func.count(OrderRow.id)).where(*conditions)) or 0
+
+    if count(OrderRow.user == caller.user, OrderRow.placed_at > now - MINUTE) >= MOST_PER_MINUTE:
+        raise TooOften(f"You may place {MOST_PER_MINUTE} orders a minute. Wait a little.")
+    if count(_IS_OPEN, OrderRow.project == project) >= MOST_OPEN_PER_PROJECT:
+        raise Conflict(f"{project} has {MOST_OPEN_PER_PROJECT} open orders. Cancel one first.")
+    if count(_IS_OPEN) >= MOST_OPEN:
+        raise TooOften(f"The book is full, with {MOST_OPEN:,} orders. Try after the next round.")
+    row.state, row.project, row.user, row.placed_at = OrderState.OPEN, project, caller.user, now
+    session.add(row)
+    session.flush()
+    events.note(session, row.subject, f"a {row.side} for {project}, by {row.user}", now, row.state)
+
+
+def _arrived(site: Site, caller: Caller, row: OrderRow) -> views.Order:
+    if row.market is Venue.SPOT:
+        with suppress(GridburstError):  # the order stands, and the broker clears it shortly
+            clear_round(site, Venue.SPOT)
+    return get_order(site, caller, row.label)
+
+
+def _find(site: Site, session: Session, caller: Caller, order: str) -> OrderRow:
+    own = select(OrderRow).where(projects.visible(site, session, caller, OrderRow.project))
+    number = re.fullmatch(r"o([0-9]{1,15})", order)
+    if row := number and session.scalar(own.filter_by(id=int(number[1]))):
+        return row
+    raise NotFound("You have no such order. See `gridburst market orders`.")
+
+
+def _close(session: Session, row: OrderRow, to: OrderState, reason: str, now: Moment) -> None:
+    events.move(session, row, to, reason, now)
+    credits.give_back(session, row.project, row.value or 0, row.subject, now)

@@ -1,0 +1,108 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import Form, Response
+from pydantic import BaseModel, ValidationError
+
+from gridburst.api.context import Name, Offset
+from gridburst.api.market import NewBuy, NewSell
+from gridburst.api.problems import describe
+from gridburst.control.market import orders, projects, reports, views
+from gridburst.control.paging import Window
+from gridburst.core.errors import GridburstError, Invalid
+from gridburst.store.credits import CLOUD
+from gridburst.store.market_tables import LOCAL, Side, Venue
+from gridburst.web.charts import Figure, local, series
+from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
+
+router = page_router()
+
+_COLOURS = ("accent", "good", "warn", "quiet", "bad")
+
+
+class Typed(BaseModel):
+    """The form as it was filled in, so that it can be shown again beside an error."""
+
+    side: Side | None = None
+    project: str = ""
+    service: str = LOCAL
+    slots: int = 1
+    start: str = ""
+    end: str = ""
+    dollars: str = ""
+
+    def order(self) -> NewBuy | NewSell:
+        whose = {"side": self.side, "project": self.project}
+        stretch = {"slots": self.slots, "start": self.start or None, "end": self.end or None}
+        try:
+            if self.side is Side.SELL:
+                return NewSell.model_validate(whose | stretch | {"price": self.dollars})
+            items = [stretch | {"service": self.service}]
+            return NewBuy.model_validate(whose | {"value": self.dollars, "items": items})
+        except ValidationError as error:
+            raise Invalid(describe(error.errors())) from error
+
+
+@router.get("/market")
+def market(visit: TheVisit, offset: Offset = 0) -> Response:
+    reports.require_enabled(visit.site)
+    return _page(visit, Typed(), offset)
+
+
+@router.post("/market")
+def place(visit: Posted, typed: Annotated[Typed, Form()]) -> Response:
+    reports.require_enabled(visit.site)
+    try:
+        typed.order().place(visit.site, visit.caller)
+    except GridburstError as error:
+        return _page(visit, typed, error=error)
+    return go_to("/market")
+
+
+@router.post("/market/orders/{id}/cancel")
+def cancel(visit: Posted, id: Name) -> Response:
+    reports.require_enabled(visit.site)
+    orders.cancel(visit.site, visit.caller, id)
+    return go_to("/market")
+
+
+def _page(
+    visit: Visit, typed: Typed, offset: int = 0, error: GridburstError | None = None
+) -> Response:
+    site, caller, window = visit.site, visit.caller, Window(PAGE_SIZE, offset)
+    terms, balances = reports.terms(site), projects.balances(site, caller)
+    slot = timedelta(seconds=terms.slot_seconds)
+    count = (terms.horizon_end - terms.slot_start) // slot
+    return visit.page(
+        "market.html",
+        error,
+        typed=typed,
+        terms=terms,
+        edges=[terms.slot_start + slot * (number + 1) for number in range(count)],
+        balances=balances,
+        projects=[each.project for each in balances if each.project != CLOUD],
+        orders=orders.list_orders(site, caller, None, window),
+        contracts=reports.list_contracts(site, caller, None, window),
+        offset=offset,
+        figure=_prices(reports.prices(site)),
+    )
+
+
+def _prices(prices: Sequence[views.Price]) -> Figure:
+    lines = defaultdict(list)
+    for price in prices:
+        lines[price.service, price.market].append(price)
+    services, data = sorted({service for service, _ in lines}), []
+    for (service, venue), points in sorted(lines.items()):
+        x, y = [local(each.start) for each in points], [float(each.price) for each in points]
+        colour, is_spot = _COLOURS[services.index(service) % len(_COLOURS)], venue is Venue.SPOT
+        line = series(f"{service}, {venue}", x, y, colour, dash="dot" if is_spot else "solid")
+        marker = {"size": 8, "symbol": "diamond-open" if is_spot else "circle"}
+        data.append(line | {"mode": "lines+markers", "marker": marker})
+    layout: Figure = {"xaxis": {"type": "date"}, "yaxis": {"tickprefix": "$"}}
+    if not data:  # still a chart, so that the first trade can be drawn without a reload
+        note = {"text": "Nothing has been traded yet.", "showarrow": False}
+        layout = {"xaxis": {"visible": False}, "yaxis": {"visible": False}, "annotations": [note]}
+    return {"data": data, "layout": layout}
