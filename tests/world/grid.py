@@ -1,6 +1,7 @@
 """Grid Engine, behind the methods of `GridEngine`. A job's script is its traits, in JSON."""
 
 import json
+import math
 from dataclasses import dataclass, replace
 
 from gridburst.core.errors import Invalid, NotFound, Unavailable
@@ -11,6 +12,7 @@ from gridburst.core.rules import Environment, Rules
 from gridburst.core.tasks import Tasks
 from gridburst.grid.accounting import Record
 from gridburst.grid.script import Understood
+from tests.world.reservations import FakeReservations
 
 FLUSH_SECONDS = 15
 RULES = Rules({"local_only": Complex("==")}, environments={"smp": Environment("$pe_slots")})
@@ -40,6 +42,7 @@ class Job:
     held: bool = False
     task_limit: int = 0
     local_only: bool = False
+    reservation: int | None = None
 
 
 @dataclass
@@ -55,6 +58,7 @@ class FakeGrid:
     def __init__(self, world, local_slots):
         self.world = world
         self.hosts = self
+        self.reservations = FakeReservations(self)
         self.exec_hosts = {"local": ExecHost(local_slots, up=True)}
         self.jobs = {}
         self.spot_users = ()
@@ -88,6 +92,7 @@ class FakeGrid:
     def schedule(self):
         if self.down:
             return
+        self.reservations.schedule()
         waiting = [job for job in self.queued() if not job.host and job.startable]
         for name, host in self.exec_hosts.items() if waiting else ():
             free = self._free(name) if host.up else 0
@@ -122,7 +127,9 @@ class FakeGrid:
     def read_queue(self, planned=()):
         rerunnable = frozenset(job.number for job in self.queued() if job.rerun)
         limits = {job.number: job.task_limit for job in self.queued() if job.task_limit}
-        return replace(self.read_listing(), rules=RULES, rerunnable=rerunnable, task_limits=limits)
+        in_reservations = frozenset(job.number for job in self.queued() if job.reservation)
+        queue = replace(self.read_listing(), rules=RULES, in_reservations=in_reservations)
+        return replace(queue, rerunnable=rerunnable, task_limits=limits)
 
     def read_listing(self):
         self._enter("read_queue")
@@ -258,14 +265,18 @@ class FakeGrid:
         at_limit = job.task_limit and job.task_limit <= sum(
             bool(task.host) for task in self.tasks(job.number)
         )
-        return not (job.held or at_limit or (job.local_only and host != "local"))
+        barred = job.reservation or (job.local_only and host != "local")
+        return not (job.held or at_limit or barred)
 
     def _runtime(self, job):
         return job.runtime * self.exec_hosts[job.host].slowness
 
     def _free(self, name):
         host = self.exec_hosts[name]
-        return 0 if host.closed else host.slots - sum(job.slots for job in self.on(name))
+        used = sum(job.slots for job in self.on(name) if not job.reservation)
+        # As for a job with no h_rt, a reservation is in the way long before it starts.
+        reserved = self.reservations.slots_on(name, end=math.inf)
+        return 0 if host.closed else max(host.slots - used - reserved, 0)
 
     def _leave(self, job, ending, result):
         job.ending, job.running = ending, False

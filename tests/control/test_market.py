@@ -1,0 +1,165 @@
+"""Trading local slots."""
+
+from decimal import Decimal
+
+import pytest
+
+from gridburst.control.market import clearing, orders, projects, reports
+from gridburst.control.market.windows import Wish
+from gridburst.core.errors import Conflict, TooOften
+from gridburst.core.units import HOUR
+from tests.world.trading import FOUR, ONE, SETTINGS, THREE, TWO, Trading
+from tests.world.world import ADMIN, MEMBER, World
+
+
+@pytest.fixture
+def market(tmp_path):
+    market = Trading(World({"state_dir": str(tmp_path)}, **SETTINGS))
+    yield market
+    assert market.world.violations == []
+
+
+def test_the_better_bid_gets_a_reservation_and_the_seller_is_paid_at_its_end(new_world):
+    market = Trading(new_world(**SETTINGS))
+    market.sell()
+    loser, winner = market.buy("climate", 6, Wish(4, ONE)), market.buy("genomics", 10, Wish(4, ONE))
+    market.step()
+    assert (market.order(winner).state, market.order(loser).state) == ("won", "open")
+    (reservation,) = market.reservations()
+    assert reservation[2:] == (4, ONE, TWO, ["daemon"])
+    assert market.balances() == {"genomics": (93, 7), "climate": (94, 6), "physics": (0, 0)}
+
+    market.skip_to(TWO)
+    market.step()
+    assert market.balances() == {"genomics": (93, 0), "climate": (100, 0), "physics": (7, 0)}
+    assert [each.state for each in market.contracts()] == ["fulfilled"]
+    assert market.order(loser).state == "expired"
+
+
+def test_forward_bids_wait_for_the_round_and_spot_bids_clear_on_arrival(market):
+    market.step()
+    market.sell(start=None, end=TWO, price=2)
+    forward = market.buy("climate", 4, Wish(1, ONE))
+    # A quarter of the hour is left, so two slots cost $1.
+    assert market.buy("genomics", 3, Wish(2)).reason == "it pays $2.00"
+    market.run_to(market.world.now + 299)
+    assert market.order(forward).state == "open"
+    market.run_to(market.world.now + 1)
+    prices = [(each.market, each.price) for each in reports.prices(market.world.site)]
+    assert prices == [("spot", "4.00"), ("forward", "3.00")]
+
+
+def test_a_spot_offer_fills_a_resting_bid(market):
+    bid = market.buy("genomics", 3, Wish(2))
+    assert (bid.state, bid.reason) == ("open", "too little is offered in its windows")
+    market.sell(start=None)
+    assert market.order(bid).state == "won"
+
+
+@pytest.mark.parametrize(
+    ("contiguous", "spans"), [(False, [(ONE, TWO), (THREE, FOUR)]), (True, [(ONE, THREE)])]
+)
+def test_each_unbroken_stretch_is_one_reservation(market, contiguous, spans):
+    for start, price in ((ONE, 1), (TWO, 3), (THREE, 2)):
+        market.sell(start=start, price=price)
+    market.buy("genomics", 20, Wish(2, ONE, FOUR, length=2 * HOUR, contiguous=contiguous))
+    market.step()
+    assert [(each.start, each.end) for each in market.reservations()] == spans
+
+
+def test_slots_are_promised_only_once(market):
+    site, offer = market.world.site, market.sell(3)
+    market.buy("genomics", 10, Wish(2, ONE))
+    market.step()
+    with pytest.raises(Conflict, match="has offered or sold 3"):
+        market.sell(2, None, TWO)
+    orders.cancel(site, ADMIN, offer.id)
+    with pytest.raises(Conflict, match="has offered or sold 2"):
+        market.sell(3)
+    with pytest.raises(Conflict, match="has offered or sold 2"):
+        projects.grant(site, ADMIN, "physics", slots=1)
+    with pytest.raises(Conflict, match="Grant at most 0"):
+        projects.grant(site, ADMIN, "climate", slots=1)
+    market.sell(2)
+    late = market.buy("climate", 50, Wish(3, ONE))
+    market.run_to(ONE - 300)
+    assert market.order(late).state == "open"
+
+
+@pytest.mark.parametrize("side", ["buy", "sell"])
+def test_a_round_is_dropped_if_an_order_is_cancelled_under_it(market, monkeypatch, side):
+    placed = {"sell": market.sell(), "buy": market.buy("genomics", 10, Wish(4, ONE))}
+    solve = clearing.clear
+
+    def overtaken(book, effort):
+        orders.cancel(market.world.site, ADMIN, placed[side].id)
+        return solve(book, effort)
+
+    monkeypatch.setattr(clearing, "clear", overtaken)
+    market.step()
+    assert market.contracts() == []
+    assert market.balances()["genomics"] == {"buy": (100, 0), "sell": (90, 10)}[side]
+
+
+@pytest.mark.parametrize(("step", "signed"), [("commit", 0), ("qrsub", 2), ("reserved", 2)])
+def test_a_crash_leaves_all_contracts_or_none_and_each_is_reserved_once(market, step, signed):
+    market.sell()
+    for project in ("genomics", "climate"):
+        market.buy(project, 10, Wish(1, ONE))
+    market.world.crash_at(step)
+    market.step()
+    assert not market.world.alive and len(market.contracts()) == signed
+    market.restart()
+    market.step()
+    assert [each.reservation for each in market.contracts()] == [1, 2]
+    assert len(market.reservations()) == 2
+
+
+def test_a_bundle_that_cannot_be_delivered_is_refunded_whole(market):
+    market.sell(end=THREE)
+    market.world.grid.qsub(runtime=9999)
+    market.world.run(30)
+    market.buy("genomics", 20, Wish(4, ONE), Wish(1, TWO))
+    market.step()
+    assert [each.state for each in market.contracts()] == ["agreed", "delivered"]
+    market.skip_to(ONE + 120)
+    market.step()
+    first, second = market.contracts()
+    assert (first.state, second.state) == ("refunded", "refunded")
+    assert "no suitable queues" in first.reason and "contract c1" in second.reason
+    assert market.reservations() == [] and market.balances()["genomics"] == (100, 0)
+
+
+def test_a_refund_does_not_wait_for_qmaster(market):
+    market.sell()
+    market.buy("genomics", 10, Wish(4, ONE))
+    market.world.grid.down = True
+    market.step()
+    market.skip_to(ONE + 120)
+    market.step()
+    assert [each.state for each in market.contracts()] == ["refunded"]
+
+
+def test_a_reservation_that_someone_deletes_is_made_again(market):
+    market.sell()
+    market.buy("genomics", 10, Wish(4, ONE))
+    market.step()
+    market.world.grid.reservations.delete(1)
+    market.run_to(market.world.now + 120)
+    assert [(each.state, each.reservation) for each in market.contracts()] == [("delivered", 2)]
+
+
+def test_orders_are_limited_in_rate_and_number(market):
+    def bid(times):
+        for _ in range(times):
+            market.buy("genomics", Decimal("0.01"), Wish(1, TWO))
+
+    bid(orders.MOST_PER_MINUTE)
+    with pytest.raises(TooOften):
+        bid(1)
+    market.skip_to(market.world.now + 60)
+    bid(orders.MOST_OPEN_PER_PROJECT - orders.MOST_PER_MINUTE)
+    with pytest.raises(Conflict, match="100 open orders"):
+        bid(1)
+    orders.cancel(market.world.site, MEMBER, "o1")
+    bid(1)
