@@ -41,7 +41,7 @@ def test_two_projects_bid_for_a_slot_and_a_cloud_contract_is_delivered(as_root, 
         form.get_by_role("button").click()
         expect(page.get_by_role("alert")).to_be_visible()
         starts = [each.get_attribute("value") for each in form.locator("[name=start] option").all()]
-        start = next(s for s in starts[1:] if moment(s) > time.time() + 20)
+        start = next(s for s in starts[1:] if moment(s) > time.time() + 18)
         for dollars in ("1", "6"):
             form.get_by_label("At most").fill(dollars)
             form.get_by_label("Slots").fill("2")

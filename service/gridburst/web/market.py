@@ -86,11 +86,15 @@ def _page(
         orders=orders.list_orders(site, caller, None, window),
         contracts=reports.list_contracts(site, caller, None, window),
         offset=offset,
-        figure=_prices(reports.prices(site)),
+        figure=_prices(reports.prices(site), slot),
     )
 
 
-def _prices(prices: Sequence[views.Price]) -> Figure:
+def _prices(prices: Sequence[views.Price], slot: timedelta) -> Figure:
+    if not prices:  # still a chart, so that the first trade can be drawn without a reload
+        note = {"text": "Nothing has been traded yet.", "showarrow": False}
+        hidden = {"visible": False}
+        return {"data": [], "layout": {"xaxis": hidden, "yaxis": hidden, "annotations": [note]}}
     lines = defaultdict(list)
     for price in prices:
         lines[price.service, price.market].append(price)
@@ -101,8 +105,6 @@ def _prices(prices: Sequence[views.Price]) -> Figure:
         line = series(f"{service}, {venue}", x, y, colour, dash="dot" if is_spot else "solid")
         marker = {"size": 8, "symbol": "diamond-open" if is_spot else "circle"}
         data.append(line | {"mode": "lines+markers", "marker": marker})
-    layout: Figure = {"xaxis": {"type": "date"}, "yaxis": {"tickprefix": "$"}}
-    if not data:  # still a chart, so that the first trade can be drawn without a reload
-        note = {"text": "Nothing has been traded yet.", "showarrow": False}
-        layout = {"xaxis": {"visible": False}, "yaxis": {"visible": False}, "annotations": [note]}
+    span = [local(prices[0].start - slot), local(prices[-1].start + slot)]
+    layout = {"xaxis": {"type": "date", "range": span, "nticks": 4}, "yaxis": {"tickprefix": "$"}}
     return {"data": data, "layout": layout}

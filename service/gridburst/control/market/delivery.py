@@ -14,7 +14,7 @@ from gridburst.control.market.projects import traders
 from gridburst.control.site import Site
 from gridburst.core.errors import Unavailable
 from gridburst.core.states import BINDING, SERVING, ContractState
-from gridburst.core.units import MINUTE, counted
+from gridburst.core.units import MINUTE, Seconds, counted
 from gridburst.grid.reservations import QueueInstance, Reservation
 from gridburst.store import bookings, events
 from gridburst.store.database import site_row
@@ -99,7 +99,7 @@ def _places(site: Site, cloud_hosts: set[str]) -> list[QueueInstance]:
     return [each for each in local_places(site) if each.is_open]
 
 
-def _postpone(site: Site, seen: ContractRow, reason: str, seconds: int) -> None:
+def _postpone(site: Site, seen: ContractRow, reason: str, seconds: Seconds) -> None:
     if reason != seen.reason or seconds > 0:
         with site.database.write() as session:
             row = session.get_one(ContractRow, seen.id)
