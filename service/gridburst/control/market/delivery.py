@@ -88,7 +88,8 @@ def _hosts(session: Session, row: ContractRow) -> tuple[set[str], str | None]:
         return hosts, None
     losses = [each.end_cause or each.reason for each in nodes if each.ended_at]
     cause = site_row(session).paused_because or (losses[-1] if losses else None)
-    progress = f"{len(hosts)} of {counted(row.nodes, 'node')} joined"
+    joined = f"{len(hosts)} of {counted(row.nodes, 'node')} joined"
+    progress = joined if nodes else "its nodes are yet to be launched"
     return hosts, f"{progress} ({cause})" if cause else progress
 
 
