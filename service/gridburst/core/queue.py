@@ -66,6 +66,7 @@ class Queue:
     task_limits: Mapping[int, int] = field(default_factory=dict)  # -tc, by job
     postponed: frozenset[int] = frozenset()  # jobs whose -a is still ahead
     off_mounts: frozenset[int] = frozenset()  # waiting jobs whose folder no node has
+    in_reservations: frozenset[int] = frozenset()  # waiting jobs with -ar
     rerunnable: frozenset[int] = frozenset()  # waiting jobs; read only if some pool is spot
 
     def work_on(self, host: str | None) -> tuple[Work, ...]:

@@ -30,6 +30,7 @@ class _Details(NamedTuple):
     task_limit: int | None = None
     rerun: bool | None = None  # None leaves it to the queue
     is_off_mounts: bool = False
+    in_reservation: bool = False
 
 
 class QueueReader:
@@ -77,6 +78,7 @@ class QueueReader:
             postponed=frozenset(map(int, postponed)),
             task_limits={job: each.task_limit for job, each in details if each.task_limit},
             off_mounts=frozenset(job for job, each in details if each.is_off_mounts),
+            in_reservations=frozenset(job for job, each in details if each.in_reservation),
             rerunnable=frozenset(
                 job for job, each in details if each.rerun or (each.rerun is None and reruns)
             ),
@@ -93,7 +95,8 @@ class QueueReader:
         requests = {*planned, *(work.request for work in queue.all_work())}
         self._rules = read_rules(self._cell, [pool.name for pool in self._pools], requests)
         self._requests = requests
-        of_all = self._settings.mount or any(pool.spot for pool in self._pools)
+        settings = self._settings
+        of_all = settings.mount or settings.market.enabled or any(pool.spot for pool in self._pools)
         asked = sorted({work.job for work in new if of_all or work.tasks != SINGLE})
         found = dict(self._read_details(asked))
         self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}
@@ -110,5 +113,6 @@ class QueueReader:
                     int(limit[1]) if limit else None,
                     rerun[1] == "y" if rerun else None,
                     bool(folders) and not self._settings.nodes_see(str(PurePath(*folders[:2]))),
+                    bool(re.search(r"(?m)^ar_id: +\d+$", section)),
                 )
                 yield int(section.partition("\n")[0]), details
