@@ -173,6 +173,7 @@ def test_faulty_code_is_refused_before_any_rank_starts(code, cause):
         ("--hidden 99999,99999", "the limit is 500,000,000"),
         ("--layout grid --ranks 4 --grid-rows 3", "must divide"),
         ("--layout star --code digits.npz", "needs --layout data"),
+        ("--deadline 1h", "Leave out --local"),
         ("--out digits.npz", "is a file"),
     ],
 )

@@ -4,8 +4,10 @@ import json
 import shlex
 import socket
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.e2e.sandbox import POOL, until
 
@@ -20,15 +22,25 @@ def survey(verb, data, options):
 def assert_as_local(sandbox, command, findings):
     local = json.loads(sandbox.sh(f"{command} --local --out local --json"))
     assert socket.gethostname() not in [each["host"] for each in findings["usage"]]
-    assert findings | {"usage": None} == local | {"usage": None}
+    assert float(findings["cost"]) > 0
+    assert findings | {"usage": None} == local | {"usage": None, "id": "s1", "cost": ANY}
 
 
-def test_a_survey_bursts_with_the_results_of_a_local_one_and_qsub_can_finish_it(new_sandbox):
+def test_a_survey_bursts_with_the_results_of_a_local_one_and_qsub_can_finish_it(new_sandbox, page):
     sandbox = new_sandbox(pool=[POOL | {"max_nodes": 1}])
     sample, grid = EXAMPLES / "posts.csv", f"--grid {shlex.quote(str(EXAMPLES / 'grid.toml'))}"
-    findings = json.loads(sandbox.sh(survey("run", sample, f"{grid} --out 'a b' --json")))
-    assert [job["state"] for job in sandbox.get("/jobs")["items"]] == ["succeeded"] * 2
+    planned = f"{grid} --out 'a b' --deadline 1h --option cheapest --json"
+    findings = json.loads(sandbox.sh(survey("run", sample, planned)))
+    assert [job["state"] for job in sandbox.get("/jobs")["items"]] == ["succeeded"] * 3
     assert_as_local(sandbox, survey("run", sample, f"{grid} --workers 2"), findings)
+
+    page.goto(f"{sandbox.url}/jobs/j2")
+    page.get_by_label("Token").fill(sandbox.token)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="The report of survey s1").click()
+    expect(page.get_by_text(findings["verdict"]["text"])).to_be_visible()
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
     sandbox.sh("rm 'a b'/results/3.json 'a b'/findings.json")
     sandbox.sh(survey("prepare", sample, f"{grid} --out 'a b'"))

@@ -47,6 +47,9 @@ def test_a_job_on_two_nodes_loses_one_and_resumes_to_the_same_weights(new_sandbo
     assert "Epoch 4 of 4: loss" in (folder / "shown").read_text()
     result = json.loads((folder / "result").read_text())
     assert result["resumed_after_epoch"] == 1
+    served = sandbox.get(f"/trainings/{result['id']}")
+    assert [each["epoch"] for each in served["epochs"]] == [1, 2, 3, 4]
+    assert served["epochs"][-1]["loss"] == served["result"]["final_loss"] == result["final_loss"]
     assert result["test_accuracy"] == undisturbed["test_accuracy"]
     weights = [np.load(folder / out / "model.npz")["weights"] for out in ("job", "alone")]
     np.testing.assert_allclose(*weights, rtol=0, atol=1e-10)

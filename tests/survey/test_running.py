@@ -13,7 +13,7 @@ from gridburst_agents.survey.model import Model
 from gridburst_agents.survey.posts import Post
 from gridburst_agents.survey.report import render_report
 from gridburst_agents.survey.scores import macro_f1
-from gridburst_agents.survey.scripts import tasks_script
+from gridburst_agents.survey.scripts import write_scripts
 from gridburst_agents.survey.summary import read_findings, summarise
 from gridburst_agents.survey.tasks import logging_failure
 from tests.survey.builders import GRID, ONE_FIT, POSTS, surveyed
@@ -57,7 +57,8 @@ def test_a_second_run_does_only_what_is_missing_or_damaged(finished):
 def test_the_array_script_runs_the_missing_task_with_the_same_result(finished):
     expected = finished.result(finished.tasks[1]).scores
     (finished.results / "2.json").unlink()
-    script = tasks_script(finished)
+    write_scripts(finished)
+    script = finished.tasks_script.read_text()
     assert "#$ -t 1-1\n" in script
     subprocess.run(["sh", "-c", script], env=os.environ | {"SGE_TASK_ID": "1"}, check=True)
     assert finished.result(finished.tasks[1]).scores == expected

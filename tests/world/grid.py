@@ -179,6 +179,9 @@ class FakeGrid:
     def read_output(self, user, job, task, host, stream, offset):
         return b""
 
+    def file_size(self, user, path):
+        raise Invalid(f"Cannot read {path}.")
+
     def limit_tasks(self, job, at_once):
         self._enter("limit_tasks")
         for task in self.tasks(job):

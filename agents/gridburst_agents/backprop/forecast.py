@@ -55,6 +55,13 @@ def choose(forecasts: Sequence[Forecast]) -> Forecast:
     )
 
 
+def fewest_in_time(forecasts: Sequence[Forecast], step_seconds: float) -> Forecast | None:
+    """The best layout on the fewest ranks that take no longer than this over a step."""
+    in_time = [each for each in forecasts if each.step_seconds <= step_seconds]
+    fewest = min((each.ranks for each in in_time), default=None)
+    return choose([each for each in in_time if each.ranks == fewest]) if fewest else None
+
+
 def advice(forecasts: Sequence[Forecast]) -> str:
     best = choose(forecasts)
     if best.ranks == 1:

@@ -1,8 +1,8 @@
 """What a survey found, as `findings.json` holds it. It quotes no post."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 WORTHWHILE_GAIN = 0.01
 """In macro F1, from doubling the training posts."""
@@ -10,15 +10,17 @@ LARGE_GAIN = 0.03
 FEWEST_TO_JUDGE = 100
 """Validation posts. On fewer, two models may agree throughout, and an interval means nothing."""
 
-Parameters = dict[str, str | float]
+Parameters = dict[str, str | FiniteFloat]
+Score = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=2**53)]
 
 
 class Verdict(BaseModel):
     """Whether more labels would help, from what the second half of the training posts added."""
 
     answer: Literal["rising", "saturated", "unclear"]
-    gain: float
-    gain_interval: tuple[float, float]
+    gain: FiniteFloat
+    gain_interval: tuple[FiniteFloat, FiniteFloat]
     text: str
 
     @classmethod
@@ -38,55 +40,65 @@ class Verdict(BaseModel):
 
 
 class Point(BaseModel):
-    percent: int
-    posts: int
-    macro_f1: float
+    percent: Count
+    posts: Count
+    macro_f1: Score
 
 
 class Curve(BaseModel):
     """The validation scores of the best candidate with some features."""
 
     parameters: Parameters
-    points: list[Point]
+    points: list[Point] = Field(min_length=1)
 
 
 class Effect(BaseModel):
     """The validation scores, on all the training posts, of the candidates with one value."""
 
-    value: str | float
-    best: float
-    mean: float
+    value: str | FiniteFloat
+    best: Score
+    mean: Score
 
 
 class ClassScores(BaseModel):
     label: str
-    precision: float
-    recall: float
-    f1: float
-    posts: int
+    precision: Score
+    recall: Score
+    f1: Score
+    posts: Count
 
 
 class Usage(BaseModel):
     host: str
-    tasks: int
-    cpu_seconds: float
+    tasks: Count
+    cpu_seconds: float = Field(ge=0, le=2**53)
 
 
 class Findings(BaseModel):
     name: str
     data_hash: str
     seed: int
-    posts: dict[Literal["training", "validation", "test"], int]
-    fits: int
+    posts: dict[Literal["training", "validation", "test"], Count] = Field(min_length=3)
+    fits: Count
     parameters: Parameters
-    validation_macro_f1: float
-    test_macro_f1: float
-    test_interval: tuple[float, float]
+    validation_macro_f1: Score
+    test_macro_f1: Score
+    test_interval: tuple[Score, Score]
     verdict: Verdict
-    curves: list[Curve]
+    curves: list[Curve] = Field(min_length=1)
     """The winner's comes first."""
     effects: dict[str, list[Effect]]
     classes: list[ClassScores]
-    confusion: list[list[int]]
+    confusion: list[list[Count]]
     """A row for each true class and a column for each predicted, in the order of `classes`."""
     usage: list[Usage]
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        """The service draws these from a file that anyone may have edited."""
+        sides = {len(self.classes), len(self.confusion), *map(len, self.confusion)}
+        if len(sides) > 1 or not all(map(any, self.confusion)):
+            raise ValueError("the confusion matrix does not match the classes")
+        if not self.effects.keys() <= self.parameters.keys():
+            raise ValueError("an effect is of no parameter")
+        return self

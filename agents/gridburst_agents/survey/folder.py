@@ -13,9 +13,11 @@ from gridburst_agents.survey.grid import Candidate, Grid, Task
 from gridburst_agents.survey.posts import Post
 from gridburst_agents.survey.split import Split, split_posts
 
+LOGS = "logs"
+FINDINGS = "findings.json"
 _DESCRIPTION = "survey.json"
-_FOLDERS = ("features", "results", "logs")
-_FILES = ("posts.json", "tasks.sh", "summary.sh", "findings.json", "model.skops", "report.html")
+_FOLDERS = ("features", "results", LOGS)
+_FILES = ("posts.json", "tasks.sh", "summary.sh", FINDINGS, "model.skops", "report.html")
 
 
 class Description(BaseModel):
@@ -94,7 +96,7 @@ class Survey:
 
 def _claim(folder: Path, description: Description) -> None:
     for name in (*_FOLDERS, *_FILES):
-        if (folder / name).exists():
+        if name != LOGS and (folder / name).exists():  # the job that prepares it runs in there
             raise WorkloadError(f"{folder / name} is not from a survey. Choose another --out.")
     make_folder(folder)
     write_atomically(folder / _DESCRIPTION, description.model_dump_json(indent=2))

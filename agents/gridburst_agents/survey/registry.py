@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from gridburst_agents.errors import WorkloadError
 from gridburst_agents.survey.files import locked, make_folder, write_atomically
@@ -29,6 +30,12 @@ class Index(BaseModel):
     def current(self) -> Version | None:
         return self.versions[self.promotions[-1] - 1] if self.promotions else None
 
+    @model_validator(mode="after")
+    def _promotes_its_own(self) -> Self:
+        if not all(1 <= number <= len(self.versions) for number in self.promotions):
+            raise ValueError("a promotion is of no version")
+        return self
+
 
 class Registry:
     def __init__(self, folder: Path) -> None:
@@ -46,11 +53,14 @@ class Registry:
     def model(self) -> Model:
         """The one in service."""
         if current := self.index().current:
-            return Model.load(self._path(current))
+            return Model.load(self.path(current))
         raise WorkloadError(
             f"No model is in service in {self.folder}. "
             "Name a model.skops, or use `gridburst survey promote`."
         )
+
+    def path(self, version: Version) -> Path:
+        return self.folder / f"v{version.version}.skops"
 
     def promote(self, survey: Survey, force: bool = False) -> Version:
         """Put a survey's model in service, if it is shown to be no worse than the current one."""
@@ -85,12 +95,9 @@ class Registry:
     def _add(self, index: Index, survey: Survey, card: Card) -> Version:
         number = len(index.versions) + 1
         version = Version(version=number, added_at=datetime.now(UTC), **dict(card))
-        write_atomically(self._path(version), survey.model.read_bytes())
+        write_atomically(self.path(version), survey.model.read_bytes())
         index.versions.append(version)
         return version
-
-    def _path(self, version: Version) -> Path:
-        return self.folder / f"v{version.version}.skops"
 
 
 def _check_no_worse(survey: Survey, new: Model, current: Model, version: int) -> None:

@@ -1,4 +1,4 @@
-"""The findings as one HTML page, which needs no network and no script."""
+"""The findings as HTML, which needs no network and no script."""
 
 import math
 
@@ -17,10 +17,18 @@ _templates.filters.update(number="{:,}".format, score="{:.3f}".format)
 
 
 def render_report(findings: Findings) -> str:
+    return _render("report.html", findings, cost=None)
+
+
+def render_findings(findings: Findings, cost: str) -> str:
+    """The report's body, for a page that has a frame of its own."""
+    return _render("findings.html", findings, cost)
+
+
+def _render(template: str, findings: Findings, cost: str | None) -> str:
     scores = [point.macro_f1 for curve in findings.curves for point in curve.points]
-    return _templates.get_template("report.html").render(
-        dict(findings), ticks=_ticks(min(scores), max(scores))
-    )
+    ticks = _ticks(min(scores), max(scores))
+    return _templates.get_template(template).render(dict(findings), ticks=ticks, cost=cost)
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -4,7 +4,17 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from gridburst.api import jobs, money, monitoring, operations, plans, problems, tokens
+from gridburst.api import (
+    classify,
+    jobs,
+    money,
+    monitoring,
+    operations,
+    plans,
+    problems,
+    tokens,
+    workloads,
+)
 from gridburst.control.site import Site
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
@@ -16,7 +26,7 @@ def create_api(site: Site) -> FastAPI:
     app.state.site = site
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     problems.install(app)
-    for router in (jobs.router, plans.router, money.router, operations.router, tokens.router):
-        app.include_router(router, prefix="/api/v1", responses=problems.RESPONSES)
+    for routes in (jobs, plans, workloads, classify, money, operations, tokens):
+        app.include_router(routes.router, prefix="/api/v1", responses=problems.RESPONSES)
     app.include_router(monitoring.router)
     return app

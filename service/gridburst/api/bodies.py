@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 
 from gridburst.api.context import NO_NUL
 from gridburst.control.quotes import Step
@@ -18,6 +18,25 @@ TaskRuntime = Annotated[
     float | None,
     Field(gt=0, le=366 * DAY, description="the seconds that one task takes, on average"),
 ]
+Cap = Annotated[Decimal | None, Field(ge=0, le=10**9, description="dollars, for this alone")]
+Deadline = Annotated[
+    Annotated[float, Field(strict=True, gt=0, le=366 * DAY)] | AwareDatetime,
+    Field(
+        union_mode="left_to_right",
+        description="a moment with its time zone, or seconds from now",
+        examples=[3600],
+    ),
+]
+
+
+def absolute(path: str) -> str:
+    if not path.startswith("/") or not path.isprintable():
+        raise ValueError("give an absolute path, without control characters")
+    return path
+
+
+def moment_of(deadline: Deadline, now: Moment) -> Moment:
+    return int(now + deadline if isinstance(deadline, float) else deadline.timestamp())
 
 
 class Script(BaseModel):
@@ -55,24 +74,17 @@ class Script(BaseModel):
 
 
 class NewJob(Script):
-    workdir: str = Field(
+    workdir: Annotated[str, AfterValidator(absolute)] = Field(
         max_length=4096, description="where `qsub` would have been typed", examples=["/tmp"]
     )
     env: dict[VariableName, Word] = Field(
         default={}, max_length=1000, description="what `-V` and `-v NAME` export"
     )
-    cap: Decimal | None = Field(default=None, ge=0, le=10**9, description="dollars, for this alone")
+    cap: Cap = None
 
     @property
     def cap_micros(self) -> Micros | None:
         return None if self.cap is None else micros(self.cap)
-
-    @field_validator("workdir")
-    @classmethod
-    def _is_absolute(cls, workdir: str) -> str:
-        if not workdir.startswith("/") or not workdir.isprintable():
-            raise ValueError("give an absolute path, without control characters")
-        return workdir
 
 
 class LaterJob(Script):
@@ -80,11 +92,7 @@ class LaterJob(Script):
 
 
 class NewPlan(NewJob):
-    deadline: Annotated[float, Field(strict=True, gt=0, le=366 * DAY)] | AwareDatetime = Field(
-        union_mode="left_to_right",
-        description="a moment with its time zone, or seconds from now",
-        examples=[3600],
-    )
+    deadline: Deadline
     task_runtime: TaskRuntime = None
     then: list[LaterJob] = Field(
         default=[],
@@ -93,9 +101,7 @@ class NewPlan(NewJob):
     )
 
     def deadline_from(self, now: Moment) -> Moment:
-        return int(
-            now + self.deadline if isinstance(self.deadline, float) else self.deadline.timestamp()
-        )
+        return moment_of(self.deadline, now)
 
     def steps(self) -> list[Step]:
         jobs: list[NewPlan | LaterJob] = [self, *self.then]

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, Header, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from gridburst.control.access import Caller, authenticate
@@ -15,6 +15,7 @@ NO_NUL = r"^[^\x00]*$"
 Id = Annotated[int, Path(ge=1, le=LARGEST_NUMBER)]
 Name = Annotated[str, Path(max_length=100, pattern=NO_NUL)]
 Offset = Annotated[int, Query(ge=0, le=LARGEST_NUMBER)]
+IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=255)]
 
 
 async def _site(request: Request) -> Site:

@@ -1,10 +1,11 @@
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Query, Response
 
 from gridburst.api.bodies import NewJob
 from gridburst.api.context import (
     LARGEST_NUMBER,
+    IdempotencyKey,
     Name,
     Offset,
     TheCaller,
@@ -24,7 +25,7 @@ def submit_job(
     caller: TheCaller,
     job: NewJob,
     response: Response,
-    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> views.Job:
     """Submit a script as `qsub` would. 202 means that Grid Engine's answer is still unknown."""
     row = submit(site, caller, job.submission(job), job.cap_micros, idempotency_key)

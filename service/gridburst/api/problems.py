@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from gridburst.core import errors
+from gridburst_agents.errors import WorkloadError
 
 _PLACES = ("body", "query", "path", "header")
 STATUSES: Mapping[type[Exception], int] = {
@@ -43,6 +44,10 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(errors.GridburstError)
     def explained(_: Request, error: errors.GridburstError) -> JSONResponse:
         return _problem(STATUSES.get(type(error), 500), str(error))
+
+    @app.exception_handler(WorkloadError)
+    def refused(_: Request, error: WorkloadError) -> JSONResponse:
+        return _problem(422, str(error))
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> JSONResponse:

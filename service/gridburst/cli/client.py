@@ -15,6 +15,10 @@ TIMEOUT_SECONDS = 120
 PAGE_SIZE = 1000
 
 
+def url() -> str:
+    return os.environ.get("GRIDBURST_URL", DEFAULT_URL).rstrip("/")
+
+
 def segment(text: str) -> str:
     """What a person typed, as one part of a path."""
     return quote(text, safe="", errors="replace")
@@ -52,13 +56,12 @@ def request(
 ) -> "httpx.Response":
     import httpx  # a tenth of a second, which commands that call no service are spared
 
-    url = os.environ.get("GRIDBURST_URL", DEFAULT_URL).rstrip("/")
     given = {name: value for name, value in (params or {}).items() if value is not None}
     try:
-        response = _http().request(method, f"{url}/api/v1{path}", params=given, **options)
+        response = _http().request(method, f"{url()}/api/v1{path}", params=given, **options)
     except (httpx.TransportError, httpx.InvalidURL) as error:
         raise Unavailable(
-            f"No answer from {url} ({error}). Is `gridburst serve` running? "
+            f"No answer from {url()} ({error}). Is `gridburst serve` running? "
             "Set GRIDBURST_URL if it is elsewhere."
         ) from error
     if response.is_success:
@@ -66,7 +69,7 @@ def request(
     if response.headers.get("content-type") == "application/problem+json":
         kind = Conflict if response.status_code == 409 else GridburstError
         raise kind(response.json()["detail"])
-    raise GridburstError(f"{url} answered {response.status_code} {response.reason_phrase}.")
+    raise GridburstError(f"{url()} answered {response.status_code} {response.reason_phrase}.")
 
 
 @cache

@@ -59,7 +59,7 @@ def answer(
 
 
 def describe(plan: Any) -> None:
-    print(f"Plan {plan['id']} is {plan['state']}, and has spent {_dollars(plan['spent'])}.")
+    print(f"Plan {plan['id']} is {plan['state']}, and has spent {price(plan['spent'])}.")
     if question := plan["question"]:
         print(cell("", question["text"]))
         _show(question["alternatives"])
@@ -98,7 +98,11 @@ def put_question(plan: Any) -> None:
 def outlook(forecast: Any) -> str:
     if not forecast["finish_at"]:
         return "no end in sight"
-    return f"done about {_time(forecast['finish_at'])}, for about {_dollars(forecast['cost'])}"
+    return f"done about {_time(forecast['finish_at'])}, for about {price(forecast['cost'])}"
+
+
+def price(amount: str) -> str:
+    return about(micros(Decimal(amount)))
 
 
 def _latest(plan: Any) -> str:
@@ -114,7 +118,7 @@ def _show(options: Sequence[Any]) -> None:
 
 
 def _row(option: Any) -> dict[str, str]:
-    least, cost, most = (_dollars(option[name]) for name in ("least_cost", "cost", "most_cost"))
+    least, cost, most = (price(option[name]) for name in ("least_cost", "cost", "most_cost"))
     earliest, finish, latest = (
         _time(option[f"{at}_at"]) for at in ("earliest", "finish", "latest")
     )
@@ -126,10 +130,6 @@ def _row(option: Any) -> dict[str, str]:
         "in_time": "yes" if option["meets_deadline"] else "no",
         "what": LABELS[option["id"]] + ("; needs approval" if option["needs_approval"] else ""),
     }
-
-
-def _dollars(amount: str) -> str:
-    return about(micros(Decimal(amount)))
 
 
 def _time(moment: str | None) -> str:

@@ -1,8 +1,6 @@
-"""`gridburst speedup`, and the forecast behind `gridburst train --layout auto`."""
+"""`gridburst speedup`."""
 
 import math
-import os
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -12,10 +10,12 @@ import typer
 
 from gridburst.cli import train_options as options
 from gridburst.cli.output import Json, say, show_list
+from gridburst.cli.sizing import USUAL_MOST_RANKS, calibrated, cores
+from gridburst.cli.workloads import PANEL
 from gridburst.core.errors import Invalid
 from gridburst.core.units import HOUR, MICROS_PER_DOLLAR, dollars
 from gridburst_agents.backprop.forecast import Cluster, Forecast, advice, choose, forecast, limits
-from gridburst_agents.backprop.steptime import Core, Link, Step
+from gridburst_agents.backprop.steptime import Core, Step
 from gridburst_agents.backprop.training import (
     MOST_LAYERS,
     MOST_RANKS,
@@ -26,12 +26,10 @@ from gridburst_agents.backprop.training import (
     check_size,
 )
 
-USUAL_MOST_RANKS = 16
-
 app = typer.Typer()
 
 
-@app.command(rich_help_panel="Workloads")
+@app.command(rich_help_panel=PANEL)
 def speedup(
     layers: Annotated[str, typer.Option(help="Inputs, hidden layers, classes.")] = "784,256,10",
     batch: Annotated[int, typer.Option(min=1, max=10**9, help="Samples in each step.")] = 256,
@@ -59,11 +57,11 @@ def speedup(
     check_size(step.weights())
     if not all(0 < value < 1e9 for value in (price, gflops) if value is not None):
         raise Invalid("--price and --gflops must be above 0, and below a billion.")
-    vpn, slots = options.link(latency_ms, bandwidth_mbit), slots_per_node or _cores()
+    vpn, slots = options.link(latency_ms, bandwidth_mbit), slots_per_node or cores()
     if gflops:
         cluster = Cluster(Core(gflops * 1e9), slots, vpn, vpn)
     else:
-        cluster = _calibrated(step, optimiser, slots, vpn)
+        cluster = calibrated(step, optimiser, slots, vpn)
 
     forecasts = forecast(step, cluster, ranks)
     report = {
@@ -83,38 +81,6 @@ def speedup(
     print("Predicted speed-up over one rank, and the time and cost of the fastest layout:")
     show_list(False, rows, list(rows[0]), "")
     print(f"\n{report['advice']}")
-
-
-def usual_most_ranks(local: bool) -> int:
-    return _cores() if local else USUAL_MOST_RANKS
-
-
-def best_for(
-    training: Training,
-    widths: tuple[int, ...],
-    samples: int,
-    local: bool,
-    slots_per_node: int | None,
-    vpn: Link,
-) -> Forecast:
-    """Of up to `training.ranks`. It says why on standard error."""
-    step = Step(widths, min(training.batch or samples, samples), training.precision.bytes)
-    slots = _cores() if local else slots_per_node or _cores()
-    cluster = _calibrated(step, training.optimiser, slots, vpn)
-    forecasts = forecast(step, cluster, min(training.ranks, slots) if local else training.ranks)
-    print(advice(forecasts), file=sys.stderr)
-    return choose(forecasts)
-
-
-def _calibrated(step: Step, optimiser: Optimiser, slots: int, vpn: Link) -> Cluster:
-    options.require_extra()
-    from gridburst_agents.backprop.calibrate import measure_core, measure_link
-
-    return Cluster(measure_core(step, optimiser), slots, measure_link(step), vpn)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 def _item(each: Forecast, steps: int, price: float | None) -> dict[str, Any]:

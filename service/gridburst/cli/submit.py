@@ -14,7 +14,7 @@ from gridburst.cli.output import Json, headline, say
 from gridburst.cli.waiting import POLL_SECONDS, await_end, exit_status
 from gridburst.core.deadlines import parse_deadline, parse_runtime
 from gridburst.core.errors import Conflict, Invalid, Unavailable
-from gridburst.core.units import utc
+from gridburst.core.units import Moment, utc
 from gridburst.grid.script import MAX_SCRIPT_BYTES
 
 app = typer.Typer()
@@ -60,7 +60,9 @@ def submit(
     for fields, seconds in zip([first, *later], runtimes, strict=False):
         fields["task_runtime"] = seconds
     body = first | {"args": args or [], "workdir": str(Path.cwd()), "env": _environment()}
-    job = send(body | ({"then": later} if later else {}), cap, deadline, option, as_json)
+    body |= {"then": later} if later else {}
+    answer = send("/plans" if deadline else "/jobs", body, cap, read_deadline(deadline))
+    job = choose(answer, option, as_json) if deadline else answer
     if job and not (wait and as_json):
         say(as_json, job, headline(job))
     if job and wait:
@@ -73,26 +75,25 @@ def submit(
             raise typer.Exit(status)
 
 
-def send(
-    body: dict[str, Any], cap: str | None, deadline: str | None, option: str | None, as_json: bool
-) -> Any | None:
-    """Return the job; or with `--json` and no option, print the offer and return None."""
+def read_deadline(typed: str | None) -> Moment | None:
+    return parse_deadline(typed, int(time.time())) if typed else None
+
+
+def send(route: str, body: dict[str, Any], cap: str | None, deadline: Moment | None) -> Any:
     try:
-        if not deadline:
-            return _post_once("/jobs", body | {"cap": cap})
-        due = utc(parse_deadline(deadline, int(time.time()))).isoformat()
-        plan = client.post("/plans", body | {"cap": cap, "deadline": due})
+        due = {} if deadline is None else {"deadline": utc(deadline).isoformat()}
+        return _post_once(route, body | due | {"cap": cap})
     except UnicodeEncodeError as error:
-        raise Invalid("The script's name, its folder or an argument is not UTF-8.") from error
+        raise Invalid("A file's name, a folder or an argument is not UTF-8.") from error
     except OverflowError as error:
         raise Invalid("The deadline must be ahead, by at most a year.") from error
+
+
+def choose(plan: Any, option: str | None, as_json: bool) -> Any | None:
+    """Return the plan's first job; or with `--json` and no option, print the offer instead."""
     if as_json and not option:
         say(as_json, plan, "")
         return None
-    return _choose(plan, option, as_json)
-
-
-def _choose(plan: Any, option: str | None, as_json: bool) -> Any:
     while True:
         if not as_json:
             plans.describe_offer(plan)

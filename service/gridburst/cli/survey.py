@@ -2,37 +2,30 @@
 
 import json
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gridburst.cli import client
-from gridburst.cli.output import Json, cell, headline, say, show_list
-from gridburst.cli.submit import send
-from gridburst.cli.waiting import POLL_SECONDS
-from gridburst.core.errors import GridburstError, Invalid
-from gridburst.core.states import JOB_ENDS, JobState
-from gridburst.core.units import HOUR, counted
+from gridburst.cli.output import Json, cell, say, show_list
+from gridburst.cli.submit import Cap, Deadline, Option
+from gridburst.cli.survey_progress import Pace, progress_bar
+from gridburst.cli.workloads import PANEL, Encoding, Local, Order, Out, require_extra, spent
+from gridburst.core.errors import Invalid
+from gridburst.core.units import counted
 
 if TYPE_CHECKING:
     from gridburst_agents.survey.folder import Survey
+    from gridburst_agents.survey.recipe import Recipe
     from gridburst_agents.survey.registry import Version
 
-PANEL = "On any machine"
 LINES_TO_NAME = 5
 
 Data = Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines or xlsx.")]
 Text = Annotated[str, typer.Option(metavar="COLUMN", help="The column of posts.")]
 Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column of labels.")]
-Out = Annotated[Path, typer.Option(help="The survey's folder, which nodes must see too.")]
 GridFile = Annotated[Path | None, typer.Option(help="A TOML file of the parameters to try.")]
 Seed = Annotated[int, typer.Option(help="For the split.")]
-Encoding = Annotated[str, typer.Option(help="Such as cp932, for Shift-JIS.")]
 RegistryFolder = Annotated[Path, typer.Option(help="The folder of versioned models.")]
 
 app = typer.Typer()
@@ -41,9 +34,8 @@ app.add_typer(surveys, name="survey", rich_help_panel=PANEL)
 
 
 @surveys.callback()
-def require_extra() -> None:
-    if not all(map(find_spec, ("sklearn", "skops"))):
-        raise Invalid("This needs scikit-learn and skops: pip install 'gridburst[survey]'")
+def _has_its_extra() -> None:
+    require_extra("survey")
 
 
 @surveys.command()
@@ -55,32 +47,42 @@ def run(
     grid: GridFile = None,
     seed: Seed = 0,
     encoding: Encoding = "utf-8",
-    local: Annotated[bool, typer.Option("--local", help="Use only this machine.")] = False,
+    local: Local = False,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Processes for --local; one a core by default.")
     ] = None,
+    cap: Cap = None,
+    deadline: Deadline = None,
+    option: Option = None,
     as_json: Json = False,
 ) -> None:
     """Try a grid of classifiers on growing shares of the data. A second run does what is left."""
     if workers and not local:
         raise Invalid("--workers is only for --local. Add that, or leave it out.")
-    survey, skipped_lines = _prepare(data, text, label, out, grid, seed, encoding)
+    order = Order.of(local, cap, deadline, option, as_json)
+    recipe = _recipe(data, text, label, out, grid, seed, encoding)
+    survey, skipped_lines = _prepare(recipe)
 
     from gridburst_agents.survey.summary import read_findings, summarise
     from gridburst_agents.survey.tasks import run_locally
 
-    tasks_run = len(survey.pending())
-    with _progress_bar(survey) as show_progress:
-        if local:
+    pending, run = [task.number for task in survey.pending()], {}
+    if local:
+        with progress_bar(survey) as show_progress:
             run_locally(survey, workers, show_progress)
-        elif not read_findings(survey):
-            _run_on_cluster(survey, show_progress)
-        found = summarise(survey)
+    elif not read_findings(survey):
+        paths = {"data": str(data.absolute()), "out": str(survey.folder)}
+        body = recipe.model_dump(exclude={*paths}) | paths | {"tasks": pending}
+        advice = f"See {survey.logs}. A second run does only what is left."
+        run = order.run("/surveys", body, Pace(survey).describe, lambda: advice)
+    found = summarise(survey)
     winner = ", ".join(f"{name} {value}" for name, value in found.parameters.items())
+    this_run = {"tasks_run": len(pending), "skipped_lines": skipped_lines, **run}
     say(
         as_json,
-        found.model_dump(mode="json") | {"tasks_run": tasks_run, "skipped_lines": skipped_lines},
-        f"Ran {tasks_run} of {counted(len(survey.tasks), 'task')}. The winner has {winner}.\n"
+        found.model_dump(mode="json") | this_run,
+        f"Ran {len(pending)} of {counted(len(survey.tasks), 'task')}.{spent(run)} "
+        f"The winner has {winner}.\n"
         f"Its macro F1 is {found.test_macro_f1:.3f} on {found.posts['test']:,} held-back posts.\n"
         f"{found.verdict.text}\nThe model is {survey.model}, and the report is {survey.report}.",
     )
@@ -98,7 +100,7 @@ def prepare(
     as_json: Json = False,
 ) -> None:
     """Write a survey's folder and its two scripts for qsub, and run nothing."""
-    survey, skipped_lines = _prepare(data, text, label, out, grid, seed, encoding)
+    survey, skipped_lines = _prepare(_recipe(data, text, label, out, grid, seed, encoding))
     scripts, pending = [str(survey.tasks_script), str(survey.summary_script)], len(survey.pending())
     say(
         as_json,
@@ -159,7 +161,7 @@ def classify(
     as_json: Json = False,
 ) -> None:
     """Label posts, and flag those with chosen labels, e-mail addresses or phone numbers."""
-    require_extra()
+    require_extra("survey")
     if threshold is not None and not flag:
         raise Invalid("--threshold needs --flag, to say which labels it is for.")
 
@@ -185,65 +187,25 @@ def classify(
         print(f"{line:7}  {each.score:.3f}  {flagged:17}  {cell('', each.label)}")
 
 
-def _prepare(
+def _recipe(
     data: Path, text: str, label: str, out: Path, grid: Path | None, seed: int, encoding: str
-) -> tuple["Survey", list[int]]:
-    from gridburst_agents.survey.folder import Survey
+) -> "Recipe":
     from gridburst_agents.survey.grid import Grid, read_grid
-    from gridburst_agents.survey.posts import read_labelled
-    from gridburst_agents.survey.scripts import write_scripts
+    from gridburst_agents.survey.recipe import Recipe
 
-    parameters = read_grid(grid) if grid else Grid()
-    labelled = read_labelled(data, text, label, encoding)
-    survey = Survey.prepare(out, data.name, labelled.posts, parameters, seed)
-    write_scripts(survey)
-    if skipped := labelled.skipped_lines:
+    tried = read_grid(grid) if grid else Grid()
+    return Recipe(
+        data=data, text=text, label=label, out=out, grid=tried, seed=seed, encoding=encoding
+    )
+
+
+def _prepare(recipe: "Recipe") -> tuple["Survey", list[int]]:
+    survey, skipped = recipe.prepare()
+    if skipped:
         lines = ", ".join(map(str, skipped[:LINES_TO_NAME])) + "…" * (len(skipped) > LINES_TO_NAME)
         rows = counted(len(skipped), "row")
         print(f"Skipped {rows} with no text or no label, at line {lines}.", file=sys.stderr)
     return survey, skipped
-
-
-def _run_on_cluster(survey: "Survey", show_progress: Callable[[], None]) -> None:
-    from gridburst_agents.survey.scripts import summary_script, tasks_script
-
-    def submit(script: str) -> dict[str, str]:
-        job: Any = send({"script": script, "workdir": str(survey.logs)}, None, None, None, False)
-        while job["state"] == JobState.SUBMITTING:
-            time.sleep(POLL_SECONDS)
-            job = client.get(f"/jobs/{job['id']}")
-        if not job["grid_id"]:
-            raise GridburstError(headline(job))
-        print(headline(job), file=sys.stderr)
-        return dict(job)
-
-    jobs = [submit(tasks_script(survey))] if survey.pending() else []
-    jobs.append(submit(summary_script(survey, after=jobs[0]["grid_id"] if jobs else None)))
-    try:
-        for job in jobs:
-            while (job := client.get(f"/jobs/{job['id']}"))["state"] not in JOB_ENDS:
-                show_progress()
-                time.sleep(POLL_SECONDS)
-            if job["state"] != JobState.SUCCEEDED:
-                raise GridburstError(
-                    f"{headline(job)}\nSee {survey.logs}. A second run does only what is left."
-                )
-    except KeyboardInterrupt:
-        print("The jobs go on. `gridburst cancel JOB` ends each.", file=sys.stderr)
-        raise
-
-
-@contextmanager
-def _progress_bar(survey: "Survey") -> Iterator[Callable[[], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=HOUR
-    ) as bar:
-        task = bar.add_task("Surveying", total=1000, completed=survey.permille_done())
-        yield lambda: bar.update(task, completed=survey.permille_done())
 
 
 def _announce(as_json: bool, version: "Version") -> None:

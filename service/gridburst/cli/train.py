@@ -2,26 +2,20 @@
 
 import json
 import sys
-import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from gridburst.cli import client, speedup
 from gridburst.cli import train_options as options
-from gridburst.cli.output import Json, cell, headline, say
-from gridburst.cli.submit import send
-from gridburst.cli.waiting import POLL_SECONDS
-from gridburst.core.errors import GridburstError, Invalid
-from gridburst.core.states import JOB_ENDS, JobState
+from gridburst.cli.output import Json, cell, say
+from gridburst.cli.sizing import USUAL_MOST_RANKS, Sizing, cores
+from gridburst.cli.submit import Cap, Deadline, Option
+from gridburst.cli.workloads import PANEL, Encoding, Local, Order, Out, require_extra, spent
+from gridburst.core.errors import Invalid
 from gridburst_agents.backprop.folder import JOB_LOG, LOSS, RESULT, Folder
-from gridburst_agents.backprop.job import job_script
 from gridburst_agents.backprop.losslog import read_epochs
 from gridburst_agents.backprop.training import Layout, Optimiser, Precision, Training
-
-PANEL = "Workloads"
 
 app = typer.Typer()
 
@@ -31,7 +25,7 @@ def train(
     data: Annotated[
         Path, typer.Argument(help="An .npz of x and y, a CSV, or a folder of images per class.")
     ],
-    out: Annotated[Path, typer.Option(help="The folder for the model. Nodes must share it.")],
+    out: Out,
     hidden: options.Hidden = "64",
     layout: Annotated[
         Literal["data", "star", "complete", "grid", "auto"],
@@ -40,7 +34,10 @@ def train(
     ranks: Annotated[
         int | None, typer.Option(help="1 by default. With auto, the most to use.")
     ] = None,
-    local: Annotated[bool, typer.Option("--local", help="Run here, with no service.")] = False,
+    local: Local = False,
+    cap: Cap = None,
+    deadline: Deadline = None,
+    option: Option = None,
     seed: int = Training.seed,
     epochs: int = Training.epochs,
     batch: options.Batch = "32",
@@ -53,7 +50,7 @@ def train(
     code: options.Code = None,
     label: Annotated[str | None, typer.Option(help="A table's column of classes.")] = None,
     ignore: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
-    encoding: options.Encoding = Training.encoding,
+    encoding: Encoding = Training.encoding,
     decimal: options.Decimal = None,
     image_size: Annotated[int, typer.Option(help="The side to resize to.")] = Training.image_size,
     grid_rows: Annotated[int | None, typer.Option(help="The squarest by default.")] = None,
@@ -68,12 +65,15 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a classifier over MPI. If it is interrupted, the same command resumes."""
-    options.require_extra()
+    require_extra("train")
     from gridburst_agents.backprop.supervise import check, supervise
 
     if layout == "auto" and (code or grid_rows):
         raise Invalid("--layout auto cannot go with --code or --grid-rows. Name a layout.")
-    usual_ranks = speedup.usual_most_ranks(local) if layout == "auto" else 1
+    order = Order.of(local, cap, deadline, option, as_json)
+    vpn = options.link(latency_ms, bandwidth_mbit)
+    if ranks is None:
+        ranks = USUAL_MOST_RANKS if layout == "auto" else 1
     training = Training(
         data=data.resolve(),
         out=out.resolve(),
@@ -92,7 +92,7 @@ def train(
         precision=precision,
         seed=seed,
         layout=Layout.DATA if layout == "auto" else Layout(layout),
-        ranks=usual_ranks if ranks is None else ranks,
+        ranks=min(ranks, cores()) if local and layout == "auto" else ranks,
         grid_rows=grid_rows,
         balance=balance,
         stall_seconds=stall_seconds,
@@ -101,20 +101,23 @@ def train(
         raise Invalid(f"{out} is a file. Choose another --out.")
     folder = Folder.of(training)
     dataset = check(training, folder)
-    if layout == "auto":
-        vpn = options.link(latency_ms, bandwidth_mbit)
+    seconds = None
+    if layout == "auto" or (deadline and not code):
         widths = dataset.schema.widths(training.hidden)
-        best = speedup.best_for(training, widths, len(dataset.y), local, slots_per_node, vpn)
-        training = replace(training, layout=best.layout, ranks=best.ranks, grid_rows=best.grid_rows)
+        slots = cores() if local else slots_per_node or cores()
+        sizing = Sizing.measure(training, widths, len(dataset.y), slots, vpn)
+        training = sizing.fitted(training, order.deadline) if layout == "auto" else training
+        seconds = sizing.seconds(training) if deadline else None
 
-    watcher = _Watcher(training)
+    watcher, run = _Watcher(training), {}
     if local:
         supervise(training, folder, in_job=False, meanwhile=watcher.show_loss)
     else:
-        watcher.follow(_submit(training, pe))
+        body = json.loads(training.to_json()) | {"pe": pe, "task_runtime": seconds}
+        run = order.run("/trainings", body, watcher.show_loss, watcher.last_words)
     result = json.loads((training.out / RESULT).read_text())
     accuracy = f"{result['test_accuracy']:.1%} of {result['test_samples']:,} held-back samples"
-    say(as_json, result, f"Right on {accuracy}. The model is {result['model']}.")
+    say(as_json, result | run, f"Right on {accuracy}. The model is {result['model']}.{spent(run)}")
 
 
 @app.command(rich_help_panel=PANEL)
@@ -122,12 +125,12 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A model.npz, or the folder that holds it.")],
     data: Annotated[Path, typer.Argument(help="An .npz of x, a CSV, an image or a folder.")],
     code: options.Code = None,
-    encoding: options.Encoding = Training.encoding,
+    encoding: Encoding = Training.encoding,
     decimal: options.Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Print the class of each sample, by a model from `gridburst train`."""
-    options.require_extra()
+    require_extra("train")
     from gridburst_agents.backprop.predict import predict
 
     found = predict(model, data, code, encoding, decimal)
@@ -137,11 +140,6 @@ def predict(
         lines = [f"{line}\t{cell('', file)}" for line, file in zip(lines, found.files, strict=True)]
         report["files"] = found.files
     say(as_json, report, "\n".join(lines))
-
-
-def _submit(training: Training, environment: str) -> Any:
-    script = job_script(training, sys.executable, environment)
-    return send({"script": script, "workdir": str(training.out)}, None, None, None, False)
 
 
 class _Watcher:
@@ -165,22 +163,9 @@ class _Watcher:
             line += f", held-back accuracy {latest.test_accuracy:.1%}"
         print(line, file=sys.stderr)
 
-    def follow(self, job: Any) -> None:
-        shown = None
-        try:
-            while job["state"] not in JOB_ENDS:
-                if shown != (shown := headline(job)):
-                    print(shown, file=sys.stderr)
-                time.sleep(POLL_SECONDS)
-                job = client.get(f"/jobs/{job['id']}")
-                self.show_loss()
-        except (KeyboardInterrupt, GridburstError):
-            print(f"The job goes on. `gridburst cancel {job['id']}` ends it.", file=sys.stderr)
-            raise
-        if job["state"] != JobState.SUCCEEDED:
-            said = self._log.read_bytes()[self._log_began :] if self._log.exists() else b""
-            last_words = said.decode(errors="replace").splitlines()[-1:]
-            raise GridburstError("\n".join([headline(job), *last_words]))
+    def last_words(self) -> str:
+        said = self._log.read_bytes()[self._log_began :] if self._log.exists() else b""
+        return "".join(said.decode(errors="replace").splitlines()[-1:])
 
 
 def _size(path: Path) -> int:

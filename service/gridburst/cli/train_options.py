@@ -2,13 +2,12 @@
 
 import math
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gridburst.core.errors import Invalid, Unavailable
+from gridburst.core.errors import Invalid
 from gridburst_agents.backprop.steptime import Link
 from gridburst_agents.backprop.training import DecimalMark
 
@@ -19,7 +18,6 @@ _FORECAST = "For forecasts"
 Hidden = Annotated[str, typer.Option(metavar="WIDTHS", help="Hidden layers, such as 256,64.")]
 Batch = Annotated[str, typer.Option(metavar="N|full", help="Samples in each step.")]
 Code = Annotated[Path | None, typer.Option(help="A Python file with your own network or loss.")]
-Encoding = Annotated[str, typer.Option(help="A CSV's.")]
 Decimal = Annotated[DecimalMark | None, typer.Option(help="A CSV's, if it could be either.")]
 SlotsPerNode = Annotated[
     int | None, typer.Option(min=1, help="By default, the cores here.", rich_help_panel=_FORECAST)
@@ -30,12 +28,6 @@ Latency = Annotated[
 Bandwidth = Annotated[
     float, typer.Option(help="Megabits a second, on that link.", rich_help_panel=_FORECAST)
 ]
-
-
-def require_extra() -> None:
-    for module in ("numpy", "mpi4py", "PIL", "threadpoolctl"):
-        if not find_spec(module):
-            raise Unavailable(f"This needs {module}. Install it: pip install 'gridburst[train]'")
 
 
 def widths(text: str, option: str) -> tuple[int, ...]:

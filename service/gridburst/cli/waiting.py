@@ -1,4 +1,4 @@
-"""Follow a job, or the jobs of its plan, to the end."""
+"""Follow a job, or the jobs of its plan or workload, to the end."""
 
 import sys
 import time
@@ -12,7 +12,12 @@ from gridburst.core.states import JOB_ENDS, JobState, PlanState
 POLL_SECONDS = 1
 
 
-def await_end(job: Any, may_ask: bool, detail: Callable[[], str] = lambda: "") -> Any:
+def await_end(
+    job: Any,
+    may_ask: bool,
+    detail: Callable[[], str | None] = lambda: None,
+    job_after: Callable[[Any], Any | None] = lambda job: None,
+) -> Any:
     """Return the last job. Progress goes to standard error, and only if that is a terminal."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -35,7 +40,9 @@ def await_end(job: Any, may_ask: bool, detail: Callable[[], str] = lambda: "") -
                 _raise(plan, may_ask)
                 bar.start()
             elif _is_over(job, plan):
-                return job
+                if not (following := job_after(job)):
+                    return job
+                job = following
             try:
                 time.sleep(POLL_SECONDS)
             except KeyboardInterrupt:

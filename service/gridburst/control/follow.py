@@ -49,7 +49,7 @@ def start_job(site: Site, plan_id: int, number: int) -> JobRow:
             raise Conflict(f"Plan {plan.label} has ended: {plan.reason}.")
         submission, cap = (
             Submission(**plan.submissions[plan.stage]),
-            plans.cap_left(session, plan, jobs),
+            plans.cap_left(session, plan.cap, jobs),
         )
     options = [
         f"-tc {plan.task_limit}" if plan.task_limit and plan.stages[plan.stage].tasks > 1 else "",

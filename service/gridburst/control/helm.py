@@ -78,7 +78,7 @@ class Helm:
             failed = len(failed_tasks(session, job, self._site.settings.grid, outlook.now))
             stage = as_it_stands(plan.stages[plan.stage], outlook, runtimes_by_host(session, job))
             spent = plans.total(session, Entry.SETTLE, self._jobs)
-            cap_left = plans.cap_left(session, plan, self._jobs)
+            cap_left = plans.cap_left(session, plan.cap, self._jobs)
         stages = [stage, *plan.stages[plan.stage + 1 :]]
         if failed and plan.on_failure:
             rerun = plan.on_failure is Remedy.RERUN

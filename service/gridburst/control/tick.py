@@ -6,6 +6,7 @@ from typing import Any
 
 from gridburst.control import why
 from gridburst.control.alarms import Alarms
+from gridburst.control.chains import follow_chains
 from gridburst.control.fleet import Fleet
 from gridburst.control.follow import follow_plans
 from gridburst.control.observe import observe
@@ -50,6 +51,7 @@ class Controller:
             watch_jobs(site, snapshot.queue, began, decision.verdicts, alarms)
         with alarms.catching():
             follow_plans(site, snapshot, alarms)
+            follow_chains(site, alarms)
         self._report(snapshot, decision, began, alarms)
         return decision
 

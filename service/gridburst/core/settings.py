@@ -245,6 +245,10 @@ class Nodes(Section):
     required_users: tuple[str, ...] = ()
 
 
+class Classifier(Section):
+    registry: Path | None = None  # whose promoted model answers `POST /classify`
+
+
 class Sandbox(Section):
     local_slots: int = Field(default=2, ge=0, le=1024)
     users: tuple[Name, ...] = ()
@@ -269,6 +273,7 @@ class Settings(Section):
     nodes: Nodes = Nodes()
     service: Service = Service()
     notify: Notify = Notify()
+    classifier: Classifier = Classifier()
     sandbox: Sandbox = Sandbox()
     simulation: Simulation = Simulation()
 

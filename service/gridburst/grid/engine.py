@@ -86,6 +86,16 @@ class GridEngine:
         )
         return str(text).encode("latin-1")
 
+    def read_file(self, user: str, path: str, limit: int) -> bytes:
+        text = self._helper(user).call("read", path=path, name_if_folder="", offset=0, limit=limit)
+        return str(text).encode("latin-1")
+
+    def file_size(self, user: str, path: str) -> int:
+        return int(self._helper(user).call("size", path=path))
+
+    def make_folder(self, user: str, path: str) -> None:
+        self._helper(user).call("make_folder", path=path)
+
     def carries_key(self, job: int, key: str) -> bool:
         """Whether a job in the queue is the one that was submitted under this key."""
         return any(f"gridburst-{key}-" in path for path in self._details(job, "script_file"))

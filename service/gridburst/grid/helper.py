@@ -109,6 +109,21 @@ class Helper:
         except OSError as error:
             raise NotFound(f"Cannot read {file}: {error.strerror}.") from error
 
+    def size(self, path: str) -> int:
+        try:
+            size = Path(path).stat().st_size
+        except OSError as error:
+            raise Invalid(f"Cannot read {path}: {error.strerror}.") from error
+        if not os.access(path, os.R_OK):
+            raise Invalid(f"{self._login['USER']} may not read {path}.")
+        return size
+
+    def make_folder(self, path: str) -> None:
+        try:
+            Path(path).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Invalid(f"Cannot make the folder {path}: {error.strerror}.") from error
+
     def close(self) -> None:
         if self._session:
             self._session.exit()

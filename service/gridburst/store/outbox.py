@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy.orm import Session
 
-from gridburst.core.settings import Settings
+from gridburst.core.settings import Notify, Settings
 from gridburst.core.units import Moment
 from gridburst.store.tables import NoticeRow
 
@@ -21,14 +21,7 @@ class Notice(NamedTuple):
 
 
 def post(session: Session, settings: Settings, notice: Notice, now: Moment) -> None:
-    notify = settings.notify
-    mailboxes = {
-        notify.addresses.get(user) or f"{user}@{notify.domain}"
-        for user in notice.users
-        if notify.domain or user in notify.addresses
-    }
-    mailboxes |= set(notify.admins if notice.to_admins else ())
-    for to in [*(sorted(mailboxes) if notify.smtp else ()), *([None] if notify.webhook else ())]:
+    for to in recipients(settings.notify, notice):
         session.add(
             NoticeRow(
                 id=uuid.uuid4().hex,
@@ -41,3 +34,14 @@ def post(session: Session, settings: Settings, notice: Notice, now: Moment) -> N
                 due_at=now,
             )
         )
+
+
+def recipients(notify: Notify, notice: Notice) -> list[str | None]:
+    """E-mail addresses, and None for the webhook."""
+    mailboxes = {
+        notify.addresses.get(user) or f"{user}@{notify.domain}"
+        for user in notice.users
+        if notify.domain or user in notify.addresses
+    }
+    mailboxes |= set(notify.admins if notice.to_admins else ())
+    return [*(sorted(mailboxes) if notify.smtp else ()), *([None] if notify.webhook else ())]

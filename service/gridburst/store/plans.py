@@ -49,7 +49,7 @@ def total(session: Session, entry: Entry, jobs: Sequence[JobRow]) -> Micros:
     return int(session.scalar(select(func.sum(LedgerRow.amount)).where(*own)) or 0)
 
 
-def cap_left(session: Session, plan: PlanRow, jobs: Sequence[JobRow]) -> Micros | None:
-    if plan.cap is None:
+def cap_left(session: Session, cap: Micros | None, jobs: Sequence[JobRow]) -> Micros | None:
+    if cap is None:
         return None
-    return max(plan.cap + total(session, Entry.GRANT, jobs) - total(session, Entry.SETTLE, jobs), 0)
+    return max(cap + total(session, Entry.GRANT, jobs) - total(session, Entry.SETTLE, jobs), 0)

@@ -1,9 +1,9 @@
 from fastapi import FastAPI
 
-from gridburst.web import assets, jobs, login, money, nodes, overview, plans, tokens
+from gridburst.web import assets, jobs, login, money, nodes, overview, plans, tokens, workloads
 
 
 def add_dashboard(app: FastAPI) -> None:
     app.state.login_attempts = login.Attempts()
-    for pages in (assets, login, overview, jobs, plans, money, nodes, tokens):
+    for pages in (assets, login, overview, jobs, plans, money, nodes, tokens, workloads):
         app.include_router(pages.router, include_in_schema=False)

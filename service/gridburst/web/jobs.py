@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 
 from gridburst.api.context import LARGEST_NUMBER, Name, Offset
-from gridburst.control import jobs, operate, plans, views, why
+from gridburst.control import jobs, operate, plans, views, why, workloads
 from gridburst.control.paging import Window
 from gridburst.core.errors import GridburstError
 from gridburst.core.states import JobState
@@ -31,6 +31,7 @@ def job_page(
         job=job,
         why=_why(visit, job),
         plan=plans.get_plan(site, caller, job.plan) if job.plan else None,
+        workload=workloads.of_job(site, caller, job.id),
         tasks=jobs.list_tasks(site, caller, job.id, state, Window(PAGE_SIZE, offset)),
         state=state,
         offset=offset,

@@ -1,10 +1,10 @@
 from alembic import context
 
-from gridburst.store.tables import SiteRow
+from gridburst.store.workloads import WorkloadRow  # which imports every other table
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=SiteRow.metadata,
+    target_metadata=WorkloadRow.metadata,
     render_as_batch=True,  # SQLite cannot alter a column in place
 )
 with context.begin_transaction():

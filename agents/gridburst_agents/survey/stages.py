@@ -1,0 +1,50 @@
+"""A survey as jobs that run one after another, and about how long a task of each takes."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from gridburst_agents.survey.grid import Task
+from gridburst_agents.survey.recipe import Recipe
+from gridburst_agents.survey.scripts import array_script, step_script
+
+# Of one core, on English posts. A plan corrects them as it sees tasks end.
+START_SECONDS = 4
+NGRAMS_HASHED_A_SECOND = 2e6
+NGRAMS_FITTED_A_SECOND = 8e6
+BYTES_A_WORD = 6
+SUMMARY_FITS = 12
+"""It fits three times, and its weighing and saving take as long as the rest."""
+
+
+class Stage(NamedTuple):
+    script: str
+    task_seconds: float
+
+
+def stages(recipe: Recipe, python: str, tasks: Sequence[Task], data_bytes: int) -> list[Stage]:
+    """Prepare, an array of `tasks` unless there are none, and the summary."""
+    grid, folder = recipe.grid, str(recipe.out)
+
+    def ngrams(blocks: Iterable[str]) -> float:
+        return data_bytes * sum(map(_ngrams_a_byte, blocks))
+
+    def fit_seconds(features: str, percent: int = 100) -> float:
+        return ngrams(features.split("+")) * percent / 100 / NGRAMS_FITTED_A_SECOND
+
+    blocks = {block for features in grid.features for block in features.split("+")}
+    # JSON has no line breaks, so nothing in it can start a directive.
+    described = recipe.model_dump_json(include={*Recipe.model_fields})
+    work = [(step_script(python, "prepare", described), ngrams(blocks) / NGRAMS_HASHED_A_SECOND)]
+    if tasks:
+        each = fmean(fit_seconds(task.features, task.percent) for task in tasks)
+        fits = grid.fits() / len(grid.tasks())
+        work.append((array_script(python, folder, tasks, "survey-tasks"), fits * each))
+    slowest = max(map(fit_seconds, grid.features))
+    work.append((step_script(python, "summary", folder), SUMMARY_FITS * slowest))
+    return [Stage(script, START_SECONDS + seconds) for script, seconds in work]
+
+
+def _ngrams_a_byte(block: str) -> float:
+    shortest, longest = map(int, block[-3:].split("-"))
+    return (longest - shortest + 1) / (BYTES_A_WORD if block.startswith("word") else 1)

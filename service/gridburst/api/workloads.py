@@ -1,0 +1,131 @@
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Self
+
+from fastapi import APIRouter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from gridburst.api.bodies import Cap, Deadline, TaskRuntime, absolute, moment_of
+from gridburst.api.context import NO_NUL, IdempotencyKey, Name, TheCaller, TheSite
+from gridburst.control import results, workloads
+from gridburst.control.site import Site
+from gridburst.core.units import micros
+from gridburst_agents.backprop.training import DecimalMark, Layout, Optimiser, Precision, Training
+from gridburst_agents.survey.grid import MAX_FITS, Task
+from gridburst_agents.survey.recipe import Recipe
+
+router = APIRouter(tags=["workloads"])
+
+
+def _on_the_cluster(path: Path) -> Path:
+    if len(absolute(str(path))) > 4096:
+        raise ValueError("a path may be at most 4,096 characters")
+    return path
+
+
+ClusterPath = Annotated[Path, AfterValidator(_on_the_cluster)]
+Short = Annotated[str, Field(max_length=1000, pattern=NO_NUL)]
+
+
+class NewWorkload(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    python: ClusterPath | None = Field(
+        default=None, description="which has Gridburst on every node; by default, the service's"
+    )
+    cap: Cap = None
+    deadline: Deadline | None = None
+
+    def order(self, site: Site, key: str | None) -> workloads.Order:
+        return workloads.Order(
+            python=str(self.python or sys.executable),
+            cap=None if self.cap is None else micros(self.cap),
+            deadline=None if self.deadline is None else moment_of(self.deadline, site.clock.now()),
+            key=key,
+        )
+
+
+class NewSurvey(NewWorkload, Recipe):
+    """As the options of `gridburst survey run`."""
+
+    data: ClusterPath
+    text: Short
+    label: Short
+    out: ClusterPath
+    encoding: Short = "utf-8"
+    tasks: set[int] | None = Field(
+        default=None, description="of a second run: the numbers that have no file in `results`"
+    )
+
+    def tasks_to_run(self) -> list[Task]:
+        return [t for t in self.grid.tasks() if self.tasks is None or t.number in self.tasks]
+
+    @model_validator(mode="after")
+    def _suits_its_grid(self) -> Self:
+        if (fits := self.grid.fits()) > MAX_FITS:
+            raise ValueError(f"the grid asks for {fits:,} fits, and the limit is {MAX_FITS:,}")
+        if self.tasks and len(self.tasks_to_run()) < len(self.tasks):
+            raise ValueError(f"the grid's tasks are numbered 1 to {len(self.grid.tasks())}")
+        return self
+
+
+class NewTraining(NewWorkload):
+    """As the options of `gridburst train`."""
+
+    data: ClusterPath
+    out: ClusterPath
+    label: Short | None = None
+    ignore: tuple[Short, ...] = Field(default=(), max_length=1000)
+    encoding: Short = Training.encoding
+    decimal: DecimalMark | None = None
+    image_size: int = Training.image_size
+    hold_back: float = Training.hold_back
+    hidden: tuple[int, ...] = Training.hidden
+    code: ClusterPath | None = None
+    epochs: int = Training.epochs
+    batch: int | None = Field(default=Training.batch, description="null is the full batch")
+    optimiser: Optimiser = Training.optimiser
+    rate: float | None = None
+    precision: Precision = Training.precision
+    seed: int = Training.seed
+    layout: Layout = Training.layout
+    ranks: int = Training.ranks
+    grid_rows: int | None = None
+    balance: bool = Training.balance
+    stall_seconds: int = Training.stall_seconds
+    pe: Short = "mpi"
+    task_runtime: TaskRuntime = None
+
+    def training(self) -> Training:
+        return Training(**{field.name: getattr(self, field.name) for field in fields(Training)})
+
+
+@router.post("/surveys", status_code=201)
+def start_survey(
+    site: TheSite, caller: TheCaller, survey: NewSurvey, idempotency_key: IdempotencyKey = None
+) -> results.Survey:
+    """With a deadline, nothing runs until an option of its `plan` is accepted."""
+    order = survey.order(site, idempotency_key)
+    name = workloads.start_survey(site, caller, survey, survey.tasks_to_run(), order)
+    return results.get_survey(site, caller, name)
+
+
+@router.get("/surveys/{id}")
+def get_survey(site: TheSite, caller: TheCaller, id: Name) -> results.Survey:
+    return results.get_survey(site, caller, id)
+
+
+@router.post("/trainings", status_code=201)
+def start_training(
+    site: TheSite, caller: TheCaller, asked: NewTraining, idempotency_key: IdempotencyKey = None
+) -> results.Training:
+    """With a deadline, nothing runs until an option of its `plan` is accepted."""
+    training, order = asked.training(), asked.order(site, idempotency_key)
+    name = workloads.start_training(site, caller, training, asked.pe, asked.task_runtime, order)
+    return results.get_training(site, caller, name)
+
+
+@router.get("/trainings/{id}")
+def get_training(site: TheSite, caller: TheCaller, id: Name) -> results.Training:
+    return results.get_training(site, caller, id)

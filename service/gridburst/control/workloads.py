@@ -1,0 +1,129 @@
+"""Start surveys and trainings, and find them. To a member, another's does not exist."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sqlalchemy.orm import Session
+
+from gridburst.control import jobs, plans, quotes, views
+from gridburst.control.access import Caller
+from gridburst.control.site import Site
+from gridburst.control.submit import refuse_root, submit
+from gridburst.core.errors import NotFound
+from gridburst.core.states import JOB_ENDS, JobState, PlanState
+from gridburst.core.units import Micros, Moment
+from gridburst.grid.script import Submission
+from gridburst.store.plans import total
+from gridburst.store.tables import Entry, JobRow
+from gridburst.store.workloads import Kind, WorkloadRow, jobs_of, workload_of
+from gridburst_agents.backprop.job import job_script
+from gridburst_agents.backprop.training import Training
+from gridburst_agents.survey.folder import LOGS
+from gridburst_agents.survey.grid import Task
+from gridburst_agents.survey.recipe import Recipe
+from gridburst_agents.survey.stages import stages
+
+
+class Order(NamedTuple):
+    """How a workload of either kind is to be run."""
+
+    python: str
+    cap: Micros | None
+    deadline: Moment | None
+    key: str | None
+
+
+def start_survey(
+    site: Site, caller: Caller, recipe: Recipe, tasks: Sequence[Task], order: Order
+) -> str:
+    workdir = recipe.out / LOGS
+    data_bytes = _set_up(site, caller, [recipe.data], workdir)
+    steps = [_step(workdir, *each) for each in stages(recipe, order.python, tasks, data_bytes)]
+    return _start(site, caller, Kind.SURVEY, recipe.out, steps, order)
+
+
+def start_training(
+    site: Site, caller: Caller, training: Training, pe: str, runtime: float | None, order: Order
+) -> str:
+    step = _step(training.out, job_script(training, order.python, pe), runtime)
+    _set_up(site, caller, [*filter(None, (training.data, training.code))], training.out)
+    return _start(site, caller, Kind.TRAINING, training.out, [step], order)
+
+
+def standing(site: Site, caller: Caller, kind: Kind, name: str) -> dict[str, Any]:
+    """The fields of `results.Workload` that need no file."""
+    with site.database.read() as session:
+        row = _visible(session, caller, kind, name)
+        own = jobs_of(session, row)
+        cost = total(session, Entry.SETTLE, own)
+    plan = plans.get_plan(site, caller, f"p{row.plan}") if row.plan else None
+    state, reason = (plan.state, plan.reason) if plan else _state_of_chain(row, own[-1])
+    return {
+        "id": row.label,
+        "user": row.user,
+        "out": row.out,
+        "state": state,
+        "reason": reason,
+        "plan": plan,
+        "jobs": [views.Job.model_validate(job) for job in own],
+        "cost": cost,
+    }
+
+
+def of_job(site: Site, caller: Caller, job: str) -> WorkloadRow | None:
+    with site.database.read() as session:
+        return workload_of(session, jobs.visible(session, caller, job))
+
+
+def _set_up(site: Site, caller: Caller, sources: Sequence[Path], workdir: Path) -> int:
+    refuse_root(site, caller.user)
+    size = sum(site.grid.file_size(caller.user, str(path)) for path in sources)
+    site.grid.make_folder(caller.user, str(workdir))
+    return size
+
+
+def _step(workdir: Path, script: str, task_seconds: float | None) -> quotes.Step:
+    return quotes.Step(Submission("", script, str(workdir), "job.sh", [], {}), task_seconds)
+
+
+def _start(
+    site: Site, caller: Caller, kind: Kind, out: Path, steps: Sequence[quotes.Step], order: Order
+) -> str:
+    row = WorkloadRow(kind=kind, user=caller.user, out=str(out))
+    if order.deadline is not None:
+        offer = quotes.offer(site, caller, steps, order.deadline, order.cap)
+        with site.database.write() as session:
+            row.plan = plans.visible(session, caller, offer.id).id
+            session.add(row)
+        return row.label
+    first, *later = (step.submission for step in steps)
+    job = submit(site, caller, first, order.cap, order.key)
+    with site.database.write() as session:
+        if earlier := workload_of(session, job):
+            return earlier.label
+        row.cap, row.jobs, row.to_submit = order.cap, [job.label], [*map(asdict, later)] or None
+        session.add(row)
+    return row.label
+
+
+def _visible(session: Session, caller: Caller, kind: Kind, name: str) -> WorkloadRow:
+    match = re.fullmatch(rf"{kind[0]}([0-9]{{1,15}})", name)
+    row = session.get(WorkloadRow, int(match[1])) if match else None
+    if not row or row.kind is not kind or not (caller.is_admin or row.user == caller.user):
+        raise NotFound(f"There is no {kind} {name} of yours. An offer is kept for a day.")
+    return row
+
+
+def _state_of_chain(row: WorkloadRow, last: JobRow) -> tuple[PlanState, str | None]:
+    if last.state is JobState.CANCELLED:
+        return PlanState.CANCELLED, f"job {last.label} was cancelled"
+    if row.stopped_because:
+        return PlanState.FAILED, row.stopped_because
+    if row.to_submit or last.state not in JOB_ENDS:
+        return PlanState.ACTIVE, None
+    if last.state is JobState.SUCCEEDED:
+        return PlanState.SUCCEEDED, None
+    return PlanState.FAILED, f"job {last.label} {last.state}: {last.reason}"

@@ -1,0 +1,3 @@
+from tests.survey.conftest import finished, finished_once
+
+__all__ = ["finished", "finished_once"]
