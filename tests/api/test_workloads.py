@@ -2,12 +2,16 @@ import json
 import re
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from gridburst.cli import client
+from gridburst.cli.main import app
 from gridburst.core.errors import Invalid, NotFound
 from gridburst.core.units import DAY
 from gridburst_agents.survey.folder import Survey
@@ -197,6 +201,17 @@ def test_a_training_shows_the_loss_of_its_latest_pass_to_its_owner_alone(world, 
     assert world.grid.readers == {"daemon"}
     log.write_bytes(b"\xff\n")
     assert "is damaged" in look()["unreadable"]
+
+
+def test_the_train_command_gets_an_offer_for_its_predicted_time(world, http, tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_http", lambda: http)
+    (data := tmp_path / "t.csv").write_text("size,class\n" + "1,a\n2,b\n" * 5)
+    command = f"train {data} --out {tmp_path}/out --epochs 10000000 --deadline 1h --cap 2 --json"
+    world.now = int(time.time())
+    offer = json.loads(CliRunner().invoke(app, command, catch_exceptions=False).stdout)
+    (stage,) = offer["stages"]
+    assert (offer["cap"], stage["source"], world.grid.jobs) == ("2.00", "given", {})
+    assert stage["task_runtime"] > 10  # a microsecond for each step
 
 
 def test_bad_requests_are_refused_and_leave_nothing(world, http, tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import socket
 from pathlib import Path
 from unittest.mock import ANY
 
@@ -21,7 +20,7 @@ def survey(verb, data, options):
 
 def assert_as_local(sandbox, command, findings):
     local = json.loads(sandbox.sh(f"{command} --local --out local --json"))
-    assert socket.gethostname() not in [each["host"] for each in findings["usage"]]
+    assert local["usage"][0]["host"] not in [each["host"] for each in findings["usage"]]
     assert float(findings["cost"]) > 0
     assert findings | {"usage": None} == local | {"usage": None, "id": "s1", "cost": ANY}
 
