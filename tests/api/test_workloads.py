@@ -107,14 +107,15 @@ def test_a_survey_is_three_jobs_under_one_cap_and_ends_in_a_report(world, http, 
     assert "<img" not in page and "own page" not in page
 
 
-def test_the_first_job_prepares_the_folder_and_the_array_has_only_what_is_left(
-    world, http, tmp_path
-):
+def test_the_first_job_prepares_the_folder_and_a_second_run_needs_no_data(world, http, tmp_path):
     out = tmp_path / "it's $new"
-    ended(world, start(http, "surveys", survey_in(out, tasks=[2])))
+    ended(world, start(http, "surveys", survey_in(out)))
     subprocess.run(["sh", "-c", world.grid.scripts["survey-prepare"]], check=True)
     assert Survey(out).description.grid == GRID
     assert len([*out.glob("features/*.npz")]) == 2
+
+    ended(world, start(http, "surveys", survey_in(out, data="/gone.csv", tasks=[2])))
+    assert "gone.csv" not in world.grid.scripts["survey-prepare"]
     assert "#$ -t 1-1\nset -- 2\n" in world.grid.scripts["survey-tasks"]
 
 

@@ -55,10 +55,12 @@ def test_the_default_survey_of_real_posts_survives_a_killed_node(new_sandbox):
     sandbox = new_sandbox(pool=[POOL | {"max_nodes": 1}])
     command = survey("run", DAVIDSON, "")
     sandbox.sh(f"({command} --out cloud --json >found.json; touch ended) >log 2>&1 </dev/null &")
-    until(lambda: any(sandbox.folder.glob("cloud/results/*.json")) and sandbox.running(), 600)
+    ended, results = sandbox.folder / "ended", sandbox.folder / "cloud/results"
+    until(lambda: ended.exists() or (any(results.glob("*.json")) and sandbox.running()), 600)
+    assert not ended.exists(), (sandbox.folder / "log").read_text()
     (victim,) = sandbox.instances("running")
     sandbox.sabotage(f"instances/{victim['InstanceId']}/crash")
-    until((sandbox.folder / "ended").exists, 1200)
+    until(ended.exists, 1200)
 
     print((sandbox.folder / "log").read_text())
     findings = json.loads((sandbox.folder / "found.json").read_text())

@@ -14,15 +14,17 @@ from gridburst_agents.survey.training import Ngrams
 def main() -> None:
     parser = argparse.ArgumentParser("python -m gridburst_agents.survey", description=__doc__)
     parser.add_argument("step", choices=("prepare", "task", "summary"))
-    parser.add_argument("survey", help="its folder; or to prepare it, its recipe in JSON")
+    parser.add_argument("survey", help="its folder, or a recipe in JSON to make that from")
     parser.add_argument("number", type=int, nargs="?", help="of the task")
     options = parser.parse_args()
 
+    survey = _open(options.survey)
     if options.step == "prepare":
-        _prepare(Recipe.model_validate_json(options.survey))
-        return
-    survey = Survey(Path(options.survey))
-    if options.step == "summary":
+        # Otherwise a whole array would be paid to wait while one task hashed them.
+        with logging_failure(survey, "prepare"):
+            for features in survey.description.grid.features:
+                Ngrams(survey, features)
+    elif options.step == "summary":
         # skops takes a second to import, which each task is spared.
         from gridburst_agents.survey.summary import summarise
 
@@ -33,14 +35,13 @@ def main() -> None:
         parser.error(f"give a task's number, from 1 to {len(survey.tasks)}")
 
 
-def _prepare(recipe: Recipe) -> None:
-    """The n-grams are hashed now, or a whole array would be paid to wait for one task to do it."""
-    survey, skipped_lines = recipe.prepare()
+def _open(named: str) -> Survey:
+    if not named.startswith("{"):
+        return Survey(Path(named))
+    survey, skipped_lines = Recipe.model_validate_json(named).prepare()
     for line in skipped_lines:
         print(f"Skipped line {line}, which has no text or no label.")
-    with logging_failure(survey, "prepare"):
-        for features in recipe.grid.features:
-            Ngrams(survey, features)
+    return survey
 
 
 if __name__ == "__main__":

@@ -14,10 +14,11 @@ from gridburst_agents.survey.posts import Post
 from gridburst_agents.survey.split import Split, split_posts
 
 LOGS = "logs"
+POSTS = "posts.json"
 FINDINGS = "findings.json"
 _DESCRIPTION = "survey.json"
 _FOLDERS = ("features", "results", LOGS)
-_FILES = ("posts.json", "tasks.sh", "summary.sh", FINDINGS, "model.skops", "report.html")
+_FILES = (POSTS, "tasks.sh", "summary.sh", FINDINGS, "model.skops", "report.html")
 
 
 class Description(BaseModel):

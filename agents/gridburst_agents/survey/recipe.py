@@ -11,7 +11,7 @@ from gridburst_agents.survey.scripts import write_scripts
 
 
 class Recipe(BaseModel):
-    """Its paths must mean the same on every node. Each field is an option of `survey run`."""
+    """Each field is an option of `survey run`."""
 
     data: Path
     text: str

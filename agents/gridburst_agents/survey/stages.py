@@ -1,10 +1,9 @@
 """A survey as jobs that run one after another, and about how long a task of each takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import NamedTuple
 
-from gridburst_agents.survey.grid import Task
 from gridburst_agents.survey.recipe import Recipe
 from gridburst_agents.survey.scripts import array_script, step_script
 
@@ -22,9 +21,15 @@ class Stage(NamedTuple):
     task_seconds: float
 
 
-def stages(recipe: Recipe, python: str, tasks: Sequence[Task], data_bytes: int) -> list[Stage]:
-    """Prepare, an array of `tasks` unless there are none, and the summary."""
+def stages(
+    recipe: Recipe, python: str, left: Collection[int] | None, data_bytes: int
+) -> list[Stage]:
+    """Prepare, the array and the summary.
+
+    `left` numbers the tasks to do in a folder that has its posts, so that no node needs the data.
+    """
     grid, folder = recipe.grid, str(recipe.out)
+    tasks = [task for task in grid.tasks() if left is None or task.number in left]
 
     def ngrams(blocks: Iterable[str]) -> float:
         return data_bytes * sum(map(_ngrams_a_byte, blocks))
@@ -32,11 +37,13 @@ def stages(recipe: Recipe, python: str, tasks: Sequence[Task], data_bytes: int) 
     def fit_seconds(features: str, percent: int = 100) -> float:
         return ngrams(features.split("+")) * percent / 100 / NGRAMS_FITTED_A_SECOND
 
-    blocks = {block for features in grid.features for block in features.split("+")}
-    # JSON has no line breaks, so nothing in it can start a directive.
-    described = recipe.model_dump_json(include={*Recipe.model_fields})
-    work = [(step_script(python, "prepare", described), ngrams(blocks) / NGRAMS_HASHED_A_SECOND)]
+    work = []
     if tasks:
+        # JSON has no line breaks, so nothing in it can start a directive.
+        described = recipe.model_dump_json(include={*Recipe.model_fields})
+        prepare = step_script(python, "prepare", described if left is None else folder)
+        blocks = {block for features in grid.features for block in features.split("+")}
+        work.append((prepare, ngrams(blocks) / NGRAMS_HASHED_A_SECOND))
         each = fmean(fit_seconds(task.features, task.percent) for task in tasks)
         fits = grid.fits() / len(grid.tasks())
         work.append((array_script(python, folder, tasks, "survey-tasks"), fits * each))

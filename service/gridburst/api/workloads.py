@@ -12,7 +12,7 @@ from gridburst.control import results, workloads
 from gridburst.control.site import Site
 from gridburst.core.units import micros
 from gridburst_agents.backprop.training import DecimalMark, Layout, Optimiser, Precision, Training
-from gridburst_agents.survey.grid import MAX_FITS, Task
+from gridburst_agents.survey.grid import MAX_FITS
 from gridburst_agents.survey.recipe import Recipe
 
 router = APIRouter(tags=["workloads"])
@@ -55,17 +55,14 @@ class NewSurvey(NewWorkload, Recipe):
     out: ClusterPath
     encoding: Short = "utf-8"
     tasks: set[int] | None = Field(
-        default=None, description="of a second run: the numbers that have no file in `results`"
+        default=None, description="to do in an `out` that has its posts; `data` is then not read"
     )
-
-    def tasks_to_run(self) -> list[Task]:
-        return [t for t in self.grid.tasks() if self.tasks is None or t.number in self.tasks]
 
     @model_validator(mode="after")
     def _suits_its_grid(self) -> Self:
         if (fits := self.grid.fits()) > MAX_FITS:
             raise ValueError(f"the grid asks for {fits:,} fits, and the limit is {MAX_FITS:,}")
-        if self.tasks and len(self.tasks_to_run()) < len(self.tasks):
+        if self.tasks and not self.tasks <= {task.number for task in self.grid.tasks()}:
             raise ValueError(f"the grid's tasks are numbered 1 to {len(self.grid.tasks())}")
         return self
 
@@ -107,7 +104,7 @@ def start_survey(
 ) -> results.Survey:
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
     order = survey.order(site, idempotency_key)
-    name = workloads.start_survey(site, caller, survey, survey.tasks_to_run(), order)
+    name = workloads.start_survey(site, caller, survey, survey.tasks, order)
     return results.get_survey(site, caller, name)
 
 

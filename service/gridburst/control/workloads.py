@@ -1,7 +1,7 @@
 """Start surveys and trainings, and find them. To a member, another's does not exist."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,8 +21,7 @@ from gridburst.store.tables import Entry, JobRow
 from gridburst.store.workloads import Kind, WorkloadRow, jobs_of, workload_of
 from gridburst_agents.backprop.job import job_script
 from gridburst_agents.backprop.training import Training
-from gridburst_agents.survey.folder import LOGS
-from gridburst_agents.survey.grid import Task
+from gridburst_agents.survey.folder import LOGS, POSTS
 from gridburst_agents.survey.recipe import Recipe
 from gridburst_agents.survey.stages import stages
 
@@ -37,11 +36,12 @@ class Order(NamedTuple):
 
 
 def start_survey(
-    site: Site, caller: Caller, recipe: Recipe, tasks: Sequence[Task], order: Order
+    site: Site, caller: Caller, recipe: Recipe, left: Collection[int] | None, order: Order
 ) -> str:
-    workdir = recipe.out / LOGS
-    data_bytes = _set_up(site, caller, [recipe.data], workdir)
-    steps = [_step(workdir, *each) for each in stages(recipe, order.python, tasks, data_bytes)]
+    """`left` numbers the tasks to do, in a folder that has been given its posts."""
+    workdir, posts = recipe.out / LOGS, recipe.data if left is None else recipe.out / POSTS
+    data_bytes = _set_up(site, caller, [posts], workdir)
+    steps = [_step(workdir, *each) for each in stages(recipe, order.python, left, data_bytes)]
     return _start(site, caller, Kind.SURVEY, recipe.out, steps, order)
 
 
