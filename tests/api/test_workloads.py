@@ -200,8 +200,11 @@ def test_a_training_shows_the_loss_of_its_latest_pass_to_its_owner_alone(world, 
     seen = admin.get("/api/v1/trainings/t1").json()
     assert (seen["epochs"], seen["unreadable"]) == ([], "Only daemon may read its results.")
     assert world.grid.readers == {"daemon"}
+    kept = log.read_bytes()
     log.write_bytes(b"\xff\n")
     assert "is damaged" in look()["unreadable"]
+    log.write_bytes(kept)
+    assert "result.json" in ended(world, look)["unreadable"] and look()["epochs"]
 
 
 def test_the_train_command_gets_an_offer_for_its_predicted_time(world, http, tmp_path, monkeypatch):

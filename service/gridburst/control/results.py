@@ -1,6 +1,7 @@
 """A survey or a training with what its folder holds, which is read as its owner and not trusted."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -65,25 +66,31 @@ class Training(Workload):
 
 def get_survey(site: Site, caller: Caller, name: str) -> Survey:
     survey = Survey(**standing(site, caller, Kind.SURVEY, name))
-    try:
-        if survey.state is PlanState.SUCCEEDED:
+    if survey.state is PlanState.SUCCEEDED:
+        with _noting_trouble(survey):
             survey.findings = _parsed(Findings, site, caller, survey, FINDINGS)
-    except GridburstError as error:
-        survey.unreadable = str(error)
     return survey
 
 
 def get_training(site: Site, caller: Caller, name: str) -> Training:
     training = Training(**standing(site, caller, Kind.TRAINING, name))
-    try:
-        if training.state is PlanState.SUCCEEDED:
-            training.result = _parsed(Result, site, caller, training, RESULT)
-        if training.jobs:
+    if training.jobs:
+        with _noting_trouble(training):
             training.epochs = _epochs(_read(site, caller, training, LOSS), training)
-    except GridburstError as error:
-        is_yet_to_come = isinstance(error, NotFound) and training.state is not PlanState.SUCCEEDED
-        training.unreadable = None if is_yet_to_come else str(error)
+    if training.state is PlanState.SUCCEEDED:
+        with _noting_trouble(training):
+            training.result = _parsed(Result, site, caller, training, RESULT)
     return training
+
+
+@contextmanager
+def _noting_trouble(workload: Workload) -> Iterator[None]:
+    try:
+        yield
+    except GridburstError as error:
+        may_be_missing = workload.state is not PlanState.SUCCEEDED
+        if not (may_be_missing and isinstance(error, NotFound)):
+            workload.unreadable = str(error)
 
 
 def _parsed(kind: type[Parsed], site: Site, caller: Caller, of: Workload, name: str) -> Parsed:
