@@ -6,18 +6,25 @@ from pathlib import Path
 
 from gridburst_agents.errors import WorkloadError
 from gridburst_agents.survey.folder import Survey
-from gridburst_agents.survey.tasks import run_task
+from gridburst_agents.survey.recipe import Recipe
+from gridburst_agents.survey.tasks import logging_failure, run_task
+from gridburst_agents.survey.training import Ngrams
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m gridburst_agents.survey", description=__doc__)
-    parser.add_argument("step", choices=("task", "summary"))
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("step", choices=("prepare", "task", "summary"))
+    parser.add_argument("survey", help="its folder, or a recipe in JSON to make that from")
     parser.add_argument("number", type=int, nargs="?", help="of the task")
     options = parser.parse_args()
 
-    survey = Survey(options.folder)
-    if options.step == "summary":
+    survey = _open(options.survey)
+    if options.step == "prepare":
+        # Otherwise a whole array would be paid to wait while one task hashed them.
+        with logging_failure(survey, "prepare"):
+            for features in survey.description.grid.features:
+                Ngrams(survey, features)
+    elif options.step == "summary":
         # skops takes a second to import, which each task is spared.
         from gridburst_agents.survey.summary import summarise
 
@@ -26,6 +33,15 @@ def main() -> None:
         run_task(survey, survey.tasks[options.number - 1])
     else:
         parser.error(f"give a task's number, from 1 to {len(survey.tasks)}")
+
+
+def _open(named: str) -> Survey:
+    if not named.startswith("{"):
+        return Survey(Path(named))
+    survey, skipped_lines = Recipe.model_validate_json(named).prepare()
+    for line in skipped_lines:
+        print(f"Skipped line {line}, which has no text or no label.")
+    return survey
 
 
 if __name__ == "__main__":

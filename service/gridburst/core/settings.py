@@ -263,6 +263,10 @@ class Market(Section):
         return self
 
 
+class Classifier(Section):
+    registry: Path | None = None  # whose promoted model answers `POST /classify`
+
+
 class Sandbox(Section):
     local_slots: int = Field(default=2, ge=0, le=1024)
     users: tuple[Name, ...] = ()
@@ -288,6 +292,7 @@ class Settings(Section):
     service: Service = Service()
     notify: Notify = Notify()
     market: Market = Market()
+    classifier: Classifier = Classifier()
     sandbox: Sandbox = Sandbox()
     simulation: Simulation = Simulation()
 

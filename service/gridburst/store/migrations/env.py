@@ -1,11 +1,11 @@
 from alembic import context
 
-from gridburst.store import market_tables  # noqa: F401
-from gridburst.store.tables import SiteRow
+from gridburst.store import market_tables, workloads  # noqa: F401 - for their tables
+from gridburst.store.columns import Row
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=SiteRow.metadata,
+    target_metadata=Row.metadata,
     render_as_batch=True,  # SQLite cannot alter a column in place
 )
 with context.begin_transaction():
