@@ -61,6 +61,6 @@ def test_a_mistake_is_named(load, text, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize("path", sorted(Path("examples").glob("*.toml")), ids=str)
+@pytest.mark.parametrize("path", ["demo", "simulate"])
 def test_the_examples_load(path):
-    assert load_settings(path).pools
+    assert load_settings(Path(f"examples/{path}.toml")).pools

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gridburst.cli import client
-from gridburst.cli.main import app
+from gridburst.cli.main import create_app
 from gridburst.core.errors import Invalid, NotFound
 from gridburst.core.units import DAY
 from gridburst_agents.survey.folder import Survey
@@ -212,7 +212,7 @@ def test_the_train_command_gets_an_offer_for_its_predicted_time(world, http, tmp
     (data := tmp_path / "t.csv").write_text("size,class\n" + "1,a\n2,b\n" * 5)
     command = f"train {data} --out {tmp_path}/out --epochs 10000000 --deadline 1h --cap 2 --json"
     world.now = int(time.time())
-    offer = json.loads(CliRunner().invoke(app, command, catch_exceptions=False).stdout)
+    offer = json.loads(CliRunner().invoke(create_app(), command, catch_exceptions=False).stdout)
     (stage,) = offer["stages"]
     assert (offer["cap"], stage["source"], world.grid.jobs) == ("2.00", "given", {})
     assert stage["task_runtime"] > 10  # a microsecond for each step

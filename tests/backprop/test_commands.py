@@ -12,7 +12,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 from typer.testing import CliRunner
 
-from gridburst.cli.main import app
+from gridburst.cli.main import create_app
 from gridburst.core.errors import GridburstError
 from gridburst_agents.backprop.job import job_script
 from gridburst_agents.backprop.losslog import read_epochs
@@ -41,7 +41,7 @@ def beside_the_digits(tmp_path, monkeypatch):
 
 
 def invoke(command):
-    done = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+    done = CliRunner().invoke(create_app(), shlex.split(command), catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from gridburst.cli.main import app
+from gridburst.cli.main import create_app
 from gridburst.core.errors import Invalid
 from tests.market.builders import book, buy, item, knapsack, sell
 
@@ -14,7 +14,11 @@ SHORT = ("--days", 2, "--load", 0.6)
 
 
 def market(*arguments):
-    return CliRunner().invoke(app, ["market", *map(str, arguments)], catch_exceptions=False).stdout
+    return (
+        CliRunner()
+        .invoke(create_app(), ["market", *map(str, arguments)], catch_exceptions=False)
+        .stdout
+    )
 
 
 @pytest.fixture

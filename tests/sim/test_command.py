@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from gridburst.cli.main import app
+from gridburst.cli.main import create_app
 from gridburst.core.errors import Invalid
 from gridburst.sim.replay import Outcome
 from gridburst.sim.report import render_report
@@ -34,7 +34,9 @@ def swf(folder, *jobs):
 
 def simulate(trace, out, *options, config=CONFIG):
     arguments = ["simulate", trace, "--config", config, "--out", out, *options]
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    return (
+        CliRunner().invoke(create_app(), list(map(str, arguments)), catch_exceptions=False).stdout
+    )
 
 
 def rows(path):

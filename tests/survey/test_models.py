@@ -6,7 +6,7 @@ import pytest
 import skops.io
 from typer.testing import CliRunner
 
-from gridburst.cli.main import app
+from gridburst.cli.main import create_app
 from gridburst_agents.errors import WorkloadError
 from gridburst_agents.survey.classification import classify
 from gridburst_agents.survey.model import Model
@@ -18,7 +18,9 @@ from tests.survey.builders import ONE_FIT, POSTS, SAMPLE, surveyed
 
 
 def gridburst(*arguments):
-    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    done = CliRunner().invoke(
+        create_app(), [*map(str, arguments), "--json"], catch_exceptions=False
+    )
     return json.loads(done.stdout)
 
 

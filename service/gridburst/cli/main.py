@@ -1,47 +1,36 @@
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from gridburst.cli import (
-    canary,
-    fleet,
-    jobs,
-    market,
-    money,
-    plan,
-    plans,
-    service,
-    setup,
-    simulate,
-    speedup,
-    submit,
-    survey,
-    train,
-    vpn,
-)
 from gridburst.core.errors import GridburstError
 from gridburst_agents.errors import WorkloadError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-_FOR_PEOPLE = (submit, jobs, plans, money, fleet)
-for commands in (
-    *_FOR_PEOPLE,
-    service,
-    plan,
-    setup,
-    canary,
-    vpn,
-    simulate,
-    survey,
-    train,
-    speedup,
-    market,
-):
-    app.add_typer(commands.app)
+MODULES = (
+    *("submit", "jobs", "plans", "money", "fleet", "service", "plan"),
+    *("setup", "canary", "vpn", "simulate", "survey", "train", "speedup", "market"),
+)
 
 
-@app.callback(invoke_without_command=True)
+def main() -> None:
+    try:
+        create_app(*sys.argv[1:2])(prog_name="gridburst")
+    except (GridburstError, WorkloadError, OSError) as error:
+        sys.exit(str(error))
+
+
+def create_app(command: str | None = None) -> typer.Typer:
+    """No module is loaded beyond the one that has this command, so everyday ones start quickly."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(options)
+    for name in MODULES:
+        app.add_typer(commands := import_module(f"gridburst.cli.{name}").app)
+        if command in (each.callback.__name__ for each in commands.registered_commands):
+            break
+    return app
+
+
 def options(
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -54,10 +43,3 @@ def options(
 
         print(version("gridburst"))
         raise typer.Exit
-
-
-def main() -> None:
-    try:
-        app(prog_name="gridburst")
-    except (GridburstError, WorkloadError, OSError) as error:
-        sys.exit(str(error))
