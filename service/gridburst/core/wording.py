@@ -17,7 +17,7 @@ LABELS = {
 }
 
 SOURCES = {
-    "given": "as you gave it",
+    "given": "as given",
     "history": "from your past jobs of this name",
     "h_rt": "its h_rt, so probably too long",
     "assumed": "only the site's guess, since it has no history and no h_rt",
