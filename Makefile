@@ -10,9 +10,10 @@ demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
 
 # The end-to-end tests mostly wait on real daemons, so they run apart from those that compute.
-test: lint tools
+test:
+	$(MAKE) -j2 lint tools
 	$(BIN)/pytest -n 2 --ignore tests/e2e
-	$(BIN)/pytest -n 3 --dist loadgroup tests/e2e
+	$(BIN)/pytest -n 5 --dist loadgroup tests/e2e
 
 trials: .venv/installed tools
 	$(BIN)/pytest -m trial

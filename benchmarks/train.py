@@ -10,7 +10,7 @@ import json
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import astuple, replace
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -53,7 +53,7 @@ def main():
 def on_ranks(ranks):
     step = steptime.Step(WIDTHS, BATCH)
     link = measure_link(step)
-    arguments = ["-m", "mpi4py", __file__, repr(link.latency_seconds), repr(link.bytes_per_second)]
+    arguments = ["-m", "mpi4py", __file__, *map(repr, astuple(link))]
     with tempfile.TemporaryFile("w+") as output:
         with running_ranks(ranks, arguments, output) as mpi:
             mpi.wait()
@@ -225,10 +225,10 @@ def pytorch(batch):
     return epoch
 
 
-def as_a_rank(latency, bandwidth):
+def as_a_rank(*constants):
     from mpi4py import MPI
 
-    link = steptime.Link(float(latency), float(bandwidth))
+    link = steptime.Link(*map(float, constants))
     if MPI.COMM_WORLD.size == 1:
         figures = [*one_rank(BATCH), *one_rank(4 * BATCH)]
     else:

@@ -22,12 +22,12 @@ def is_caught(phrase):
 
 
 def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
-    def only_past_spend_counts(purse, *claims, replacing=None, running=False):
+    def only_past_spend_counts(purse, *_):
         books = purse._books
         over = any(spent >= books.limit(account) for account, spent in books.spent.items())
         return Funding.SHORT if over else Funding.NOW
 
-    monkeypatch.setattr(Purse, "funding", only_past_spend_counts)
+    monkeypatch.setattr(Purse, "_funding", only_past_spend_counts)
     monkeypatch.setattr(Ledger, "_would_overspend", lambda *_: False)
     assert is_caught("overspent")
 

@@ -9,6 +9,10 @@ from gridburst.core.errors import Conflict
 from tests.control.test_plans import HOUR, SWEEP, finish
 from tests.world.world import MEMBER, POOL
 
+pytestmark = pytest.mark.parametrize(
+    "storage", ["sqlite", pytest.param("postgres", marks=pytest.mark.trial)], indirect=True
+)
+
 
 @pytest.fixture
 def world(new_world):

@@ -89,6 +89,7 @@ def test_local_only_work_stays_off_free_cloud_slots(new_sandbox, as_root, open_f
     assert {host for host, *_ in until(lambda: results(sandbox, private))} == {"local1"}
 
 
+@pytest.mark.trial
 def test_shadow_mode_and_plan_change_nothing(new_sandbox):
     sandbox = new_sandbox(scaling={"shadow": True})
     dump = "qconf -sel; qconf -sul; qconf -sq all.q; qconf -shgrp @gridburst.small"

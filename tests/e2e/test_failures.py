@@ -78,6 +78,7 @@ def test_a_killed_nodes_rerunnable_job_finishes_elsewhere_and_the_other_fails(ne
     assert sandbox.sh(shared) == configuration
 
 
+@pytest.mark.trial
 def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
     sandbox = new_sandbox(jobs={"max_requeues": 1})
     job = start(sandbox, '#$ -r y -pe mpi 8\n[ "$RESTARTED" = 1 ] || sleep 600')
@@ -98,6 +99,7 @@ def test_a_spot_notice_closes_the_node_and_its_job_is_requeued(new_sandbox):
     assert sandbox.nodes("?all=true")[-1]["reason"] == "EC2 reclaimed the spot instance"
 
 
+@pytest.mark.trial
 def test_a_cut_network_runs_no_job_twice(new_sandbox):
     sandbox = new_sandbox()
     job = start(sandbox, "#$ -r y\necho began; sleep 25; touch nearly; sleep 5")

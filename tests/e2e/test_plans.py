@@ -41,6 +41,7 @@ def kill_a_node_half_way(sandbox, job):
     sandbox.sabotage(f"instances/{sandbox.nodes()[0]['instance_id']}/crash")
 
 
+@pytest.mark.trial
 def test_a_40_task_array_meets_its_deadline_within_15_percent_of_the_quote(new_sandbox):
     sandbox = new_sandbox(**SITE)
     plan = offer(sandbox, SWEEP, within=110, runtime=12)

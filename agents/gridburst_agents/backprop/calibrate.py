@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from dataclasses import astuple
 from time import perf_counter, thread_time
 
 import numpy as np
@@ -25,6 +26,9 @@ DATA_VALUES = 2**23
 """Too many for a core's cache, as real data is."""
 MESSAGE_BYTES = range(2**16, 2**24)
 ROUND_TRIPS = 31
+MOST_CROWDING = 1.5
+"""More than this is the fault of other work, which a job with its own slots will not meet."""
+CROWDING_WIDTH, CROWDING_ROWS = 1024, 256
 LINK_TIMEOUT_SECONDS = 120
 
 
@@ -50,7 +54,7 @@ def measure_link(step: Step) -> Link:
     size = min(max(step.weights() * step.value_bytes, MESSAGE_BYTES.start), MESSAGE_BYTES.stop)
     with tempfile.TemporaryFile("w+") as output:
         with (
-            running_ranks(2, ["-m", __name__, str(size)], output) as mpi,
+            running_ranks(2, ["-m", __name__, json.dumps([size, *astuple(step)])], output) as mpi,
             suppress(subprocess.TimeoutExpired),
         ):
             mpi.wait(LINK_TIMEOUT_SECONDS)
@@ -58,8 +62,9 @@ def measure_link(step: Step) -> Link:
         said = output.read().strip()
     if mpi.returncode or not said.endswith("]"):
         raise WorkloadError(f"MPI could not start two ranks here: {said[-400:]}")
-    small, large = json.loads(said.splitlines()[-1])
-    return Link(small, size / max(large - small, large / 2))
+    small, large, alone, together = json.loads(said.splitlines()[-1])
+    crowding = min(max(together / alone, 1), MOST_CROWDING)
+    return Link(small, size / max(large - small, large / 2), crowding)
 
 
 def _time_parts(step: Step, optimiser: Optimiser, samples: int) -> list[float]:
@@ -85,7 +90,7 @@ def _time_parts(step: Step, optimiser: Optimiser, samples: int) -> list[float]:
     return [float(each) for each in np.median(timings, axis=0)]
 
 
-def _time_exchanges(size: int) -> None:
+def _time_exchanges(size: int, step: Step) -> None:
     """Small ones are timed as training makes them, since Python takes longer than MPI does."""
     # Importing these starts MPI.
     from gridburst_agents.backprop.links import Links
@@ -109,14 +114,29 @@ def _time_exchanges(size: int) -> None:
                 links.exchange(receive=other)
         return (perf_counter() - began) / 2
 
+    network = Network([min(width, CROWDING_WIDTH) for width in step.widths])
+    weights = network.initial_weights(np.random.default_rng(0)).astype(np.float32)
+    x = np.ones((min(step.batch, CROWDING_ROWS), network.widths[0]), np.float32)
+    y, gradient = np.zeros(len(x), int), np.empty_like(weights)
+
+    def round_seconds(computing: int) -> float:
+        began = perf_counter()
+        if links.rank < computing:
+            network.gradient(weights, x, y, 1, gradient)
+        message_seconds(small)
+        return perf_counter() - began
+
     small, large = np.zeros(2, np.float32), np.zeros(size // 4, np.float32)
     trips = [
         [message_seconds(small) for _ in range(ROUND_TRIPS)],
         [one_way_seconds(large) for _ in range(ROUND_TRIPS)],
     ]
+    rounds = [[round_seconds(1), round_seconds(2)] for _ in range(ROUND_TRIPS)]
     if links.rank == 0:
-        print(json.dumps(np.quantile(trips, 0.2, axis=1).tolist()))  # the slow waited for a core
+        quick = np.quantile(trips, 0.2, axis=1)  # the slow waited for a core
+        print(json.dumps([*quick, *np.median(rounds, axis=0)]))
 
 
 if __name__ == "__main__":
-    _time_exchanges(int(sys.argv[1]))
+    size, widths, *rest = json.loads(sys.argv[1])
+    _time_exchanges(size, Step(tuple(widths), *rest))

@@ -92,10 +92,13 @@ def _step_times(
     def link_to(rank: int) -> Link:
         return cluster.within_node if rank < cluster.slots_per_node else cluster.between_nodes
 
-    core, farthest = cluster.core, link_to(ranks - 1)
+    def core_among(computing: int) -> Core:
+        return cluster.core.slowed(cluster.within_node.crowding if computing > 1 else 1)
+
+    core, farthest = core_among(ranks), link_to(ranks - 1)
     yield Layout.DATA, None, steptime.data_seconds(step, core, [*map(link_to, range(1, ranks))])
     yield Layout.COMPLETE, None, steptime.grid_seconds(step, core, farthest, 1, ranks)
-    yield Layout.STAR, None, steptime.star_seconds(step, core, farthest, ranks)
+    yield Layout.STAR, None, steptime.star_seconds(step, core_among(ranks - 1), farthest, ranks)
     for rows in range(2, ranks + 1):
         if ranks % rows == 0:
             time = steptime.grid_seconds(step, core, farthest, rows, ranks // rows)

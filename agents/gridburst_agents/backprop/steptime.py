@@ -1,7 +1,7 @@
 """How long one training step takes in each layout. Plain arithmetic: no NumPy and no MPI."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil
 
@@ -48,11 +48,20 @@ class Core:
         each = self.seconds_per_update or OPERATIONS_PER_UPDATE / self.operations_per_second
         return self.overhead_seconds + step.weights(owners) * each
 
+    def slowed(self, factor: float) -> "Core":
+        return replace(
+            self,
+            operations_per_second=self.operations_per_second / factor,
+            seconds_per_input=self.seconds_per_input * factor,
+        )
+
 
 @dataclass(frozen=True)
 class Link:
     latency_seconds: float
     bytes_per_second: float
+    crowding: float = 1
+    """How much longer computing takes with both ends at it, each waiting for the slower."""
 
     def seconds(self, size_bytes: float, messages: int = 1) -> float:
         return messages * self.latency_seconds + size_bytes / self.bytes_per_second

@@ -29,13 +29,15 @@ def plan(
     gc.disable()  # a long queue is a million small values, of which none is garbage yet
     from gridburst.core import preview
     from gridburst.core.decide import decide
+    from gridburst.core.tasks import SINGLE
 
     settings = read_settings(config)
     snapshot, alarms = (_from_file(qstat, settings), []) if qstat else _from_cluster(settings)
     if snapshot.queue is None:
         raise Unavailable(" ".join(alarms))
     decision = decide(snapshot, settings)
-    pending_tasks = sum(len(work.tasks) for work in snapshot.queue.pending)
+    pending = snapshot.queue.pending
+    pending_tasks = sum(1 if work.tasks is SINGLE else len(work.tasks) for work in pending)
     value = {
         "pending_tasks": pending_tasks,
         "launch": [{"pool": p, "count": n} for p, n in preview.purchase(decision).items()],

@@ -123,7 +123,7 @@ def _row(option: Any) -> dict[str, str]:
     earliest, finish, latest = (
         _time(option[f"{at}_at"]) for at in ("earliest", "finish", "latest")
     )
-    approval = f"; needs approval, to set {money(option['needs'])} aside"
+    approval = f"; needs approval, to set {price(option['needs'])} aside"
     return {
         "id": option["id"],
         "nodes": f"{option['nodes']} {option['pool'] or ''}" if option["nodes"] else "none",

@@ -137,10 +137,9 @@ class Leases:
         )
 
     def _change(self, tenancy: Tenancy, claim: Claim, running: bool = False) -> bool:
-        """Take the claim if it is affordable. Money on its way back counts as there."""
-        funding = self._purse.funding(claim, replacing=tenancy.claim, running=running)
+        """Take the claim if it is affordable."""
+        funding = self._purse.take(claim, replacing=tenancy.claim, running=running)
         if funding is not Funding.SHORT:
-            self._purse.commit(claim, replacing=tenancy.claim)
             tenancy.claim = claim
         if funding is Funding.NOW:
             tenancy.granted = claim

@@ -93,15 +93,16 @@ class Purchases:
         planned = [i for i, each in enumerate(demands) if each.work.job in short] if short else []
         hurried = max(planned, default=-1)
         due_slots = [
-            count * need.request.slots if work.since <= due_if_before or index <= hurried else 0
+            count * need.request.slots if index <= hurried or work.since <= due_if_before else 0
             for index, (work, need, count) in enumerate(demands)
         ]
         behind = sum(due_slots)
         for (work, need, count), slots in zip(demands, due_slots, strict=True):
-            self._backlog_slots, behind = behind, behind - slots
-            if need in self._sold_out:
-                self.verdicts[work.job] = self._sold_out[need]
+            behind -= slots
+            if sold_out := self._sold_out.get(need):
+                self.verdicts[work.job] = sold_out
                 continue
+            self._backlog_slots = behind + slots
             # Every task uses up a slot or a node, so even a huge array soon ends this loop.
             for _ in range(count):
                 verdict, go_on = self._provide_for_one_task(work, need, is_due=bool(slots))
@@ -130,7 +131,7 @@ class Purchases:
         pool = pledge.pool if pledge else None
         for offer, subnet in self._shop.offers(need, missing, runtime, self._backlog_slots, pool):
             claims = [self._claim(work, offer)] * offer.nodes
-            if (funding := self._purse.funding(*claims)) is not Funding.SHORT:
+            if (funding := self._purse.take(*claims)) is not Funding.SHORT:
                 seating += self._order(need, missing, offer, subnet, claims, funding)
                 return self._seat(work, need, seating), True
             first_choice = first_choice or offer
@@ -184,7 +185,6 @@ class Purchases:
             verdict = verdicts.NEXT_BATCH
         elif how is Funding.SOON:
             verdict = verdicts.MONEY_RETURNING
-        self._purse.commit(*claims)
         self._shop.sell(offer, subnet)
         self._sold_out.clear()
         platform, fit = offer.platform, need.pools[offer.platform]

@@ -69,15 +69,19 @@ class Purse:
         self, *claims: Claim, replacing: Claim | None = None, running: bool = False
     ) -> Funding:
         """`running` is for the needs of a job that has already started."""
+        return self._funding(*self._difference(claims, replacing), claims[0], replacing, running)
+
+    def take(
+        self, *claims: Claim, replacing: Claim | None = None, running: bool = False
+    ) -> Funding:
+        """Commit the claims unless money is SHORT. Money on its way back counts as there."""
         needed, held = self._difference(claims, replacing)
-        job = claims[0].payer.job
-        bought_at = claims[0].meter.started_at if running else None
-        if self._overdrawn(needed, job, replacing is None, bought_at):
-            return Funding.SHORT
-        for account, amount in held.items():
-            if amount > 0 and self._held[account] + amount > self._books.limit(account):
-                return Funding.SOON
-        return Funding.NOW
+        if (
+            funding := self._funding(needed, held, claims[0], replacing, running)
+        ) is not Funding.SHORT:
+            _add(self._needed, needed)
+            _add(self._held, held)
+        return funding
 
     def redeem(self, claim: Claim, hold: Mapping[Moment, Micros]) -> bool:
         """Give out a claim in place of a booking's hold, if the two differ by what can be paid."""
@@ -165,6 +169,17 @@ class Purse:
     def asks(self) -> tuple[Ask, ...]:
         asks = [self._ask(scope, shortfall) for scope, shortfall in self._shortfalls.items()]
         return tuple(ask for ask in asks if ask.amounts)
+
+    def _funding(
+        self, needed: _Amounts, held: _Amounts, claim: Claim, replacing: Claim | None, running: bool
+    ) -> Funding:
+        bought_at = claim.meter.started_at if running else None
+        if self._overdrawn(needed, claim.payer.job, replacing is None, bought_at):
+            return Funding.SHORT
+        for account, amount in held.items():
+            if amount > 0 and self._held[account] + amount > self._books.limit(account):
+                return Funding.SOON
+        return Funding.NOW
 
     def _ask(self, scope: Scope, shortfall: _Shortfall) -> Ask:
         amounts, ceilings = {}, {}

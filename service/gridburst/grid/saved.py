@@ -30,7 +30,7 @@ def _assumed_rules(queue: Queue, settings: Settings) -> Rules:
             counted = amount(value) is not None and not value.isalpha()
             complexes[name] = Complex(consumed_per="slot") if counted else Complex("==")
     complexes["h_vmem"] = Complex(consumed_per="slot")
-    names = {"smp", *(work.request.environment for work in queue.pending)}
+    names = {"smp", *{work.request.environment for work in queue.pending}}
     environments = {
         name: Environment("$pe_slots" if name == "smp" else "$fill_up")
         for name in sorted(filter(None, names))
