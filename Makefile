@@ -4,12 +4,15 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 
+# The tests start Python hundreds of times, so each start must not compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test trials lint tools requirements
 
 demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
 
-# The end-to-end tests mostly wait on real daemons, so they run apart from those that compute.
+# The end-to-end tests have real daemons and deadlines, so they run apart from those that compute.
 test:
 	$(MAKE) -j2 lint tools
 	$(BIN)/pytest -n 2 --ignore tests/e2e

@@ -26,6 +26,12 @@ os.environ |= {
 }
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("postgres_in_trials") and "[postgres" in item.name:
+            item.add_marker(pytest.mark.trial)
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     """A real PostgreSQL of our own, on a Unix socket. Yields the socket's folder."""
@@ -49,11 +55,13 @@ def postgres_server():
 def storage(request, tmp_path):
     """The `[service]` settings for an empty database."""
     if request.param == "sqlite":
-        return {"state_dir": str(tmp_path)}
+        yield {"state_dir": str(tmp_path)}
+        return
     folder, name = request.getfixturevalue("postgres_server"), f"db{uuid.uuid4().hex}"
     with psycopg.connect(host=folder, user="test", dbname="postgres", autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}")
-    return {"database": f"postgresql://test@/{name}?host={folder}"}
+        yield {"database": f"postgresql://test@/{name}?host={folder}"}
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture

@@ -17,8 +17,9 @@ def test_no_overspend_leak_lost_job_or_double_submission(seed):
     assert findings == []
 
 
-def is_caught(phrase):
-    return any(phrase in finding for seed in SEEDS for finding in run_seed(seed)[0])
+def is_caught(phrase, first=0):
+    """Search the seeds. Any will do; `first` only skips ahead to a likely one."""
+    return any(phrase in finding for seed in SEEDS[first:] for finding in run_seed(seed)[0])
 
 
 def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
@@ -35,7 +36,7 @@ def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
 def test_the_checker_catches_a_launch_without_its_token(monkeypatch):
     launch = EC2.launch
     monkeypatch.setattr(EC2, "launch", lambda ec2, call: launch(ec2, call | {"ClientToken": ""}))
-    assert is_caught("twice")
+    assert is_caught("twice", first=24)
 
 
 def test_the_checker_catches_a_retirement_without_its_second_look(monkeypatch):

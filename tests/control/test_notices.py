@@ -14,6 +14,8 @@ from aiosmtpd.controller import Controller
 from gridburst.control import courier, operate
 from tests.world.world import ADMIN, EVERYTHING
 
+pytestmark = pytest.mark.postgres_in_trials
+
 SECRET = "a secret of some length"
 
 

@@ -9,9 +9,7 @@ from gridburst.core.errors import Conflict
 from tests.control.test_plans import HOUR, SWEEP, finish
 from tests.world.world import MEMBER, POOL
 
-pytestmark = pytest.mark.parametrize(
-    "storage", ["sqlite", pytest.param("postgres", marks=pytest.mark.trial)], indirect=True
-)
+pytestmark = pytest.mark.postgres_in_trials
 
 
 @pytest.fixture

@@ -47,6 +47,7 @@ def test_after_kill_9_of_the_service_every_node_goes_by_itself_within_the_cap(ne
     assert "requeued, because" in job["reason"]
 
 
+@pytest.mark.trial
 def test_a_restart_within_the_allowance_loses_no_running_job(new_sandbox):
     sandbox = new_sandbox()
     # It outlives the lease that its node booted with, which was sized for five seconds of work.
@@ -89,6 +90,7 @@ def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
     assert sandbox.ended(job)["state"] == "succeeded"
 
 
+@pytest.mark.trial
 def test_a_spot_notice_closes_the_node_and_its_job_is_requeued(new_sandbox):
     sandbox = new_sandbox(pool=[POOL | {"spot": True}])
     job = start(sandbox, '#$ -r y\n[ "$RESTARTED" = 1 ] || sleep 600')
@@ -131,15 +133,16 @@ def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_
     assert (sandbox.folder / "count").read_text() == "ran\n"
 
 
-@pytest.mark.parametrize("fault", ["panics", "lacks a mount"])
-def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, fault):
-    mounts = (
-        [{"path": "/data/missing", "source": "files:/gone"}] if fault == "lacks a mount" else []
-    )
+@pytest.mark.parametrize(
+    "fault", ["panics", pytest.param("lacks a mount", marks=pytest.mark.trial)]
+)
+def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, tmp_path, fault):
+    paths = [str(tmp_path), "/data/missing"] if fault == "lacks a mount" else []
+    mounts = [{"path": path, "source": f"files:{path}"} for path in paths]
     sandbox = new_sandbox(scaling={"join_deadline": "8s"}, mount=mounts)
     sandbox.sabotage("faults", broken_image=not mounts)
     sandbox.qsub("true", "-pe smp 2")
-    until(lambda: "3 nodes in a row failed to join" in sandbox.sh("gridburst status"))
+    until(lambda: "3 nodes in a row failed to join" in str(sandbox.get("/status")["alarms"]))
     until(sandbox.is_clean)
     assert len(sandbox.instances()) == 3
     assert " qw " in sandbox.sh("qstat")

@@ -30,18 +30,18 @@ def test_a_script_runs_as_it_was_when_submitted(sandbox):
 
 
 @pytest.mark.parametrize(
-    ("script", "reason"),
+    ("script", "status", "reason"),
     [
-        ("exit 3", "exit status 3"),
-        ("#$ -l h_rt=2\nsleep 60", "killed at its limit h_rt=2"),
-        ("#$ -wd /no/such/folder\ntrue", "Eqw: can't chdir to /no/such/folder"),
-        ("#$ -o /no/such/file\ntrue", "Eqw: can't open output file"),
+        ("exit 3", 3, "exit status 3"),
+        ("#$ -l h_rt=2\nsleep 60", 137, "killed at its limit h_rt=2"),
+        ("#$ -wd /no/such/folder\ntrue", 1, "Eqw: can't chdir to /no/such/folder"),
+        ("#$ -o /no/such/file\ntrue", 1, "Eqw: can't open output file"),
     ],
 )
-def test_a_failure_has_its_reason(sandbox, script, reason):
+def test_a_failure_has_its_reason(sandbox, script, status, reason):
     done = sandbox.run("gridburst submit --wait --json -", f"#$ -cwd\n{script}\n")
     job = json.loads(done.stdout)
-    assert (done.returncode, job["state"]) == (1, "failed")
+    assert (done.returncode, job["state"]) == (status, "failed")
     assert job["reason"].startswith(reason)
 
 

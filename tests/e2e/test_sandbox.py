@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.e2e.sandbox import opened_up, until
 
@@ -100,6 +101,7 @@ def test_a_node_sees_only_programs_and_the_declared_mounts(new_sandbox, tmp_path
     assert output_of(sandbox, script) == ["GATTACA", "read-only", "imported"]
 
 
+@pytest.mark.trial
 def test_with_no_mounts_declared_a_node_shares_the_usual_folders(new_sandbox):
     sandbox = new_sandbox()
     folders = f"/tmp /var/tmp /home {Path.home()} {Path.cwd()} {sys.prefix}"
