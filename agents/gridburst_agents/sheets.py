@@ -149,7 +149,9 @@ def _workbook_rows(path: Path, suits: Callable[[list[Row]], bool]) -> list[Row]:
     try:
         import openpyxl
     except ImportError as error:
-        raise WorkloadError(f"Reading {path} needs: pip install 'gridburst[survey]'") from error
+        raise WorkloadError(
+            f"Reading {path} needs openpyxl. In Gridburst's checkout: pip install '.[survey]'"
+        ) from error
 
     file = io.BytesIO(_read_bytes(path))
     try:

@@ -77,4 +77,4 @@ def test_each_refusal_names_its_cause_and_no_post(tmp_path, registry, monkeypatc
     index.unlink()
     refused(classify([RUDE]), 409, "No model is in service")
     monkeypatch.setitem(sys.modules, Registry.__module__, None)
-    refused(classify([RUDE]), 409, "gridburst[survey]")
+    refused(classify([RUDE]), 409, ".[survey]")

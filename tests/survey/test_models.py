@@ -115,4 +115,4 @@ def test_the_commands_take_two_classes_from_a_file_to_flagged_posts(tmp_path):
 def test_without_the_extra_the_command_starts_and_names_it():
     code = "import sys; sys.modules.update(sklearn=None, numpy=None); import gridburst.__main__"
     command = [sys.executable, "-c", code, "survey", "models", "--registry=x"]
-    assert "gridburst[survey]" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert ".[survey]" in subprocess.run(command, capture_output=True, text=True).stderr

@@ -55,7 +55,7 @@ def launcher(kind: str) -> str:
         for file in distribution("mpich").files or ():
             if file.name == f"mpiexec.{kind}":
                 return str(file.locate())
-    raise WorkloadError("Training needs MPICH. Install it with: pip install 'gridburst[train]'")
+    raise WorkloadError("Training needs MPICH. In Gridburst's checkout: pip install '.[train]'")
 
 
 def _end_with_parent() -> None:

@@ -28,7 +28,9 @@ Encoding = Annotated[str, typer.Option(help="A text file's, such as cp932 for Sh
 def require_extra(extra: Literal["survey", "train"]) -> None:
     for module in _EXTRAS[extra]:
         if not find_spec(module):
-            raise Unavailable(f"This needs {module}. Install it: pip install 'gridburst[{extra}]'")
+            raise Unavailable(
+                f"This needs {module}. In Gridburst's checkout: pip install '.[{extra}]'"
+            )
 
 
 @dataclass(frozen=True)

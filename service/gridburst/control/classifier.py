@@ -76,7 +76,9 @@ def _in_service(site: Site) -> tuple[int, "Model"]:
     try:
         from gridburst_agents.survey.registry import Registry
     except ImportError:
-        raise Conflict("The service needs an extra: pip install 'gridburst[survey]'") from None
+        raise Conflict(
+            "The service needs an extra. In Gridburst's checkout: pip install '.[survey]'"
+        ) from None
     registry = Registry(folder.expanduser())
     try:
         if not (current := registry.index().current):

@@ -55,7 +55,7 @@ def _load(program: Program, scale: float) -> "Highs":
         import highspy
     except ImportError as error:
         raise GridburstError(
-            "Clearing needs the HiGHS solver. Install it with: pip install 'gridburst[market]'"
+            "Clearing needs the HiGHS solver. In Gridburst's checkout: pip install '.[market]'"
         ) from error
 
     columns, rows, kinds = program.columns, program.rows, highspy.HighsVarType

@@ -50,7 +50,9 @@ class Database:
                     url, connect_args=_POSTGRES_OPTIONS, pool_pre_ping=True, **_ENGINE
                 )
         except ImportError as error:
-            raise Invalid("PostgreSQL needs the extra: install gridburst[postgres].") from error
+            raise Invalid(
+                "PostgreSQL needs psycopg. In Gridburst's checkout: pip install '.[postgres]'"
+            ) from error
         except (ArgumentError, OSError) as error:
             raise Invalid(f"Cannot open the database: {error}. Check [service].") from error
         self._writer = self.engine.execution_options(writing=True)
