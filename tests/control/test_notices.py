@@ -4,12 +4,16 @@ import base64
 import hmac
 import json
 import socket
+import ssl
+import subprocess
 import threading
+from contextlib import contextmanager
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
 from gridburst.control import courier, operate
 from tests.world.world import ADMIN, EVERYTHING
@@ -33,11 +37,11 @@ class Receiver(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-@pytest.fixture
-def mail():
+@contextmanager
+def mail_server(**options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=port, server_hostname="localhost")
+    server = Controller(Mailbox(), "127.0.0.1", port, server_hostname="localhost", **options)
     server.start()
     server.handler.settings = {
         "smtp": f"127.0.0.1:{port}",
@@ -45,8 +49,16 @@ def mail():
         "domain": "example.org",
         "admins": ["ops@example.org"],
     }
-    yield server.handler
-    server.stop()
+    try:
+        yield server.handler
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def mail():
+    with mail_server() as mailbox:
+        yield mailbox
 
 
 @pytest.fixture
@@ -109,6 +121,37 @@ def test_mail_is_not_sent_in_the_clear_unless_that_is_asked_for(new_world, mail)
     world.tick()
     deliver(world)
     assert (mail, "STARTTLS" in log(world)) == ([], True)
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+@pytest.mark.parametrize(
+    ("mode", "option"), [("starttls", "tls_context"), ("implicit", "ssl_context")]
+)
+def test_the_password_goes_only_to_a_server_with_a_trusted_certificate(
+    new_world, tmp_path, monkeypatch, mode, option, trusted
+):
+    pem = tmp_path / "server.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=mail -addext"
+    files = ["-keyout", pem, "-out", pem]
+    subprocess.run([*request.split(), "subjectAltName=IP:127.0.0.1", *files], check=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(pem)
+    if trusted:
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+    logins = []
+
+    def check(server, session, envelope, mechanism, login):
+        logins.append(tuple(login))
+        return AuthResult(success=True)
+
+    with mail_server(**{option: tls}, authenticator=check, auth_require_tls=False) as mail:
+        login = {"smtp_tls": mode, "smtp_user": "ann", "smtp_password": SECRET}
+        world = new_world(budget={"cap": 0}, notify=mail.settings | login)
+        world.grid.qsub()
+        world.tick()
+        deliver(world)
+    assert (len(mail), logins) == ((1, [(b"ann", SECRET.encode())]) if trusted else (0, []))
+    assert ("certificate verify failed" in log(world)) != trusted
 
 
 def test_the_breaker_and_a_question_reach_a_signed_webhook(new_world, hook):

@@ -110,7 +110,6 @@ def _call(notify: Notify, notice: NoticeRow, now: Moment) -> None:
     }
     url = notify.webhook or ""
     with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_SECONDS) as reply:
-        if (
-            not reply.is_success
-        ):  # httpx's own message would put the URL, often a secret, in the log
+        # httpx's own message would put the URL, often a secret, in the log.
+        if not reply.is_success:
             raise ValueError(f"it answered {reply.status_code}")
