@@ -73,10 +73,8 @@ def one_rank(batch):
         "sklearn, adam": scikit_learn(batch, "adam"),
     } | ({"torch": pytorch(batch)} if find_spec("torch") else {})
     times = in_turns(rivals, thread_time)
-    ours, products = (
-        times["ours"],
-        min(times["products"], times["products, transposed"], key=median),
-    )
+    ours = times["ours"]
+    products = min(times["products"], times["products, transposed"], key=median)
     with_adam = ratio(times["sklearn, adam"], times["ours, adam"])
     yield f"One rank, batch {batch}: samples a second", f"{SAMPLES / median(ours):,.0f}", ""
     yield "  of the bare matrix products' rate", f"{ratio(products, ours):.0%}", "85%"

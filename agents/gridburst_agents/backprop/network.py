@@ -76,11 +76,8 @@ class Network:
         loss, delta = team.judge(scores, self.widths[-1], y, scale)
         ones = np.ones((len(x), 1), out.dtype)  # a product with these is faster than a sum
         for layer in reversed(range(len(layers))):
-            below, (matrix, _), (matrix_slope, bias_slope) = (
-                inputs[layer],
-                layers[layer],
-                slopes[layer],
-            )
+            below, (matrix, _) = inputs[layer], layers[layer]
+            matrix_slope, bias_slope = slopes[layer]
             np.matmul(delta, ones, out=bias_slope)
             np.matmul(delta, below.T, out=matrix_slope)
             if layer:

@@ -39,10 +39,8 @@ def canary(as_json: Json = False) -> None:
     while (node := _node(node["id"]))["state"] != NodeState.TERMINATED:
         time.sleep(POLL_SECONDS)
 
-    launched_at, story = (
-        _moment(node["launched_at"]),
-        client.get_list("/events", subject=node["id"]),
-    )
+    launched_at = _moment(node["launched_at"])
+    story = client.get_list("/events", subject=node["id"])
     first = {each["state"]: _moment(each["at"]) - launched_at for each in story}
     report = {
         "node": node["id"],

@@ -146,11 +146,8 @@ class _Watcher:
     """Shows, on standard error, what a run adds to its output folder from now on."""
 
     def __init__(self, training: Training) -> None:
-        self._epochs, self._loss, self._log = (
-            training.epochs,
-            training.out / LOSS,
-            training.out / JOB_LOG,
-        )
+        self._epochs = training.epochs
+        self._loss, self._log = training.out / LOSS, training.out / JOB_LOG
         self._loss_read, self._log_began = _size(self._loss), _size(self._log)
 
     def show_loss(self) -> None:

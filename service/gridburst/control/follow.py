@@ -47,10 +47,8 @@ def start_job(site: Site, plan_id: int, number: int) -> JobRow:
             return jobs[number - 1]
         if not (plan.terms and plan.submissions):
             raise Conflict(f"Plan {plan.label} has ended: {plan.reason}.")
-        submission, cap = (
-            Submission(**plan.submissions[plan.stage]),
-            plans.cap_left(session, plan.cap, jobs),
-        )
+        submission = Submission(**plan.submissions[plan.stage])
+        cap = plans.cap_left(session, plan.cap, jobs)
     options = [
         f"-tc {plan.task_limit}" if plan.task_limit and plan.stages[plan.stage].tasks > 1 else "",
         f"-l {LOCAL_ONLY}=true" if site.settings.pools and not plan.terms.width else "",

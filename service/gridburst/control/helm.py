@@ -48,10 +48,8 @@ class Helm:
                 self._keep_to(now, course)
 
     def _release(self) -> None:
-        waiting, wanted = (
-            (task for w in self._waiting for task in w.tasks),
-            set(tasks_of(self._job)),
-        )
+        waiting = (task for work in self._waiting for task in work.tasks)
+        wanted = set(tasks_of(self._job))
         self._site.grid.release(self._number, Tasks.of(t for t in waiting if t not in wanted))
         self._note_done(rerun_tasks=None)
 

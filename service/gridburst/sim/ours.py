@@ -72,10 +72,8 @@ class Gridburst:
         for run in cluster.finished[self._finished_seen :]:
             self._history.add(run.job.owner, run.job.name, run.end - run.start)
         self._interruptions.update(run.job for run in cluster.interrupted[self._interrupted_seen :])
-        self._finished_seen, self._interrupted_seen = (
-            len(cluster.finished),
-            len(cluster.interrupted),
-        )
+        self._finished_seen = len(cluster.finished)
+        self._interrupted_seen = len(cluster.interrupted)
 
     def _work(self, job: Job) -> Work:
         if job not in self._works:
