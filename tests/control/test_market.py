@@ -149,6 +149,23 @@ def test_a_reservation_that_someone_deletes_is_made_again(market):
     assert [(each.state, each.reservation) for each in market.contracts()] == [("delivered", 2)]
 
 
+@pytest.mark.parametrize(("outage", "state"), [(60, "fulfilled"), (240, "refunded")])
+def test_a_local_host_that_stays_down_past_the_grace_costs_the_buyer_nothing(market, outage, state):
+    market.sell()
+    market.buy("genomics", 10, Wish(4, ONE))
+    market.step()
+    market.skip_to(ONE)
+    host = market.world.grid.exec_hosts["local"]
+    host.up = False
+    market.run_to(ONE + outage)
+    host.up = True
+    market.run_to(ONE + 600)
+    market.skip_to(TWO)
+    market.step()
+    assert [each.state for each in market.contracts()] == [state]
+    assert market.balances()["genomics"] == (100 if state == "refunded" else 93, 0)
+
+
 def test_orders_are_limited_in_rate_and_number(market):
     def bid(times):
         for _ in range(times):

@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from decimal import Decimal
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.sandbox import running_sandbox, until
@@ -96,6 +97,26 @@ def test_two_projects_bid_for_a_slot_and_a_cloud_contract_is_delivered(as_root, 
         # The job that waited for its reservation bought nothing.
         assert len(sandbox.instances()) == 1
         until(sandbox.is_clean)
+
+
+@pytest.mark.trial
+def test_a_contract_whose_local_host_stops_is_refunded(new_sandbox):
+    market = {"enabled": True, "slot": "5m", "horizon": "1h", "grace": "5s"}
+    sandbox = new_sandbox(market=market, sandbox={"local_slots": 2})
+    sandbox.sh(SET_UP)
+    until(lambda: time.time() % 300 < 240)
+    for command in (
+        "grant physics --slots 2",
+        "grant genomics --credits 10 --trader daemon",
+        "sell physics --slots 2 --price 1",
+        "buy genomics --slots 2 --value 5",
+    ):
+        sandbox.sh(f"gridburst market {command}")
+    until(lambda: sandbox.get("/market/contracts?state=delivered")["items"])
+    sandbox.sh("qconf -ke local1")
+    (contract,) = until(lambda: sandbox.get("/market/contracts?state=refunded")["items"], 40)
+    assert "out of service" in contract["reason"]
+    until(lambda: not sandbox.sh("qrstat -u '*'"))
 
 
 def moment(iso):

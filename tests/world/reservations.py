@@ -42,6 +42,15 @@ class FakeReservations:
         self._grid._enter("qrstat")
         return {wanted.name: number for number, (wanted, _) in self.current().items()}
 
+    def impaired(self):
+        self._grid._enter("qrstat")
+        hosts = self._grid.exec_hosts
+        return {
+            number
+            for number, (_, slots) in self.current().items()
+            if any(slots[name] and not (name in hosts and hosts[name].up) for name in slots)
+        }
+
     def make(self, wanted):
         self._grid._enter("qrsub")
         slots = {}

@@ -39,8 +39,11 @@ class Reservations:
 
     def by_name(self) -> dict[str, int]:
         """The service's own, less those that are being deleted. Anyone could copy a name."""
-        listing = self._cell.run("qrstat", "-xml", "-u", pwd.getpwuid(os.getuid()).pw_name)
-        return {name: int(id_) for id_, name, state in _SUMMARY.findall(listing) if state != "d"}
+        return {name: int(id_) for id_, name, state in self._own() if state != "d"}
+
+    def impaired(self) -> set[int]:
+        """Those that have begun, with a queue that is out of touch, disabled or in error."""
+        return {int(id_) for id_, _, state in self._own() if state == "E"}
 
     def make(self, wanted: Reservation) -> None:
         options = {
@@ -76,6 +79,10 @@ class Reservations:
 
     def projects(self) -> set[str]:
         return set(self._cell.run("qconf", "-sprjl", harmless=("no project",)).split())
+
+    def _own(self) -> list[tuple[str, str, str]]:
+        user = pwd.getpwuid(os.getuid()).pw_name
+        return _SUMMARY.findall(self._cell.run("qrstat", "-xml", "-u", user))
 
 
 def _is_open(fields: str) -> bool:

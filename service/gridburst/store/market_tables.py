@@ -99,6 +99,7 @@ class ContractRow(Row):
     amount: Mapped[int]
     reservation: Mapped[int | None]  # Grid Engine's number for it
     retry_at: Mapped[int] = mapped_column(default=0)
+    impaired_since: Mapped[int | None]  # while one of its local hosts is out of service
 
     # `core.snapshot.Booking` explains these.
     nodes: Mapped[int] = mapped_column(default=0)

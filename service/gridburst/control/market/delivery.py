@@ -31,6 +31,7 @@ def deliver(site: Site) -> None:
     try:
         found = _reserve(site, rows, prefix)
         _record(site, found)
+        _watch_local_hosts(site, rows)
     finally:  # a refund does not wait for qmaster
         standing = settlement.settle(site)
     if unwanted := {number for label, number in found.items() if label not in standing}:
@@ -121,3 +122,16 @@ def _record(site: Site, found: Mapping[str, int]) -> None:
                 events.move(session, row, ContractState.AGREED, "its reservation was deleted", now)
     if opens_nodes:
         site.request_tick()
+
+
+def _watch_local_hosts(site: Site, rows: Iterable[ContractRow]) -> None:
+    """Cloud nodes are the tick's to watch."""
+    now = site.clock.now()
+    if under_way := [
+        row.id for row in rows if row.reservation and not row.nodes and row.start <= now
+    ]:
+        impaired = site.grid.reservations.impaired()
+        with site.database.write() as session:
+            for row in session.scalars(select(ContractRow).where(ContractRow.id.in_(under_way))):
+                is_impaired = row.reservation in impaired
+                row.impaired_since = (row.impaired_since or now) if is_impaired else None

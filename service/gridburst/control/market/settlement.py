@@ -46,6 +46,8 @@ def _failure(session: Session, row: ContractRow, grace: Seconds, now: Moment) ->
     if row.state is ContractState.AGREED:
         is_late = now >= row.start + grace
         return f"not delivered: {row.reason or 'Grid Engine was not reached'}" if is_late else None
+    if row.impaired_since and now >= row.impaired_since + grace:
+        return "a host of its reservation went out of service"
     nodes = bookings.nodes_of(session, row)
     lost = [
         each

@@ -43,6 +43,7 @@ def upgrade() -> None:
         *_required(nodes=INTEGER, hold=JSON, holds=INTEGER),
         sa.Column("reason", TEXT),
         sa.Column("reservation", INTEGER),
+        sa.Column("impaired_since", INTEGER),
     )
     op.create_table(
         "market_trades",
