@@ -9,6 +9,13 @@ from tests.e2e.sandbox import POOL, until
 from tests.e2e.test_bursting import lifetime
 
 QMASTER = "$(pgrep -x sge_qmaster)"
+TWO_HOST_JOB = """#$ -r y -pe mpi 2 -S /bin/sh
+[ "$RESTARTED" = 1 ] && exit
+hostname >first
+for host in $(cut -d' ' -f1 $PE_HOSTFILE); do
+  $SGE_ROOT/bin/$ARC/qrsh -inherit $host "touch $PWD/on-$host; sleep 600" &
+done
+wait"""
 
 
 def start(sandbox, script):
@@ -88,6 +95,23 @@ def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
         sandbox.sabotage(f"instances/{instance['InstanceId']}/crash")
     sandbox.sh("kill -CONT $GRIDBURST_PID")
     assert sandbox.ended(job)["state"] == "succeeded"
+
+
+@pytest.mark.trial
+def test_a_parallel_job_that_loses_its_first_node_restarts_though_a_slot_is_free(new_sandbox):
+    sandbox = new_sandbox(pool=[POOL | {"slots": 1, "billing": "10m", "price_per_hour": 1}])
+    sandbox.ended(sandbox.submit("#$ -cwd -pe mpi 3\ntrue\n"))
+    job = start(sandbox, TWO_HOST_JOB)
+    until(lambda: len(list(sandbox.folder.glob("on-*"))) == 2)
+    first = (sandbox.folder / "first").read_text().strip()
+    before = sandbox.nodes()
+    (victim,) = (node for node in before if node["host"] == first)
+    sandbox.sabotage(f"instances/{victim['instance_id']}/crash")
+    assert sandbox.ended(job)["state"] == "succeeded"
+    (partner,) = {file.name.removeprefix("on-") for file in sandbox.folder.glob("on-*")} - {first}
+    (old,) = (node for node in before if node["host"] == partner)
+    states = {node["id"]: node["state"] for node in sandbox.nodes()}
+    assert states.get(old["id"]) != "ready"
 
 
 @pytest.mark.trial

@@ -122,8 +122,8 @@ class Fleet:
             console = self._console(row) if row.fault and not row.console else row.console
             with self._alarms.catching():
                 if row.host and not self._name_passed_on(row):
-                    if stranded := queue.work_on(row.host):
-                        rescue_jobs(self._site, row, stranded)
+                    if queue.work_on(row.host):
+                        rescue_jobs(self._site, row, queue)
                         # A parallel job has now left its other hosts too.
                         queue = self._site.grid.read_listing()
                     self._site.grid.hosts.remove(row.host, row.pool)
