@@ -56,3 +56,9 @@ def test_shadow_mode_records_what_it_would_do_and_changes_nothing(new_world):
     assert {name.partition("_")[0] for name, _ in world.ec2.calls} == {"describe"}
     assert (list(world.grid.exec_hosts), world.approvals()) == (["local"], [])
     assert world.budget()["reserved"] == 0
+
+
+def test_a_young_sites_plots_show_every_tick_even_over_a_day(world):
+    world.run(600)
+    assert operate.past(world.site, 86_400) == operate.past(world.site, 3_600)
+    assert len(operate.past(world.site, 86_400)) >= 10

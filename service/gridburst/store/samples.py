@@ -34,8 +34,9 @@ def take(session: Session, snapshot: Snapshot, tasks: Mapping[str, int]) -> None
 
 
 def peaks(session: Session, span: Seconds, now: Moment) -> Sequence[Row[*tuple[Any, ...]]]:
-    """The highest of each figure, in each of a few hundred parts of the span."""
+    """The highest of each figure, in each of a few hundred parts of what the span has recorded."""
+    oldest = session.scalar(select(func.min(SampleRow.at))) or now
     highest = (func.max(column).label(column.name) for column in SampleRow.__table__.columns)
-    part = SampleRow.at // max(span // POINTS, 1)
+    part = SampleRow.at // max(min(span, now - oldest) // POINTS, 1)
     recent = select(*highest).where(SampleRow.at > now - span).group_by(part)
     return session.execute(recent.order_by("at")).all()
