@@ -43,7 +43,8 @@ def kill_a_node_half_way(sandbox, job):
 
 @pytest.mark.trial
 def test_a_40_task_array_meets_its_deadline_within_15_percent_of_the_quote(new_sandbox):
-    sandbox = new_sandbox(**SITE)
+    # A quote pays for `boot_time`, so it is set as a site would: a little above the real 2 s.
+    sandbox = new_sandbox(**SITE, scaling={"boot_time": "5s"})
     plan = offer(sandbox, SWEEP, within=110, runtime=12)
     accept(sandbox, plan, "cheapest")
     plan = ended(sandbox, plan)
