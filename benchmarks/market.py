@@ -24,8 +24,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--windows", choices=WINDOWS, nargs="+", default=list(WINDOWS))
     options = parser.parse_args()
-    print("| Windows | Seed | Time | CPU time | Proven gap | Buys that win | Greedy's welfare |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
+    print("| Windows | Seed | Time | Proven gap | Buys that win | Greedy's welfare |")
+    print("|---|---:|---:|---:|---:|---:|")
     for windows in options.windows:
         for seed in options.seeds:
             book = make_book(Random(seed), options.orders, *WINDOWS[windows])
@@ -33,12 +33,12 @@ def main() -> None:
 
 
 def measure(book: Book) -> str:
-    began, cpu_before = time.perf_counter(), time.process_time()
+    began = time.perf_counter()
     outcome = clear(book, EFFORT)
-    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_before
+    seconds = time.perf_counter() - began
     greedy = clear(book, Effort(seconds=0))
     return (
-        f"{seconds:.1f} s | {cpu_seconds:.1f} s | {outcome.gap:.2%} | "
+        f"{seconds:.1f} s | {outcome.gap:.2%} | "
         f"{len(outcome.payments) / len(book.buys):.0%} | {greedy.welfare / outcome.welfare:.1%}"
     )
 
