@@ -186,3 +186,13 @@ def test_a_job_that_waits_for_a_reservation_buys_nothing(new_market):
     world = new_market().world
     world.grid.qsub(8, reservation=7)
     assert "advance reservation" in world.tick().notes[0] and not world.ec2.boxes
+
+
+def test_a_plan_counts_on_a_booked_node_only_after_its_booking(new_market):
+    market = new_market(pool=[PRICED | {"max_nodes": 2}])
+    market.buy("genomics", 3, nodes(2))
+    market.run_to(ONE)
+    assert market.contracts()[0].state == "delivered"
+
+    offer = market.world.offer(END - ONE, {"tasks": 200, "runtime": 20})
+    assert min(option.latest_at.timestamp() for option in offer.options) > END

@@ -13,8 +13,8 @@ from gridburst.core.needs import Matcher
 from gridburst.core.queue import Activity, Queue, Work
 from gridburst.core.runtimes import Runtimes
 from gridburst.core.settings import Scaling
-from gridburst.core.snapshot import Snapshot
-from gridburst.core.units import HOUR, micros
+from gridburst.core.snapshot import Node, Snapshot
+from gridburst.core.units import HOUR, Moment, micros
 from gridburst.core.verdicts import Verdict
 
 MOST_STEPS = 2000
@@ -50,12 +50,16 @@ class Backlog:
         self.cloud: list[tuple[float, str]] = []  # the same, for the busy slots of nodes
         nodes = [node for node in snapshot.nodes if not node.ended_at]
         cloud_hosts = {node.host for node in nodes}
+        booked = _booked(snapshot)
+        self.cloud += [(end, node.host or "") for node, end in booked for _ in range(node.slots)]
+        booked_hosts = {node.host for node, _ in booked}
         for name, host in queue.hosts.items():
             slots = self.cloud if name in cloud_hosts else self.local
             slots += [(now, name)] * (0 if name in cloud_hosts else host.free_slots)
             for work in host.work if host.reachable else ():
                 self.ends[work.job] = max(end := self.end_of(work), self.ends.get(work.job, 0))
-                if work.job != apart_from and (work.queue in matcher.queues or not work.queue):
+                is_shared = work.queue in matcher.queues or not work.queue
+                if is_shared and work.job != apart_from and name not in booked_hosts:
                     slots += [(end, name)] * work.request.slots
         heapq.heapify(self.local)
         heapq.heapify(self.cloud)
@@ -113,6 +117,13 @@ class Backlog:
         pools = () if isinstance(needs, Verdict) else (each.pool for each in needs[0].pools)
         prices = (micros(pool.price_per_hour) / pool.slots for pool in pools if pool.price_per_hour)
         return min(prices, default=math.inf)
+
+
+def _booked(snapshot: Snapshot) -> list[tuple[Node, Moment]]:
+    """The nodes that the market has sold, each with the moment when others may use it."""
+    ends = {booking.id: booking.end for booking in snapshot.bookings}
+    live = (node for node in snapshot.nodes if not node.ended_at)
+    return [(node, ends[node.booking]) for node in live if node.booking in ends]
 
 
 def _turns_in_a_slot(queue: Queue) -> dict[int, float]:
