@@ -104,7 +104,7 @@ def test_the_command_line_asks_waits_and_reruns_only_what_failed(new_sandbox):
 
     assert "Nothing was submitted" in sandbox.run(command).stderr
     first = sandbox.run(command, stdin="local\n")
-    assert "6 tasks of 2s (as given)" in first.stdout
+    assert "6 tasks of 2s (as given)" in first.stdout and " $0.00 " in first.stdout
     assert (first.returncode, "gridburst answer p2" in first.stderr) == (7, True)
 
     sandbox.sh("touch mended; gridburst answer j1 rerun")

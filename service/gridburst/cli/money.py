@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gridburst.cli import client
+from gridburst.cli.amounts import dollars_option
 from gridburst.cli.output import Json, say, show_list
 from gridburst.core.tasks import spell_out
 
@@ -50,7 +51,7 @@ def approvals(
 @app.command(rich_help_panel="Money")
 def approve(
     approval: ApprovalId,
-    amount: Annotated[str | None, typer.Option(help="Refuse if it now asks for more.")] = None,
+    amount: Annotated[str | None, dollars_option("Refuse if it now asks for more.")] = None,
     as_json: Json = False,
 ) -> None:
     """Allow an overrun."""

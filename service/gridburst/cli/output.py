@@ -9,8 +9,7 @@ import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
-_MONEY = {"amount", "cost", "cap", "approved", "spent", "reserved"}
-_MONEY |= {"available", "escrowed", "price"}
+_MONEY = {"amount", "cost", "cap", "approved", "spent", "reserved", "available", "escrowed"}
 _UNWRAPPED_WIDTH = 10_000
 
 

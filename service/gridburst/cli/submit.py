@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gridburst.cli import client, plans
+from gridburst.cli.amounts import dollars_option
 from gridburst.cli.output import Json, headline, say
 from gridburst.cli.waiting import POLL_SECONDS, await_end, exit_status
 from gridburst.core.deadlines import parse_deadline, parse_runtime
@@ -19,7 +20,7 @@ from gridburst.grid.script import MAX_SCRIPT_BYTES
 
 app = typer.Typer()
 
-Cap = Annotated[str | None, typer.Option(metavar="DOLLARS", help="Ask me before it costs more.")]
+Cap = Annotated[str | None, dollars_option("Ask me before it costs more.")]
 Deadline = Annotated[
     str | None,
     typer.Option(

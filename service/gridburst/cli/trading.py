@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gridburst.cli import client
+from gridburst.cli.amounts import dollars_option
 from gridburst.cli.output import Json, cell, say, show_list
 from gridburst.core.deadlines import parse_deadline
 from gridburst.core.errors import Invalid
@@ -31,7 +32,7 @@ Everything = Annotated[bool, typer.Option("--all", help="Those that are over too
 @app.command()
 def grant(
     project: Project,
-    credits: Annotated[str, typer.Option(metavar="DOLLARS", help="Add so many.")] = "0",
+    credits: Annotated[str, dollars_option("Add so many.")] = "0",
     slots: Annotated[int | None, typer.Option(help="The local slots that it now holds.")] = None,
     trader: Annotated[
         list[str] | None, typer.Option(metavar="USER", help="Repeat it, to name them all.")
@@ -49,7 +50,7 @@ def grant(
 @app.command()
 def buy(
     project: Project,
-    value: Annotated[str, typer.Option(metavar="DOLLARS", help="The most to pay in all.")],
+    value: Annotated[str, dollars_option("The most to pay in all.")],
     slots: Annotated[int | None, typer.Option(help="How many.")] = None,
     start: Start = None,
     end: End = None,
@@ -76,7 +77,7 @@ def buy(
 def sell(
     project: Project,
     slots: Annotated[int, typer.Option(help="How many.")],
-    price: Annotated[str, typer.Option(metavar="DOLLARS", help="The least, for a slot-hour.")],
+    price: Annotated[str, dollars_option("The least, for a slot-hour.")],
     start: Start = None,
     end: End = None,
     as_json: Json = False,
@@ -103,7 +104,8 @@ def cancel(
 ) -> None:
     """Withdraw an order. What it has already sold stays sold."""
     answer = client.post(f"/market/orders/{client.segment(order)}/cancel")
-    say(as_json, answer, f"Order {answer['id']} is cancelled.")
+    sold = " What it has sold stays sold." if answer["side"] == "sell" else ""
+    say(as_json, answer, f"Order {answer['id']} is cancelled.{sold}")
 
 
 @app.command()
@@ -132,7 +134,10 @@ def prices(as_json: Json = False) -> None:
     """Show what a slot-hour has cost, forward and on the spot."""
     found = client.get_list("/market/prices")
     if not as_json:
-        found = [each | {"start": cell("at", each["start"])} for each in found]
+        found = [
+            each | {"start": cell("at", each["start"]), "price": f"${each['price']}"}
+            for each in found
+        ]
     columns = ("start", "service", "market", "slots", "price")
     show_list(as_json, found, columns, "Nothing has been traded.")
 
@@ -164,6 +169,8 @@ def _place(body: dict[str, Any], as_json: bool) -> None:
     order = client.post("/market/orders", body)
     reason = f": {order['reason']}" if order["reason"] else ""
     text = f"Order {order['id']} ({_what(order)}): {order['state']}{reason}"
+    if (order["state"], order["market"]) == ("open", "forward"):
+        text += f". The next round is at {cell('at', client.get('/market')['next_round_at'])}."
     say(as_json, order, cell("", text))
 
 

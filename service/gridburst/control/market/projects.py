@@ -69,6 +69,10 @@ def acting_for(site: Site, session: Session, caller: Caller, project: str) -> Pr
     for row in _rows(site, session, caller):
         if row.name == project:
             return row
+    if caller.is_admin:
+        raise Forbidden(
+            f"The market has no project {project}. See `gridburst market balances`, or grant it."
+        )
     raise Forbidden(
         f"You do not trade for a project {project}. "
         "An admin can run `gridburst market grant PROJECT --trader USER`."
