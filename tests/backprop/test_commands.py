@@ -143,7 +143,7 @@ def test_no_rank_outlives_a_command_that_is_killed():
 def test_divergence_ends_the_run_and_spares_the_model_that_was_there():
     Path("out").mkdir()
     Path("out/model.npz").write_text("earlier")
-    options = "--optimiser momentum --rate 1000 --layout complete --ranks 2"
+    options = "--optimiser momentum --rate 1000 --layout complete --ranks 2 --overwrite"
     refused(f"{TRAIN} {options}", "The loss diverged in epoch 1. Try a smaller --rate")
     assert Path("out/model.npz").read_text() == "earlier"
 
@@ -183,7 +183,7 @@ def test_a_bad_option_is_named(options, cause):
 
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    refused(TRAIN, r"needs mpi4py.*gridburst\[train\]")
+    refused(TRAIN, r"needs mpi4py.*install ..\[train\]")
 
 
 def test_no_path_can_become_a_directive_or_a_command_in_the_job_script():
@@ -209,3 +209,17 @@ def test_speedup_takes_constants_and_prices_and_plots_them():
 def test_the_command_line_starts_without_numpy():
     check = "import sys, gridburst.cli.main; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_a_finished_model_is_replaced_only_on_request():
+    run(f"{TRAIN} --epochs 1")
+    first = Path("out/model.npz").read_bytes()
+    refused(f"{TRAIN} --epochs 2", "--overwrite")
+    assert Path("out/model.npz").read_bytes() == first
+    run(f"{TRAIN} --epochs 2 --overwrite")
+    assert Path("out/model.npz").read_bytes() != first
+
+
+def test_an_amount_with_a_comma_is_refused_by_its_flag():
+    done = CliRunner().invoke(create_app(), shlex.split("train digits.npz --out out --cap 0,5"))
+    assert done.exit_code == 2 and "--cap" in done.output and "'0,5'" in done.output

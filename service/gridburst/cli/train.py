@@ -13,7 +13,7 @@ from gridburst.cli.sizing import USUAL_MOST_RANKS, Sizing, cores
 from gridburst.cli.submit import Cap, Deadline, Option
 from gridburst.cli.workloads import PANEL, Encoding, Local, Order, Out, require_extra, spent
 from gridburst.core.errors import Invalid
-from gridburst_agents.backprop.folder import JOB_LOG, LOSS, RESULT, Folder
+from gridburst_agents.backprop.folder import JOB_LOG, LOSS, MODEL, RESULT, Folder
 from gridburst_agents.backprop.losslog import read_epochs
 from gridburst_agents.backprop.training import Layout, Optimiser, Precision, Training
 
@@ -35,6 +35,9 @@ def train(
         int | None, typer.Option(help="1 by default. With auto, the most to use.")
     ] = None,
     local: Local = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a finished model in --out.")
+    ] = False,
     cap: Cap = None,
     deadline: Deadline = None,
     option: Option = None,
@@ -99,6 +102,8 @@ def train(
     )
     if out.exists() and not out.is_dir():
         raise Invalid(f"{out} is a file. Choose another --out.")
+    if (out / MODEL).exists() and not overwrite:
+        raise Invalid(f"{out} holds a finished model. Choose another --out, or add --overwrite.")
     folder = Folder.of(training)
     dataset = check(training, folder)
     seconds = None
