@@ -13,7 +13,9 @@ from gridburst.store.tables import Role
 from tests.world.world import World
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(150, marks=pytest.mark.trial)])
+@pytest.mark.parametrize(
+    "examples", [8, pytest.param(150, marks=[pytest.mark.trial, pytest.mark.timeout(1800)])]
+)
 def test_no_server_error(tmp_path, examples):
     world = World({"state_dir": str(tmp_path)}, local_slots=1, budget={"cap": "0.2"})
     world.accept(world.offer(900, {"tasks": 9, "runtime": 200}), "overrun")

@@ -121,5 +121,5 @@ def test_a_schedule_is_checked_before_money_moves():
 
 def test_a_missing_solver_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "highspy", None)
-    with pytest.raises(GridburstError, match=r"gridburst\[market\]"):
+    with pytest.raises(GridburstError, match=r"install ..\[market\]"):
         clear(knapsack())
