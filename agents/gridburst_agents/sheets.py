@@ -59,7 +59,7 @@ def read_sheet(
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
     """The whole file less any byte-order mark, with every line ending in a line feed."""
-    advice = "Save it as UTF-8, or name its encoding, as in --encoding cp932 or --encoding utf-16."
+    advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252, cp932 or utf-16."
     try:
         text = _read_bytes(path).decode(encoding)
     except LookupError as error:

@@ -91,6 +91,8 @@ def _opened(path: Path, kind: str) -> Iterator[dict[str, Any]]:
     except OSError as error:
         raise WorkloadError(f"Cannot read {path}: {error.strerror}.") from error
     except (*DAMAGE, KeyError, TypeError) as error:
+        surveyed = path.suffix == ".skops"
+        advice = "Use `gridburst classify`." if surveyed else "Train again without it."
         raise WorkloadError(
-            f"{path} is damaged, or is not a {kind} from `gridburst train`. Train again without it."
+            f"{path} is damaged, or is not a {kind} from `gridburst train`. {advice}"
         ) from error

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -73,9 +74,11 @@ class _Table:
         )
         self._keys = [_key(cell) for cell in self.header.cells]
         if missing := [name for name in names if _key(name) not in self._keys]:
+            near = get_close_matches(_key(missing[0]), self._keys, 1)
+            advice = "Check the name, and that the table has a header."
             raise WorkloadError(
                 f"{self._path} has no column {missing[0]!r}. Line {self.header.line} begins "
-                f"{self.header.cells[:8]}. Check the name, and that the table has a header."
+                f"{self.header.cells[:8]}. {f'Is it {near[0]!r}?' if near else advice}"
             )
         self._rows = [row for row in self._rows if row.line > self.header.line]
         if not self._rows:

@@ -78,7 +78,8 @@ def speedup(
         say(as_json, report, "")
         return
     rows = [_row(step, cluster, forecasts, count, steps, price) for count in range(1, ranks + 1)]
-    print("Predicted speed-up over one rank, and the time and cost of the fastest layout:")
+    paid_for = f" over {steps:,} steps" if price else ""
+    print(f"Predicted speed-up over one rank, and the fastest layout's time and cost{paid_for}:")
     show_list(False, rows, list(rows[0]), "")
     print(f"\n{report['advice']}")
 

@@ -136,6 +136,8 @@ def models(registry: RegistryFolder, as_json: Json = False) -> None:
     """List the versions in a registry."""
     from gridburst_agents.survey.registry import Registry
 
+    if not registry.is_dir():
+        raise Invalid(f"There is no folder {registry}. `gridburst survey promote` makes one.")
     index = Registry(registry).index()
     items = []
     for each in index.versions:

@@ -67,9 +67,7 @@ def _is_over(job: Any, plan: Any) -> bool:
 def _standing(job: Any, plan: Any) -> str:
     ahead = plan and plan["forecast"]
     doing = f"{job['id']} {job['state'].replace('_', ' ')}"
-    return cell(
-        "", f"{doing}: {plans.outlook(ahead)}" if ahead else f"{doing} {job['reason'] or ''}"
-    )
+    return cell("", ", ".join(filter(None, [doing, job["reason"], ahead and plans.outlook(ahead)])))
 
 
 def _raise(plan: Any, may_ask: bool) -> None:

@@ -22,7 +22,6 @@ def over_time(samples: Sequence[Any]) -> dict[str, Figure]:
         values = [None if (v := getattr(each, field)) is None else v / unit for each in samples]
         return series(name, moments, values, colour, shape="hv", **style)
 
-    counts = {"xaxis": {"type": "date"}, "yaxis": {"tickformat": ",d", "nticks": 4}}
     dollars = {"xaxis": {"type": "date"}, "yaxis": {"tickprefix": "$", "hoverformat": ",.2f"}}
     spend = [
         line("Spent", "spent", "accent", MICROS_PER_DOLLAR),
@@ -31,8 +30,8 @@ def over_time(samples: Sequence[Any]) -> dict[str, Figure]:
     ]
     tasks = [line("Waiting", "waiting", "warn"), line("Running", "running", "accent")]
     return {
-        "queue": {"data": tasks, "layout": counts},
-        "nodes": {"data": [line("Cloud nodes", "nodes", "accent")], "layout": counts},
+        "queue": _of_counts(tasks),
+        "nodes": _of_counts([line("Cloud nodes", "nodes", "accent")]),
         "spend": {"data": spend, "layout": dollars},
     }
 
@@ -60,6 +59,14 @@ def series(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **line: A
 def local(moment: datetime) -> str:
     """Plotly has no time zones."""
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _of_counts(lines: list[Figure]) -> Figure:
+    """Left to itself, Plotly puts ticks between small whole numbers."""
+    most = max((value or 0 for line in lines for value in line["y"]), default=0)
+    ticks = {"dtick": 1} if most < 4 else {"nticks": 4}
+    layout = {"xaxis": {"type": "date"}, "yaxis": {"tickformat": ",d", **ticks}}
+    return {"data": lines, "layout": layout}
 
 
 def _option(option: views.Option) -> Figure:
