@@ -42,6 +42,7 @@ def test_an_overrun_raises_one_request_and_not_one_a_tick(capped):
     assert len(capped.ec2.boxes) == 4
 
 
+@pytest.mark.postgres_in_trials
 def test_an_approval_buys_the_rest_and_a_second_one_adds_nothing(capped):
     request = capped.answer()
     money.answer(capped.site, ADMIN, request.id, approve=True)
@@ -160,6 +161,7 @@ def test_a_service_that_starts_under_a_slow_clock_still_books_the_time_that_it_w
     assert world.budget()["spent"] >= checker.real_cost(world)
 
 
+@pytest.mark.postgres_in_trials
 def test_a_projects_overrun_is_for_its_owner_and_others_go_on(new_world):
     projects = {"maps": {"cap": "1", "owners": [MEMBER.user]}}
     world = new_world(budget={"projects": projects}, pool=[HOURLY])
@@ -243,6 +245,7 @@ def test_the_export_adds_up_by_instance_and_project_and_holds_no_formula(new_wor
 
 
 @pytest.mark.parametrize(("pool", "cap", "runtime"), [(HOURLY, "6", 3000), (POOL, "3.6", 1800)])
+@pytest.mark.postgres_in_trials
 def test_the_last_money_starts_no_more_jobs_than_it_can_finish(new_world, pool, cap, runtime):
     world = new_world(budget={"cap": cap}, pool=[pool | {"slots": 1, "max_nodes": 5}])
     world.grid.qsub(15, runtime=runtime, h_rt=runtime + 10)
@@ -298,6 +301,7 @@ def test_ticks_from_cron_end_a_hung_node_before_it_passes_the_cap(new_world):
     assert checker.real_cost(world) == 1
 
 
+@pytest.mark.postgres_in_trials
 def test_ticks_from_cron_give_a_first_lease_that_reaches_the_next_tick(new_world):
     world = new_world(scaling={"interval": "10m", "outage_allowance": 0})
     world.blind_seconds = 600
