@@ -13,7 +13,7 @@ from gridburst.core.needs import Matcher
 from gridburst.core.queue import Activity, Queue, Work
 from gridburst.core.runtimes import Runtimes
 from gridburst.core.settings import Scaling
-from gridburst.core.snapshot import Node, Snapshot
+from gridburst.core.snapshot import Booking, Node, Snapshot
 from gridburst.core.units import HOUR, Moment, micros
 from gridburst.core.verdicts import Verdict
 
@@ -50,7 +50,7 @@ class Backlog:
         self.cloud: list[tuple[float, str]] = []  # the same, for the busy slots of nodes
         nodes = [node for node in snapshot.nodes if not node.ended_at]
         cloud_hosts = {node.host for node in nodes}
-        booked = _booked(snapshot)
+        booked = _booked(nodes, snapshot.bookings)
         self.cloud += [(end, node.host or "") for node, end in booked for _ in range(node.slots)]
         booked_hosts = {node.host for node, _ in booked}
         for name, host in queue.hosts.items():
@@ -119,11 +119,10 @@ class Backlog:
         return min(prices, default=math.inf)
 
 
-def _booked(snapshot: Snapshot) -> list[tuple[Node, Moment]]:
+def _booked(nodes: Iterable[Node], bookings: Iterable[Booking]) -> list[tuple[Node, Moment]]:
     """The nodes that the market has sold, each with the moment when others may use it."""
-    ends = {booking.id: booking.end for booking in snapshot.bookings}
-    live = (node for node in snapshot.nodes if not node.ended_at)
-    return [(node, ends[node.booking]) for node in live if node.booking in ends]
+    ends = {booking.id: booking.end for booking in bookings}
+    return [(node, ends[node.booking]) for node in nodes if node.booking in ends]
 
 
 def _turns_in_a_slot(queue: Queue) -> dict[int, float]:
