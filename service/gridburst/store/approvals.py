@@ -1,6 +1,6 @@
 """Requests to overrun a budget. Each budget has at most one that is pending."""
 
-from sqlalchemy import or_, select
+from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.actions import Ask
@@ -14,20 +14,18 @@ from gridburst.store import events
 from gridburst.store.tables import ApprovalRow
 
 PENDING = ApprovalRow.state == ApprovalState.PENDING
+_IN_FORCE = select(ApprovalRow).where(
+    or_(
+        PENDING,
+        ApprovalRow.created_at >= bindparam("start"),
+        ApprovalRow.state == ApprovalState.APPROVED,
+    )
+)
 
 
 def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, ...]:
     """What is pending, and the answers that still bind: a refusal lasts for its period."""
-    start = period_start(budget.period, now)
-    rows = session.scalars(
-        select(ApprovalRow).where(
-            or_(
-                PENDING,
-                ApprovalRow.created_at >= start,
-                ApprovalRow.state == ApprovalState.APPROVED,
-            )
-        )
-    )
+    rows = session.scalars(_IN_FORCE, {"start": period_start(budget.period, now)})
     return tuple(
         Approval(
             id=row.id,

@@ -29,6 +29,8 @@ _POSTGRES_OPTIONS = {
     "options": f"-c statement_timeout={TIMEOUT_SECONDS}s -c tcp_keepalives_idle=30 "
     f"-c idle_in_transaction_session_timeout={3 * TIMEOUT_SECONDS}s",
 }
+_SITE = select(SiteRow)
+_SITE_LOCKED = _SITE.with_for_update()
 
 
 class Database:
@@ -72,7 +74,7 @@ class Database:
             session.begin(),
         ):
             # Kept here because a session holds its rows only weakly.
-            session.info["site"] = session.get(SiteRow, 1, with_for_update=True)
+            session.info["site"] = session.scalar(_SITE_LOCKED)
             yield session
 
     @contextmanager
@@ -128,7 +130,7 @@ def is_created(settings: Service) -> bool:
 
 
 def site_row(session: Session) -> SiteRow:
-    return session.get_one(SiteRow, 1)
+    return session.info.get("site") or session.scalars(_SITE).one()
 
 
 def _default_file(settings: Service) -> Path:

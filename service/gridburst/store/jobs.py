@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import fields
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.outcomes import Progress, Result
@@ -14,21 +14,25 @@ from gridburst.core.tasks import Tasks
 from gridburst.core.units import Moment, Seconds
 from gridburst.store.tables import InterruptionRow, JobRow, ResultRow
 
+_RESULTS = select(
+    ResultRow.task, *(getattr(ResultRow, each.name) for each in fields(Result))
+).filter_by(job=bindparam("job"))
+_INTERRUPTIONS = (
+    select(InterruptionRow)
+    .where(InterruptionRow.grid_id == bindparam("job"), InterruptionRow.at >= bindparam("since"))
+    .order_by(InterruptionRow.at)
+)
+
 
 def tasks_of(row: JobRow) -> Tasks:
     return Tasks.parse(row.understood["only_tasks"] or row.understood["tasks"])
 
 
 def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress:
-    columns = (getattr(ResultRow, each.name) for each in fields(Result))
-    stored = session.execute(select(ResultRow.task, *columns).where(ResultRow.job == row.id))
-    results = {each.task: Result(*each[1:]) for each in stored}
+    results = {each.task: Result(*each[1:]) for each in session.execute(_RESULTS, {"job": row.id})}
 
     # We know better than accounting does why a task on a lost node ended.
-    interruptions = select(InterruptionRow).where(
-        InterruptionRow.grid_id == row.grid_id, InterruptionRow.at >= row.submitted_at
-    )
-    for each in session.scalars(interruptions.order_by(InterruptionRow.at)):
+    for each in session.scalars(_INTERRUPTIONS, {"job": row.grid_id, "since": row.submitted_at}):
         later = results.get(each.task)
         if not (each.requeued and later and later.conclusive):
             results[each.task] = Result(each.cause, conclusive=not each.requeued)

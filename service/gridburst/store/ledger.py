@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Select, case, desc, func, insert, or_, select
+from sqlalchemy import Select, bindparam, case, desc, func, insert, or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.accounts import Account, Books, Charges, Payer
@@ -21,27 +21,39 @@ from gridburst.store.tables import ApprovalRow, Entry, JobRow, LedgerRow, NodeRo
 _SPENT = func.sum(case((LedgerRow.entry == Entry.SETTLE, LedgerRow.amount), else_=0))
 _RESERVED = func.sum(case((LedgerRow.entry == Entry.RESERVE, 1), else_=-1) * LedgerRow.amount)
 
+_JOB_CAPS = select(JobRow.grid_id, JobRow.cap).where(JobRow.watched, JobRow.cap.is_not(None))
+_IS_CAPPED = LedgerRow.job.in_(bindparam("capped"))
+_IS_CURRENT = or_(LedgerRow.day >= bindparam("start"), _IS_CAPPED)
+_GRANTS = select(LedgerRow).where(_IS_CURRENT, LedgerRow.entry == Entry.GRANT)
+_CAPPED_JOB = case((_IS_CAPPED, LedgerRow.job), else_=0).label("capped_job")
+_BY_ACCOUNT = (LedgerRow.day, _CAPPED_JOB, LedgerRow.user, LedgerRow.project, LedgerRow.scope)
+_COSTS = (
+    select(*_BY_ACCOUNT, _SPENT, _RESERVED)
+    .where(_IS_CURRENT, LedgerRow.entry != Entry.GRANT)
+    .group_by(*_BY_ACCOUNT)
+)
+_BY_NODE = (LedgerRow.node, LedgerRow.day, LedgerRow.job, LedgerRow.user, LedgerRow.project)
+_OUTSTANDING = (
+    select(*_BY_NODE, _RESERVED)
+    .where(LedgerRow.node.in_(select(NodeRow.id).where(NodeRow.ended_at.is_(None))))
+    .group_by(*_BY_NODE)
+)
+
 
 def read_books(session: Session, budget: Budget, now: Moment) -> Books:
     """The totals of the present budget period, and of any later one that a lease reaches into."""
-    capped = select(JobRow.grid_id, JobRow.cap).where(JobRow.watched, JobRow.cap.is_not(None))
-    job_caps = {job: cap for job, cap in session.execute(capped) if job and cap is not None}
+    job_caps = {job: cap for job, cap in session.execute(_JOB_CAPS) if job and cap is not None}
     books = Books.empty(budget, job_caps)
-    start = period_start(budget.period, now)
-    current = or_(LedgerRow.day >= start, LedgerRow.job.in_(job_caps))
+    current = {"start": period_start(budget.period, now), "capped": list(job_caps)}
 
-    capped_job = case((LedgerRow.job.in_(job_caps), LedgerRow.job), else_=0).label("capped_job")
-    key = (LedgerRow.day, capped_job, LedgerRow.user, LedgerRow.project, LedgerRow.scope)
-    is_grant = LedgerRow.entry == Entry.GRANT
-    costs = select(*key, _SPENT, _RESERVED).where(current, ~is_grant)
-    for day, job, user, project, booking, spent, reserved in session.execute(costs.group_by(*key)):
+    for day, job, user, project, booking, spent, reserved in session.execute(_COSTS, current):
         payer = Payer(job, user or "", project)
         books.spent.update(books.charges(payer, {day: int(spent)}))
         books.reserved.update(books.charges(payer, {day: int(reserved)}))
         if booking:
             books.booked.update(books.charges(payer, {day: int(reserved)}))
 
-    for grant in session.scalars(select(LedgerRow).where(current, is_grant)):
+    for grant in session.scalars(_GRANTS, current):
         books.approved[books.account(grant.scope or "", grant.day)] += grant.amount
     return books
 
@@ -90,11 +102,7 @@ class Ledger:
         self._committed: Charges = self._books.spent + self._books.reserved
         self._entries: list[dict[str, Any]] = []
         self._reserved: dict[str, Counter[tuple[Payer, Moment]]] = defaultdict(Counter)
-
-        key = (LedgerRow.node, LedgerRow.day, LedgerRow.job, LedgerRow.user, LedgerRow.project)
-        open_nodes = select(NodeRow.id).where(NodeRow.ended_at.is_(None))
-        outstanding = select(*key, _RESERVED).where(LedgerRow.node.in_(open_nodes)).group_by(*key)
-        for node, day, job, user, project, amount in session.execute(outstanding):
+        for node, day, job, user, project, amount in session.execute(_OUTSTANDING):
             self._reserved[node or ""][Payer(job or 0, user or "", project), day] = int(amount)
 
     def settle(self, node: NodeRow, until: Moment, ended: bool) -> None:

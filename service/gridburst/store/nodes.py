@@ -11,10 +11,11 @@ from gridburst.core.units import Moment
 from gridburst.store.tables import NodeRow
 
 LIVE = NodeRow.state.in_(sorted(set(NodeState) - {NodeState.TERMINATED}))
+_LIVE_NODES = select(NodeRow).where(LIVE).order_by(NodeRow.number)
 
 
 def live_nodes(session: Session) -> Sequence[NodeRow]:
-    return session.scalars(select(NodeRow).where(LIVE).order_by(NodeRow.number)).all()
+    return session.scalars(_LIVE_NODES).all()
 
 
 def latest_settlement(session: Session) -> Moment:

@@ -11,18 +11,22 @@ from gridburst.core.states import PlanState
 from gridburst.core.units import Micros
 from gridburst.store.tables import Entry, JobRow, LedgerRow, PlanRow
 
+_IS_ACTIVE = PlanRow.state == PlanState.ACTIVE
+_ACTIVE = select(PlanRow).where(_IS_ACTIVE).order_by(PlanRow.id)
+_RUNNING = (
+    select(PlanRow, JobRow)
+    .join(JobRow)
+    .where(_IS_ACTIVE, JobRow.watched, JobRow.grid_id.is_not(None))
+)
+
 
 def active_plans(session: Session) -> Sequence[PlanRow]:
-    active = select(PlanRow).where(PlanRow.state == PlanState.ACTIVE)
-    return session.scalars(active.order_by(PlanRow.id)).all()
+    return session.scalars(_ACTIVE).all()
 
 
 def running_jobs(session: Session) -> list[tuple[PlanRow, JobRow]]:
     """Each active plan that has a job in Grid Engine, with that job."""
-    current = (PlanRow.state == PlanState.ACTIVE, JobRow.watched, JobRow.grid_id.is_not(None))
-    return [
-        (*row,) for row in session.execute(select(PlanRow, JobRow).join(JobRow).where(*current))
-    ]
+    return [(plan, job) for plan, job in session.execute(_RUNNING)]
 
 
 def jobs_of(session: Session, plan: PlanRow) -> Sequence[JobRow]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Row, delete, func, select
+from sqlalchemy import Row, bindparam, delete, func, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.accounts import SITE
@@ -14,12 +14,16 @@ from gridburst.store.tables import SampleRow
 
 KEPT: Seconds = 31 * DAY
 POINTS = 360
+_OUTDATED = delete(SampleRow).where(
+    (SampleRow.at < bindparam("oldest")) | (SampleRow.at == bindparam("now"))
+)
 
 
 def take(session: Session, snapshot: Snapshot, tasks: Mapping[str, int]) -> None:
     books, now = snapshot.books, snapshot.now
     site = books.account(SITE, now)
-    session.merge(
+    session.execute(_OUTDATED, {"oldest": now - KEPT, "now": now})
+    session.add(
         SampleRow(
             at=now,
             waiting=tasks.get(Activity.QUEUED),
@@ -30,7 +34,6 @@ def take(session: Session, snapshot: Snapshot, tasks: Mapping[str, int]) -> None
             limit=books.limit(site),
         )
     )
-    session.execute(delete(SampleRow).where(SampleRow.at < now - KEPT))
 
 
 def peaks(session: Session, span: Seconds, now: Moment) -> Sequence[Row[*tuple[Any, ...]]]:
