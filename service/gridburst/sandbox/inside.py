@@ -20,7 +20,6 @@ from gridburst.config import Table, validate
 from gridburst.control.access import create_token
 from gridburst.control.site import Site
 from gridburst.core.errors import GridburstError, Unavailable
-from gridburst.core.settings import Settings
 from gridburst.sandbox import layout, system
 from gridburst.sandbox.cell import start_cell, wait_for
 from gridburst.sandbox.defaults import with_facts
@@ -89,12 +88,12 @@ def _bring_up(tree: Path, table: Table, port: int) -> dict[str, str]:
         "GRIDBURST_CONFIG": str(layout.SETTINGS),
         "GRIDBURST_URL": f"http://{settings.service.listen}",
     }
-    service = _start_service(settings, environment)
+    service = _start_service(environment)
     os.umask(umask)
     return environment | {"GRIDBURST_TOKEN": token, "GRIDBURST_PID": str(service.pid)}
 
 
-def _start_service(settings: Settings, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+def _start_service(environment: dict[str, str]) -> subprocess.Popen[bytes]:
     with SERVICE_LOG.open("a") as log:
         service = subprocess.Popen(
             _unprivileged(["gridburst", "serve"]),
@@ -110,11 +109,12 @@ def _start_service(settings: Settings, environment: dict[str, str]) -> subproces
         if service.returncode is not None:
             raise GridburstError(f"The service did not start:\n{SERVICE_LOG.read_text()[-2000:]}")
         try:
-            return httpx.get(f"http://{settings.service.listen}/healthz").is_success
+            return client.get("/healthz").is_success
         except httpx.TransportError as error:
             raise Unavailable(str(error)) from error
 
-    wait_for("service", has_ticked, SERVICE_LOG)
+    with httpx.Client(base_url=environment["GRIDBURST_URL"]) as client:
+        wait_for("service", has_ticked, SERVICE_LOG)
     return service
 
 
