@@ -1,13 +1,11 @@
 import os
 import shutil
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.e2e.sandbox import running_sandbox
+from tests.e2e.sandbox import open_to_all, running_sandbox
 
 
 @pytest.fixture
@@ -18,13 +16,11 @@ def new_sandbox(tmp_path):
 
 @pytest.fixture
 def open_folder():
-    """A folder that every Unix user may work in, which pytest's own are not."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o1777)
-        yield Path(folder)
+    with open_to_all() as folder:
+        yield folder
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def as_root():
     if os.getuid():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("acting as other users needs root")

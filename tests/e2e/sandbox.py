@@ -5,10 +5,12 @@ import pickle
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 
 import boto3
@@ -123,6 +125,14 @@ def until(condition, within=120):
     return value
 
 
+@contextmanager
+def open_to_all():
+    """A folder that every Unix user may work in, which pytest's own are not."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o1777)
+        yield Path(folder)
+
+
 def opened_up(scratch):
     """A command prefix under which any user can reach this Python and this checkout."""
     needed = {Path(sys.base_prefix), Path.cwd()}
@@ -156,8 +166,13 @@ def _shell(command, stdin, folder):
     )
 
 
+@cache
+def _ec2():
+    return boto3.client("ec2")
+
+
 def _instances():
-    reservations = boto3.client("ec2").describe_instances()["Reservations"]
+    reservations = _ec2().describe_instances()["Reservations"]
     return [instance for each in reservations for instance in each["Instances"]]
 
 
