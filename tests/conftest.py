@@ -2,13 +2,12 @@ import os
 import shutil
 import subprocess
 import tempfile
-import uuid
 from pathlib import Path
 
-import psycopg
 import pytest
 from hypothesis import settings
 
+from tests.world.scratch import empty_database
 from tests.world.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
@@ -33,8 +32,8 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
-    """A real PostgreSQL of our own, on a Unix socket. Yields the socket's folder."""
+def postgres_url():
+    """A real PostgreSQL of our own, on a Unix socket."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
     as_user = {"user": "nobody"} if os.getuid() == 0 else {}  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
@@ -47,35 +46,28 @@ def postgres_server():
 
         run("initdb", "--username=test", "--auth=trust", "--no-sync", "-E", "UTF8", "--locale=C")
         run("pg_ctl", "-w", "-o", f"-k {folder} -c listen_addresses= -c fsync=off", "start")
-        yield folder
+        yield f"postgresql://test@/postgres?host={folder}"
         run("pg_ctl", "-m", "immediate", "stop")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def storage(request, tmp_path):
-    """The `[service]` settings for an empty database."""
-    if request.param == "sqlite":
-        yield {"state_dir": str(tmp_path)}
-        return
-    folder, name = request.getfixturevalue("postgres_server"), f"db{uuid.uuid4().hex}"
-    with psycopg.connect(host=folder, user="test", dbname="postgres", autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        yield {"database": f"postgresql://test@/{name}?host={folder}"}
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+def database(request):
+    is_postgres = request.param == "postgres"
+    return empty_database(request.getfixturevalue("postgres_url") if is_postgres else None)
 
 
 @pytest.fixture
-def new_world(storage):
+def new_world(database, tmp_path):
     worlds = []
 
     def make(**options):
-        worlds.append(World(storage, **options))
+        worlds.append(World({"state_dir": str(tmp_path)}, database=database, **options))
         return worlds[-1]
 
     yield make
     for world in worlds:
-        assert world.violations == []
-        world.database.engine.dispose()
+        world.close()
+    assert [violation for world in worlds for violation in world.violations] == []
 
 
 @pytest.fixture

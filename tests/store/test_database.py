@@ -19,11 +19,15 @@ def test_the_migrations_build_the_tables_that_the_code_expects(world):
         assert compare_metadata(MigrationContext.configure(connection), Row.metadata) == []
 
 
-def test_a_database_from_a_newer_version_is_refused(world):
-    with world.database.write() as session:
-        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+def test_a_database_from_a_newer_version_is_refused(database):
+    def set_version(version):
+        with database.write() as session:
+            session.execute(text(f"UPDATE alembic_version SET version_num = {version}"))
+
+    set_version("'9' || version_num")
     with pytest.raises(Invalid, match="A newer Gridburst"):
-        Database(world.settings.service)
+        Database(Service(database=str(database.engine.url)))
+    set_version("substr(version_num, 2)")
 
 
 def test_the_ledger_refuses_an_overspend_whatever_was_decided(new_world):

@@ -1,20 +1,16 @@
 """A seeded run: a random site and workload, a spell of faults, then calm, then the checker."""
 
 import random
-import tempfile
 from collections import Counter, defaultdict
 from fractions import Fraction
-from functools import cache
-from multiprocessing.util import Finalize
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import func, select
 
 from gridburst.control import money, operate
-from gridburst.core.settings import Service
-from gridburst.store.database import Database
-from gridburst.store.tables import ApprovalRow, Entry, LedgerRow, Row, SiteRow
+from gridburst.store.tables import ApprovalRow, Entry, LedgerRow
 from tests.world import checker
 from tests.world.cloud import error, timeout
+from tests.world.scratch import empty_database
 from tests.world.world import ADMIN, NOON, POOL, Crash, World
 
 STORM_MINUTES = 14
@@ -31,29 +27,13 @@ LAUNCH_ERRORS = (
 
 def run_seed(seed):
     """Return what the checker found, and how often each kind of fault struck."""
-    run = Run(seed, _emptied(_scratch()[1]))
+    run = Run(seed, empty_database())
     try:
         run.storm()
         run.calm()
         return run.check(), run.struck
     finally:
         run.world.close()
-
-
-@cache
-def _scratch():
-    """One database serves all of a process's seeds, which saves compiling its SQL for each."""
-    folder = tempfile.TemporaryDirectory(dir="/dev/shm")
-    Finalize(None, folder.cleanup, exitpriority=0)  # a pool's workers skip `atexit`
-    return folder, Database(Service(state_dir=folder.name))
-
-
-def _emptied(database):
-    with database.engine.begin() as connection:
-        for table in reversed(Row.metadata.sorted_tables):
-            connection.execute(table.delete())
-        connection.execute(insert(SiteRow).values(id=1, installation="simulated"))
-    return database
 
 
 class Run:
