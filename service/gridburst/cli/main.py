@@ -1,3 +1,4 @@
+import gc
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -14,6 +15,7 @@ MODULES = (
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and long queues make many objects, and little garbage
     try:
         create_app(*sys.argv[1:2])(prog_name="gridburst")
     except (GridburstError, WorkloadError, OSError) as error:

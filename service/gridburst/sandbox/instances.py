@@ -1,6 +1,7 @@
 """Keep moto's instances and real machines in step: each ends when the other does."""
 
 import base64
+import os
 import threading
 from ipaddress import IPv4Address
 from typing import Any
@@ -26,6 +27,7 @@ class Instances:
         self.machines: dict[str, Machine] = {}
         self.image = Image.of_this_machine()
         self.broken_image = False
+        os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"  # a thousand, which take a second
         self._backend: Any = ec2_backends[DEFAULT_ACCOUNT_ID][layout.REGION]
 
     def create_vpc(self) -> Table:
@@ -42,7 +44,7 @@ class Instances:
         return {
             "vpn_connection": backend.create_vpn_connection("ipsec.1", *ends).id,
             "region": layout.REGION,
-            "image": next(image.id for image in backend.amis.values() if not image.platform),
+            "image": backend.register_image("gridburst").id,
             "subnets": [subnet.id for subnet in subnets],
             "security_groups": [group.id],
         }
