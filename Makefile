@@ -16,7 +16,7 @@ demo: .venv/installed
 test:
 	$(MAKE) -j2 lint tools
 	$(BIN)/pytest -n 2 --ignore tests/e2e
-	$(BIN)/pytest -n 5 --dist loadgroup tests/e2e
+	$(BIN)/pytest -n 4 --dist loadgroup tests/e2e
 
 trials: .venv/installed tools
 	$(BIN)/pytest -m trial
@@ -31,12 +31,12 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Gridburst needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --require-hashes -r requirements.txt
+	$(BIN)/pip install --quiet --no-deps --no-compile --require-hashes -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
 # The tests start each of these daemons for themselves, so no VPN service is left enabled.
-TOOLS := chromium postgresql sudo shellcheck systemd tcpdump nftables frr charon-systemd \
+TOOLS := chromium-headless-shell postgresql sudo shellcheck systemd tcpdump nftables frr charon-systemd \
 	libcharon-extra-plugins libstrongswan-standard-plugins
 MISSING = $(shell for each in $(TOOLS); do dpkg -s $$each >/dev/null 2>&1 || echo $$each; done)
 NEW_SERVICES = $(filter frr strongswan,$(MISSING:charon-systemd=strongswan))

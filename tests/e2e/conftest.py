@@ -28,6 +28,6 @@ def as_root():
 
 @pytest.fixture
 def page():
-    chromium = shutil.which("chromium") or pytest.fail("install Debian's chromium")
+    chromium = shutil.which("chromium-headless-shell") or pytest.fail("run `make tools`")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium).new_page()

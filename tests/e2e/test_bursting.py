@@ -70,7 +70,7 @@ def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(
 
 def test_a_cap_worth_four_periods_buys_four_and_the_rest_after_an_approval(new_sandbox, page):
     sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC, budget={"cap": "0.24"})
-    page.goto(sandbox.url)
+    page.goto(f"{sandbox.url}/approvals")
     page.get_by_label("Token").fill(sandbox.token)
     page.get_by_role("button", name="Log in").click()
     fill_local_slots(sandbox)

@@ -84,6 +84,7 @@ def test_a_plan_is_chosen_approved_and_cancelled_and_another_is_denied(visitor, 
         until(lambda: not sandbox.nodes())
 
 
+@pytest.mark.parametrize("visitor", [390], indirect=True, ids=["phone"])
 def test_names_and_output_stay_text_and_every_page_fits(visitor, sandbox):
     page, name = visitor, "<b>bold<i>"
     submit(page, sandbox, f"#$ -cwd -l local_only\necho '{HOSTILE}'", Name=name)

@@ -176,6 +176,7 @@ def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, t
     assert ("it cannot mount" if mounts else "had not joined") in node["reason"]
 
 
+@pytest.mark.trial
 def test_a_lost_launch_reply_buys_once_and_the_log_holds_no_secret(new_sandbox):
     sandbox = new_sandbox()
     lost = {"action": "RunInstances", "code": "InternalError", "after": True}
