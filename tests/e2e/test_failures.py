@@ -50,8 +50,8 @@ def test_after_kill_9_of_the_service_every_node_goes_by_itself_within_the_cap(ne
     sandbox.start_service()
     until(sandbox.is_clean)
     assert bill <= sandbox.money()["spent"] + Decimal("0.002") <= Decimal("0.152")
-    job = until(lambda: (found := sandbox.job(endless))["state"] == "queued" and found)
-    assert "requeued, because" in job["reason"]
+    until(lambda: "requeued, because" in str(sandbox.job(endless)["reason"]))
+    assert sandbox.job(endless)["state"] == "queued"
 
 
 @pytest.mark.trial

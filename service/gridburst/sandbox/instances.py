@@ -41,10 +41,12 @@ class Instances:
         group = backend.create_security_group("gridburst", "Gridburst's nodes", vpc.id)
         gateway = backend.create_customer_gateway("ipsec.1", "192.0.2.1", "65000")
         ends = (gateway.id, backend.create_vpn_gateway().id)
+        image = backend.register_image("gridburst")
+        image.architecture = "x86_64"
         return {
             "vpn_connection": backend.create_vpn_connection("ipsec.1", *ends).id,
             "region": layout.REGION,
-            "image": backend.register_image("gridburst").id,
+            "image": image.id,
             "subnets": [subnet.id for subnet in subnets],
             "security_groups": [group.id],
         }
