@@ -3,11 +3,14 @@
 from decimal import Decimal
 
 import pytest
+from sqlalchemy import select
 
 from gridburst.control.market import clearing, orders, projects, reports
+from gridburst.control.market.settlement import settle
 from gridburst.control.market.windows import Wish
 from gridburst.core.errors import Conflict, TooOften
 from gridburst.core.units import HOUR
+from gridburst.store.market_tables import ContractRow
 from tests.world.trading import FOUR, ONE, SETTINGS, THREE, TWO, Trading
 from tests.world.world import ADMIN, MEMBER, World
 
@@ -34,6 +37,18 @@ def test_the_better_bid_gets_a_reservation_and_the_seller_is_paid_at_its_end(new
     assert market.balances() == {"genomics": (93, 0), "climate": (100, 0), "physics": (7, 0)}
     assert [each.state for each in market.contracts()] == ["fulfilled"]
     assert market.order(loser).state == "expired"
+
+
+def test_an_offer_says_what_it_has_sold_refunds_apart(market):
+    offer = market.sell(4, ONE, THREE)
+    market.buy("genomics", 10, Wish(4, ONE))
+    market.buy("climate", 4, Wish(2, TWO))
+    market.step()
+    assert market.order(offer).reason == "75% of it has sold, for $10.00"
+    with market.world.database.write() as session:
+        session.scalars(select(ContractRow).filter_by(project="climate")).one().impaired_since = 1
+    settle(market.world.site)
+    assert market.order(offer).reason == "50% of it has sold, for $7.00"
 
 
 def test_forward_bids_wait_for_the_round_and_spot_bids_clear_on_arrival(market):

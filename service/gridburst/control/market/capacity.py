@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 
 from gridburst.control.market.timetable import Timetable
 from gridburst.control.site import Site
-from gridburst.core.states import BINDING, OrderState
+from gridburst.core.states import BINDING, ContractState, OrderState
+from gridburst.core.units import dollars
 from gridburst.grid.reservations import QueueInstance
 from gridburst.store.market_tables import ContractRow, OrderRow, Side, TradeRow
 from gridburst.store.nodes import live_nodes
@@ -54,6 +55,18 @@ def promised(session: Session, timetable: Timetable, project: str) -> Counter[in
         if order in own and slot >= timetable.current:
             total[slot] += slots
     return total
+
+
+def note_sales(session: Session, contracts: Iterable[ContractRow]) -> None:
+    """Have each offer behind these contracts say what it has sold, refunds apart."""
+    behind = select(TradeRow.sell).where(TradeRow.contract.in_([each.id for each in contracts]))
+    offers = select(OrderRow).where(OrderRow.id.in_(behind), OrderRow.state != OrderState.CANCELLED)
+    standing = select(TradeRow).join(ContractRow).where(ContractRow.state != ContractState.REFUNDED)
+    for offer in session.scalars(offers).all():
+        trades = session.scalars(standing.where(TradeRow.sell == offer.id)).all()
+        (lot,), seconds = offer.items, sum(each.slots * (each.end - each.start) for each in trades)
+        part, takings = seconds / (lot.slots * lot.length), sum(each.amount for each in trades)
+        offer.reason = f"{part:.0%} of it has sold, for ${dollars(takings)}" if trades else None
 
 
 def _binding_trades(session: Session) -> Iterable[TradeRow]:

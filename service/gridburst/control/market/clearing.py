@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from gridburst.control.alarms import Alarms
 from gridburst.control.market.book import Deal, OrderBook
-from gridburst.control.market.capacity import sold, unsold
+from gridburst.control.market.capacity import note_sales, sold, unsold
 from gridburst.control.market.cloud import Cloud
 from gridburst.control.market.timetable import Timetable
 from gridburst.control.site import Site
@@ -51,6 +51,7 @@ def clear_round(site: Site, venue: Venue) -> None:
         for order, own in deals.items():
             _sign(session, ledger, session.get_one(OrderRow, order), own, now)
         ledger.flush()
+        note_sales(session, [deal.contract for own in deals.values() for deal in own])
         for loser in session.scalars(select(OrderRow).where(OrderRow.id.in_(losses))):
             if loser.state is OrderState.OPEN:
                 loser.reason = losses[loser.id]

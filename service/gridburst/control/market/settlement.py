@@ -6,6 +6,7 @@ The price stays in escrow until then, so a refund never depends on what a seller
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from gridburst.control.market.capacity import note_sales
 from gridburst.control.site import Site
 from gridburst.core.states import BINDING, ContractState
 from gridburst.core.units import Moment, Seconds
@@ -78,3 +79,4 @@ def _refund(session: Session, row: ContractRow, reason: str, now: Moment) -> Non
             node.closed_because = node.closed_because or GIVEN_UP
     row.reservation = None
     events.move(session, row, ContractState.REFUNDED, reason, now)
+    note_sales(session, [row])
