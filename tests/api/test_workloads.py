@@ -209,6 +209,16 @@ def test_a_training_shows_the_loss_of_its_latest_pass_to_its_owner_alone(world, 
     assert "result.json" in ended(world, look)["unreadable"] and look()["epochs"]
 
 
+def test_a_finished_model_is_replaced_only_on_request_though_a_retry_is_answered(http, tmp_path):
+    body, key = {"data": str(SAMPLE), "out": str(tmp_path)}, {"Idempotency-Key": "k"}
+    start(http, "trainings", body, headers=key)
+    (tmp_path / "model.npz").touch()
+    refusal = http.post("/api/v1/trainings", json=body)
+    assert refusal.status_code == 409 and "finished model" in refusal.json()["detail"]
+    assert start(http, "trainings", body, headers=key)()["id"] == "t1"
+    assert start(http, "trainings", body | {"overwrite": True})()["id"] == "t2"
+
+
 def test_the_train_command_gets_an_offer_for_its_predicted_time(world, http, tmp_path, monkeypatch):
     monkeypatch.setattr(client, "_http", lambda: http)
     (data := tmp_path / "t.csv").write_text("size,class\n" + "1,a\n2,b\n" * 5)

@@ -92,6 +92,7 @@ class NewTraining(NewWorkload):
     balance: bool = Training.balance
     stall_seconds: int = Training.stall_seconds
     pe: Short = "mpi"
+    overwrite: bool = Field(default=False, description="replace a finished model in `out`")
     task_runtime: TaskRuntime = None
 
     def training(self) -> Training:
@@ -119,6 +120,8 @@ def start_training(
 ) -> results.Training:
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
     training, order = asked.training(), asked.order(site, idempotency_key)
+    if not asked.overwrite:
+        workloads.refuse_to_overwrite(site, caller, training.out, order.key)
     name = workloads.start_training(site, caller, training, asked.pe, asked.task_runtime, order)
     return results.get_training(site, caller, name)
 

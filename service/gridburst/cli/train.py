@@ -118,7 +118,8 @@ def train(
     if local:
         supervise(training, folder, in_job=False, meanwhile=watcher.show_loss)
     else:
-        body = json.loads(training.to_json()) | {"pe": pe, "task_runtime": seconds}
+        body = json.loads(training.to_json())
+        body |= {"pe": pe, "overwrite": overwrite, "task_runtime": seconds}
         run = order.run("/trainings", body, watcher.show_loss, watcher.last_words)
     result = json.loads((training.out / RESULT).read_text())
     accuracy = f"{result['test_accuracy']:.1%} of {result['test_samples']:,} held-back samples"

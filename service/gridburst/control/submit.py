@@ -21,7 +21,7 @@ from gridburst.grid.accounting import Record
 from gridburst.grid.helpers import unix_account
 from gridburst.grid.script import Submission, Understood
 from gridburst.store import events, outbox
-from gridburst.store.jobs import tasks_of
+from gridburst.store.jobs import keyed_job, tasks_of
 from gridburst.store.secrets import digest
 from gridburst.store.tables import JobRow
 
@@ -167,7 +167,7 @@ def _give_up(site: Site, job: int, state: JobState, reason: str) -> None:
 
 
 def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> JobRow | None:
-    row = session.scalar(select(JobRow).filter_by(user=user, idempotency_key=key)) if key else None
+    row = keyed_job(session, user, key)
     if row and row.fingerprint != fingerprint:
         raise Conflict(
             f"That Idempotency-Key was used for a different job, {row.label}. Use a new one."

@@ -12,13 +12,15 @@ from gridburst.control import jobs, plans, quotes, views
 from gridburst.control.access import Caller
 from gridburst.control.site import Site
 from gridburst.control.submit import refuse_root, submit
-from gridburst.core.errors import NotFound
+from gridburst.core.errors import Conflict, Invalid, NotFound
 from gridburst.core.states import JOB_ENDS, JobState, PlanState
 from gridburst.core.units import Micros, Moment
 from gridburst.grid.script import Submission
+from gridburst.store.jobs import keyed_job
 from gridburst.store.plans import total
 from gridburst.store.tables import Entry, JobRow
 from gridburst.store.workloads import Kind, WorkloadRow, jobs_of, workload_of
+from gridburst_agents.backprop.folder import MODEL
 from gridburst_agents.backprop.job import job_script
 from gridburst_agents.backprop.training import Training
 from gridburst_agents.survey.folder import LOGS, POSTS
@@ -43,6 +45,19 @@ def start_survey(
     data_bytes = _set_up(site, caller, [posts], workdir)
     steps = [_step(workdir, *each) for each in stages(recipe, order.python, left, data_bytes)]
     return _start(site, caller, Kind.SURVEY, recipe.out, steps, order)
+
+
+def refuse_to_overwrite(site: Site, caller: Caller, out: Path, key: str | None) -> None:
+    """A retry is let through: it starts nothing, and the model may be its own."""
+    refuse_root(site, caller.user)
+    with site.database.read() as session:
+        if keyed_job(session, caller.user, key):
+            return
+    try:
+        site.grid.file_size(caller.user, str(out / MODEL))
+    except Invalid:
+        return
+    raise Conflict(f"{out} holds a finished model. Choose another `out`, or set `overwrite`.")
 
 
 def start_training(

@@ -24,6 +24,10 @@ _INTERRUPTIONS = (
 )
 
 
+def keyed_job(session: Session, user: str, key: str | None) -> JobRow | None:
+    return session.scalar(select(JobRow).filter_by(user=user, idempotency_key=key)) if key else None
+
+
 def tasks_of(row: JobRow) -> Tasks:
     return Tasks.parse(row.understood["only_tasks"] or row.understood["tasks"])
 
