@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The distribution's Python is what a site runs, and is a fifth faster than one built by default.
+IS_3_11_WITH_VENV := -c 'import tomllib, ensurepip' 2>/dev/null
+PYTHON ?= $(shell /usr/bin/python3 $(IS_3_11_WITH_VENV) && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
@@ -7,16 +9,18 @@ APT_INSTALL = $(SUDO) apt-get update -qq && \
 # The tests start Python hundreds of times, so each start must not compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test trials lint tools requirements
+.PHONY: demo test test-units trials lint tools requirements
 
 demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
 
 # The end-to-end tests have real daemons and deadlines, so they run apart from those that compute.
 test:
-	$(MAKE) -j2 lint tools
-	$(BIN)/pytest -n 2 --ignore tests/e2e
+	$(MAKE) -j2 lint test-units
 	$(BIN)/pytest -n 4 --dist loadgroup tests/e2e
+
+test-units: .venv/installed tools
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/e2e
 
 trials: .venv/installed tools
 	$(BIN)/pytest -m trial

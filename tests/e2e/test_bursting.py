@@ -6,6 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 
 import boto3
+import pytest
 from playwright.sync_api import expect
 
 from gridburst.control.site import Site
@@ -127,6 +128,7 @@ def test_a_job_that_lands_on_a_node_being_retired_survives(new_sandbox):
     assert len(sandbox.instances()) == 1
 
 
+@pytest.mark.trial
 def test_a_parallel_job_spans_new_nodes_and_a_node_is_no_admin_host(new_sandbox):
     sandbox = new_sandbox()
     script = "#$ -cwd -j y -pe mpi 5\nwc -l <$PE_HOSTFILE\n$SGE_BINARY_PATH/qconf -am evil\n"
