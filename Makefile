@@ -1,10 +1,10 @@
-# The distribution's Python is what a site runs, and is a fifth faster than one built by default.
+# The distribution's Python is what a site runs, and is faster than pyenv's default build.
 IS_3_11_WITH_VENV := -c 'import tomllib, ensurepip' 2>/dev/null
 PYTHON ?= $(shell /usr/bin/python3 $(IS_3_11_WITH_VENV) && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-APT_INSTALL = $(SUDO) apt-get update -qq && \
-	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
+APT_GET = flock --close Makefile $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -qq # one at a time
+APT_INSTALL = $(APT_GET) update && $(APT_GET) install -y --no-install-recommends
 
 # The tests start Python hundreds of times, so each start must not compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -35,6 +35,7 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Gridburst needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.txt pip
 	$(BIN)/pip install --quiet --no-deps --no-compile --require-hashes -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@

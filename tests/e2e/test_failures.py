@@ -138,6 +138,7 @@ def test_a_cut_network_runs_no_job_twice(new_sandbox):
     assert len(sandbox.instances()) == 1
 
 
+@pytest.mark.trial
 def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_sandbox):
     sandbox = new_sandbox(grid={"timeout": "4s"})
     job = start(sandbox, "sleep 45")
@@ -157,9 +158,8 @@ def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_
     assert (sandbox.folder / "count").read_text() == "ran\n"
 
 
-@pytest.mark.parametrize(
-    "fault", ["panics", pytest.param("lacks a mount", marks=pytest.mark.trial)]
-)
+@pytest.mark.trial
+@pytest.mark.parametrize("fault", ["panics", "lacks a mount"])
 def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, tmp_path, fault):
     paths = [str(tmp_path), "/data/missing"] if fault == "lacks a mount" else []
     mounts = [{"path": path, "source": f"files:{path}"} for path in paths]
