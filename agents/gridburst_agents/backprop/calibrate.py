@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from math import ceil
 from time import perf_counter, thread_time
 
 import numpy as np
@@ -15,12 +17,12 @@ from gridburst_agents.backprop.arrays import Array
 from gridburst_agents.backprop.descent import Descent, rows_at_once
 from gridburst_agents.backprop.mpiexec import running_ranks
 from gridburst_agents.backprop.network import Network
-from gridburst_agents.backprop.optimisers import initial_state, rule_for
+from gridburst_agents.backprop.optimisers import Rule, initial_state, rule_for
 from gridburst_agents.backprop.steptime import Core, Link, Step
 from gridburst_agents.backprop.training import Optimiser
 from gridburst_agents.errors import WorkloadError
 
-TIMING_SECONDS = 0.2
+TIMING_SECONDS = 0.4
 FEWEST_TIMINGS = 3
 DATA_VALUES = 2**23
 """Too many for a core's cache, as real data is."""
@@ -33,18 +35,25 @@ LINK_TIMEOUT_SECONDS = 120
 
 
 def measure_core(step: Step, optimiser: Optimiser) -> Core:
-    """By CPU time, since a job will have its slots to itself even if this machine is busy."""
+    """By CPU time, since a job will have its slots to itself even if this machine is busy.
+
+    BLAS copies the inputs however few neurons a rank owns. Timing half of them shows that part.
+    """
+    inputs, *layers = step.widths
+    half = replace(step, widths=(inputs, *(ceil(width / 2) for width in layers)))
     with threadpool_limits(1):
-        _, overhead, _ = _time_parts(Step((1,) * len(step.widths), batch=1), optimiser, samples=1)
-        samples = max(1, DATA_VALUES // step.widths[0])
-        fetching, computing, updating = _time_parts(step, optimiser, samples)
-    rows = min(step.batch, rows_at_once(step.widths[0]))
-    # For the smallest networks the difference is all noise, and could be negative.
-    arithmetic = max(computing - overhead, computing / 20)
+        ((_, overhead, _),) = _time_parts([Step((1,) * len(step.widths), 1)], optimiser, samples=1)
+        timings = _time_parts([step, half], optimiser, samples=max(1, DATA_VALUES // inputs))
+    (fetching, computing, updating), (_, halved, _) = timings
+    rows = min(step.batch, rows_at_once(inputs))
+    # For the smallest networks these differences are all noise, and could be negative.
+    work, share = max(computing - overhead, computing / 20), half.operations() / step.operations()
+    copying = (halved - overhead - share * work) / (1 - share) if share < 1 else 0
+    copying = min(max(copying, 0), work / 2)
     return Core(
-        operations_per_second=rows * step.operations() / arithmetic,
+        operations_per_second=rows * step.operations() / (work - copying),
         seconds_per_update=updating / step.weights(),
-        seconds_per_input=fetching / (rows * step.widths[0]),
+        seconds_per_input=(fetching + copying) / (rows * inputs),
         overhead_seconds=overhead,
     )
 
@@ -67,27 +76,34 @@ def measure_link(step: Step) -> Link:
     return Link(small, size / max(large - small, large / 2), crowding)
 
 
-def _time_parts(step: Step, optimiser: Optimiser, samples: int) -> list[float]:
-    """Median seconds to fetch as many rows as are computed at once, to compute, and to update."""
-    random, precision = np.random.default_rng(0), f"f{step.value_bytes}"
-    network, rule = Network(step.widths), rule_for(optimiser, None)
-    x = random.random((samples, step.widths[0]), np.float32).astype(precision, copy=False)
-    y = random.integers(step.widths[-1], size=samples)
-    state = initial_state(rule, network.initial_weights(random), precision)
+def _time_parts(steps: Sequence[Step], optimiser: Optimiser, samples: int) -> list[list[float]]:
+    """For each step, in turns, the median seconds to fetch, to compute and to update."""
+    random, precision = np.random.default_rng(0), f"f{steps[0].value_bytes}"
+    x = random.random((samples, steps[0].widths[0]), np.float32).astype(precision, copy=False)
+    timers = [_timed_steps(step, rule_for(optimiser, None), x) for step in steps]
+    turns: list[list[Array]] = []
+    deadline = thread_time() + TIMING_SECONDS
+    while len(turns) < FEWEST_TIMINGS or thread_time() < deadline:
+        turns.append([*map(next, timers)])
+    return [[*map(float, each)] for each in np.median(turns, axis=0)]
+
+
+def _timed_steps(step: Step, rule: Rule, x: Array) -> Iterator[Array]:
+    """Each on as many rows as are computed at once."""
+    random, network = np.random.default_rng(step.widths), Network(step.widths)
+    y = random.integers(step.widths[-1], size=len(x))
+    state = initial_state(rule, network.initial_weights(random), x.dtype.name)
     weights, gradient = state[0], np.empty_like(state[0])
     descent = Descent(network, rule, x, y, step.batch, seed=0)
-    timings: list[Array] = []
-    deadline = thread_time() + TIMING_SECONDS
-    while len(timings) < FEWEST_TIMINGS or thread_time() < deadline:
-        rows = random.integers(samples, size=min(step.batch, rows_at_once(step.widths[0])))
+    while True:
+        rows = random.integers(len(x), size=min(step.batch, rows_at_once(step.widths[0])))
         began = thread_time()
         batch = descent.fetch(rows)
         fetched = thread_time()
         network.gradient(weights, *batch, rule.gain / len(rows), gradient)
         computed = thread_time()
         rule.update(state, gradient, 0)
-        timings.append(np.diff([began, fetched, computed, thread_time()]))
-    return [float(each) for each in np.median(timings, axis=0)]
+        yield np.diff([began, fetched, computed, thread_time()])
 
 
 def _time_exchanges(size: int, step: Step) -> None:

@@ -1,7 +1,7 @@
 """How long one training step takes in each layout. Plain arithmetic: no NumPy and no MPI."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
 
@@ -37,7 +37,7 @@ class Core:
     seconds_per_update: float | None = None
     """Of one weight. None is two operations."""
     seconds_per_input: float = 0
-    """Fetching one value of a sample."""
+    """Fetching one value of a sample, and BLAS's copies of it."""
     overhead_seconds: float = 0
 
     def sample_seconds(self, step: Step, owners: int = 1) -> float:
@@ -49,10 +49,11 @@ class Core:
         return self.overhead_seconds + step.weights(owners) * each
 
     def slowed(self, factor: float) -> "Core":
-        return replace(
-            self,
+        return Core(
             operations_per_second=self.operations_per_second / factor,
+            seconds_per_update=self.seconds_per_update and self.seconds_per_update * factor,
             seconds_per_input=self.seconds_per_input * factor,
+            overhead_seconds=self.overhead_seconds * factor,
         )
 
 
