@@ -35,7 +35,7 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Gridburst needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --constraint requirements.txt pip
+	grep -A2 '^pip==' requirements.txt | $(BIN)/pip install --quiet -r /dev/stdin # a faster one
 	$(BIN)/pip install --quiet --no-deps --no-compile --require-hashes -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
