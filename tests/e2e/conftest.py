@@ -3,9 +3,11 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.e2e.sandbox import open_to_all, running_sandbox
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from tests.e2e.sandbox import running_sandbox, until
 pytestmark = pytest.mark.xdist_group(__name__)
 
 HOSTILE = "<img src=x onerror=document.title=1>"
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

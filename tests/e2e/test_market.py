@@ -117,7 +117,7 @@ def test_a_bid_from_the_page_wins_a_reservation_that_the_page_says_how_to_use(sa
     page.reload()
     use = page.get_by_text(f"qsub -P optics -ar {won['reservation']}").inner_text()
     assert qsub(sandbox, "alice", use.removeprefix("qsub")).returncode == 0
-    expect(page.locator("#chart-prices .trace")).to_have_count(2)
+    expect(page.locator("#chart-prices .legend")).to_contain_text("local, forward")
 
 
 @pytest.mark.trial
