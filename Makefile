@@ -41,8 +41,8 @@ lint: .venv/installed
 	@touch $@
 
 # The tests start each of these daemons for themselves, so no VPN service is left enabled.
-TOOLS := chromium-headless-shell postgresql sudo shellcheck systemd tcpdump nftables frr charon-systemd \
-	libcharon-extra-plugins libstrongswan-standard-plugins
+TOOLS := chromium-headless-shell postgresql sudo shellcheck systemd tcpdump nftables frr \
+	procps charon-systemd libcharon-extra-plugins libstrongswan-standard-plugins
 MISSING = $(shell for each in $(TOOLS); do dpkg -s $$each >/dev/null 2>&1 || echo $$each; done)
 NEW_SERVICES = $(filter frr strongswan,$(MISSING:charon-systemd=strongswan))
 tools:
