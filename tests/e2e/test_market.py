@@ -80,12 +80,13 @@ def test_two_projects_bid_for_a_slot_and_a_cloud_contract_is_delivered(sandbox):
 
     # Physics asked $2 for what genomics valued at $6. The node billed its minimum, $0.06.
     balances = json.loads(sandbox.sh("gridburst market balances --json"))["items"]
-    assert {each["project"]: Decimal(each["available"]) for each in balances}.items() >= {
+    others = (each for each in balances if each["project"] != "optics")  # the page's bidder
+    assert {each["project"]: Decimal(each["available"]) for each in others} == {
         "physics": 4,
         "genomics": 6,
         "climate": Decimal("9.47"),
         "(cloud)": Decimal("0.53"),
-    }.items()
+    }
     # The job that waited for its reservation bought nothing.
     assert len(sandbox.instances()) == 1
     until(sandbox.is_clean)
@@ -117,6 +118,8 @@ def test_a_bid_from_the_page_wins_a_reservation_that_the_page_says_how_to_use(sa
     page.reload()
     use = page.get_by_text(f"qsub -P optics -ar {won['reservation']}").inner_text()
     assert qsub(sandbox, "alice", use.removeprefix("qsub")).returncode == 0
+    series = {(each["service"], each["market"]) for each in sandbox.get("/market/prices")["items"]}
+    expect(page.locator("#chart-prices .trace")).to_have_count(len(series))
     expect(page.locator("#chart-prices .legend")).to_contain_text("local, forward")
 
 
