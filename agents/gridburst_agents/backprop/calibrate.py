@@ -22,7 +22,7 @@ from gridburst_agents.backprop.steptime import Core, Link, Step
 from gridburst_agents.backprop.training import Optimiser
 from gridburst_agents.errors import WorkloadError
 
-TIMING_SECONDS = 0.4
+TIMING_SECONDS = 0.2
 FEWEST_TIMINGS = 3
 DATA_VALUES = 2**23
 """Too many for a core's cache, as real data is."""
@@ -82,7 +82,7 @@ def _time_parts(steps: Sequence[Step], optimiser: Optimiser, samples: int) -> li
     x = random.random((samples, steps[0].widths[0]), np.float32).astype(precision, copy=False)
     timers = [_timed_steps(step, rule_for(optimiser, None), x) for step in steps]
     turns: list[list[Array]] = []
-    deadline = thread_time() + TIMING_SECONDS
+    deadline = thread_time() + TIMING_SECONDS * len(steps)
     while len(turns) < FEWEST_TIMINGS or thread_time() < deadline:
         turns.append([*map(next, timers)])
     return [[*map(float, each)] for each in np.median(turns, axis=0)]
