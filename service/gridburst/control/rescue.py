@@ -5,8 +5,8 @@ from sqlalchemy import func, select
 from gridburst.control.site import Site
 from gridburst.core.queue import Queue
 from gridburst.core.states import SERVING
+from gridburst.core.tasks import TaskId
 from gridburst.core.units import counted
-from gridburst.grid.engine import TaskId
 from gridburst.store import events
 from gridburst.store.nodes import live_nodes
 from gridburst.store.tables import InterruptionRow, NodeRow

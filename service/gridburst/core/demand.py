@@ -27,6 +27,9 @@ def demands(
     started = queue.running_tasks()
     for work in queue.pending:
         job, _, activity, _, request, numbers, _ = work
+        if job in queue.unreadable:
+            passed_over[job] = verdicts.UNREADABLE
+            continue
         if activity in _NOT_QUEUED:
             passed_over.setdefault(job, _NOT_QUEUED[activity])
             continue

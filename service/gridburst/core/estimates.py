@@ -31,6 +31,10 @@ class Estimate:
     doubt: float = DOUBT
     scatter: float = SCATTER
 
+    def __post_init__(self) -> None:
+        # Accounting rounds a short task down to 0 s, and forecasts divide by this.
+        object.__setattr__(self, "seconds", max(self.seconds, 1))
+
     @property
     def fast(self) -> float:
         return self.seconds / (2 if self.source is Source.H_RT else 1 + self.doubt)
@@ -71,7 +75,7 @@ def first_estimate(
     given: float | None, history: Sequence[Seconds], limit: Seconds | None, assumed: Seconds
 ) -> Estimate:
     if given:
-        return Estimate(max(given, 1), Source.GIVEN)
+        return Estimate(given, Source.GIVEN)
     if history:
         mean = min(fmean(history), limit or math.inf)
         return Estimate(mean, Source.HISTORY, scatter=_scatter(history))

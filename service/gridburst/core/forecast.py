@@ -5,6 +5,7 @@ from when each place opens. It is worked out for a fast, a likely and a slow mea
 """
 
 import math
+import sys
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from gridburst.core.needs import Need
 from gridburst.core.outlook import Outlook
 from gridburst.core.platforms import PoolPlatform
 from gridburst.core.queue import Request
+from gridburst.core.resources import how_many_fit
 from gridburst.core.states import ARRIVING
 from gridburst.core.units import Micros, Seconds
 
@@ -111,7 +113,8 @@ def most_at_once(outlook: Outlook, stage: Stage) -> float:
     need = outlook.need(stage.request)
     draws = need.draws if isinstance(need, Need) else ()
     limits = (stage.most_at_once, outlook.queue.rules.tasks_per_array)
-    return min([math.inf, *filter(None, limits), *(of.capacity // each for of, each in draws)])
+    drawn = (how_many_fit(each, of.capacity, sys.maxsize) for of, each in draws)
+    return min([math.inf, *filter(None, limits), *drawn])
 
 
 class _Run:

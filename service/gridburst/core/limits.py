@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gridburst.core import verdicts
 from gridburst.core.queue import Queue, Request
-from gridburst.core.resources import amount
+from gridburst.core.resources import amount, how_many_fit
 from gridburst.core.rules import Rules, Seat
 from gridburst.core.verdicts import Verdict
 
@@ -70,14 +70,14 @@ class ClusterLimits:
     def take(self, draws: Sequence[Draw], tasks: int) -> int:
         """As many of the tasks as the limits let start."""
         for limit, each in draws:
-            if each * tasks > (free := self._free(limit)):
-                tasks = int(free // each)
-        for limit, each in draws:
+            tasks = how_many_fit(each, self._free(limit), tasks)
+        for limit, each in draws if tasks else ():
             self._planned[limit] += each * tasks
         return tasks
 
     def why_not(self, draws: Sequence[Draw]) -> Verdict:
-        limit = next(limit for limit, each in draws if each > self._free(limit))
+        """Name the limit that has room for the fewest tasks."""
+        limit = min(draws, key=lambda draw: how_many_fit(draw.amount, self._free(draw.limit), 1))[0]
         free, capacity = _figure(self._free(limit)), _figure(limit.capacity)
         return verdicts.limited(limit.name, free, capacity, bool(self._planned[limit]))
 

@@ -10,7 +10,7 @@ from gridburst.core import verdicts
 from gridburst.core.limits import ClusterLimits, Draw, Limit, consumption, quota_draws
 from gridburst.core.platforms import Platform, PoolPlatform
 from gridburst.core.queue import Queue, Request, Work
-from gridburst.core.resources import LOCAL_ONLY, Complex, amount, is_built_in, matches
+from gridburst.core.resources import LOCAL_ONLY, Complex, amount, how_many_fit, is_built_in, matches
 from gridburst.core.rules import UNBORN_HOST, Environment, QueueRules, Rules, Seat
 from gridburst.core.settings import LocalOnly
 from gridburst.core.verdicts import Verdict
@@ -179,6 +179,8 @@ class Matcher:
     def _fit_in_queue(
         self, request: Request, shape: Shape, queue: QueueRules, platform: Platform
     ) -> Fit | Verdict:
+        if queue.closed_because:
+            return verdicts.queue_closed(queue.name, queue.closed_because)
         if shape.slots > platform.slots:
             return verdicts.TOO_LARGE
         if refusal := self._barred(request, shape, queue) or self._unmet(request, queue, platform):
@@ -186,9 +188,8 @@ class Matcher:
         takes = self._takes(request, shape, queue, platform)
         most = 1 if shape.one_per_host else platform.slots // shape.slots
         for limit, each in takes:
-            if each > limit.capacity:
+            if not (most := how_many_fit(each, limit.capacity, most)):
                 return verdicts.too_much(limit.name)
-            most = int(min(most, limit.capacity / each))
         return Fit(queue.name, takes, most)
 
     def _barred(self, request: Request, shape: Shape, queue: QueueRules) -> Verdict | None:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gridburst.core.rules import Rules
-from gridburst.core.tasks import SINGLE, Tasks
+from gridburst.core.tasks import SINGLE, TaskId, Tasks
 from gridburst.core.units import Moment, Seconds
 
 
@@ -51,6 +51,8 @@ class Host:
     reachable: bool = True
     work: tuple[Work, ...] = ()
     values: Mapping[str, str] = field(default_factory=dict)  # what is left of its resources
+    states: Mapping[str, str] = field(default_factory=dict)  # qstat's letters, by those queues
+    unusable_because: str | None = None  # in Grid Engine's words, if none of them takes jobs
 
     @property
     def used_slots(self) -> int:
@@ -68,6 +70,8 @@ class Queue:
     off_mounts: frozenset[int] = frozenset()  # waiting jobs whose folder no node has
     in_reservations: frozenset[int] = frozenset()  # waiting jobs with -ar
     rerunnable: frozenset[int] = frozenset()  # waiting jobs; read only if some pool is spot
+    unreadable: frozenset[int] = frozenset()  # jobs of which only the number and place are known
+    in_transfer: frozenset[TaskId] = frozenset()  # sent to a host that has yet to start them
 
     def work_on(self, host: str | None) -> tuple[Work, ...]:
         return self.hosts[host].work if host and host in self.hosts else ()

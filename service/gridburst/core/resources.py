@@ -21,6 +21,7 @@ _SUFFIXES = {"": 1} | {
     for base, suffixes in ((1000, "kmgt"), (1024, "KMGT"))
     for power, suffix in enumerate(suffixes)
 }
+_ROUNDING = 1e-9
 _WORDS = {"true": 1.0, "false": 0.0, "infinity": math.inf}
 _RELATIONS: dict[str, Callable[[float, float], bool]] = {
     "==": operator.eq,
@@ -68,7 +69,13 @@ def amount(text: str) -> float | None:
 def seconds(text: str) -> int | None:
     """A time limit. None for zero, INFINITY and whatever is not a time."""
     value = amount(text)
-    return round(value) or None if value is not None and math.isfinite(value) else None
+    return math.ceil(value) if value is not None and 0 < value < math.inf else None
+
+
+def how_many_fit(each: float, capacity: float, at_most: int) -> int:
+    """Division that gives 350 for tenths of 35, where floating point alone gives 349."""
+    room = capacity * (1 + _ROUNDING)
+    return at_most if each * at_most <= room or each <= 0 else max(int(room / each), 0)
 
 
 def matches(value: str, expression: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from gridburst.core.limits import Draw, Limit
 from gridburst.core.needs import Fit, Matcher, Need
 from gridburst.core.platforms import Platform
+from gridburst.core.resources import how_many_fit
 
 Place = TypeVar("Place")
 _number = attrgetter("number")
@@ -32,8 +33,7 @@ class Room(Generic[Place]):
             return 0
         pieces = min(self.free_slots // need.shape.slots, fit.most)
         for limit, amount in fit.takes:
-            if (left := limit.capacity - self.used.get(limit, 0)) < amount * pieces:
-                pieces = max(int(left // amount), 0)
+            pieces = how_many_fit(amount, limit.capacity - self.used.get(limit, 0), pieces)
         return pieces
 
 

@@ -36,6 +36,7 @@ class QueueRules:
     values: Mapping[str, str] = field(default_factory=dict)  # its limits and complex_values
     access: Access = Access()
     reruns: bool = False
+    closed_because: str | None = None  # why a new host would get no job from it
 
 
 @dataclass(frozen=True, slots=True)

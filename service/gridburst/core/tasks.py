@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Self
 
+TaskId = tuple[int, int]
+"""A job's number and a task's, which is 0 outside an array."""
+
 
 @dataclass(frozen=True, slots=True)
 class Tasks:

@@ -32,6 +32,10 @@ BOOTING = Verdict(
 # No node would let it start.
 HELD = Verdict("on hold", "It waits for `qrls`, or for the jobs that it depends on.")
 IN_ERROR = Verdict("in error (Eqw)", "`qstat -j` gives the cause, and `qmod -cj` clears it.")
+UNREADABLE = Verdict(
+    "passed over, since its entry in the queue cannot be understood",
+    "It waits for a free slot. `qstat -j` shows what it asks for.",
+)
 POSTPONED = Verdict("not due to start yet (-a)", "It counts as demand once its time has come.")
 IN_RESERVATION = Verdict(
     "waiting for its advance reservation (-ar)", "It can start only in the reserved slots."
@@ -59,6 +63,20 @@ DECLINED = Verdict(
     "passed over, since Grid Engine did not use a free cloud slot (qstat -j says why)",
     "It buys nothing for six hours, or until `gridburst resume`.",
 )
+
+
+def cut_short(job: int, cause: str) -> Verdict:
+    return Verdict(
+        f"on hold after being cut short ({cause})",
+        f"Check its output. `qrls {job}` runs it again from the start, and `qdel {job}` gives it "
+        "up, which releases the jobs that depend on it.",
+    )
+
+
+def queue_closed(queue: str, because: str) -> Verdict:
+    return Verdict(
+        f"waiting for the queue {queue}, which {because}", "It counts as demand once that ends."
+    )
 
 
 def lacking(resource: str, value: str) -> Verdict:
@@ -97,6 +115,16 @@ EC2_UNREADABLE = Verdict(
 PROBING = Verdict(
     "waiting for one node to prove that it can join, after a failed boot",
     "Buying goes on once that node has joined.",
+    True,
+)
+ON_TRIAL = Verdict(
+    "waiting for its pool's first nodes to show that they can run a job",
+    "More are bought once one has.",
+    True,
+)
+POOL_STOPPED = Verdict(
+    "waiting because its pool's nodes could not run jobs, and no more are bought",
+    "`gridburst status` has the cause. An admin can mend it, and run `gridburst resume`.",
     True,
 )
 AT_MAX_NODES = Verdict(

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from gridburst.core.errors import Unavailable
 from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.settings import Settings
-from gridburst.core.tasks import Tasks
+from gridburst.core.tasks import TaskId, Tasks
 from gridburst.grid import accounting
 from gridburst.grid.cell import Cell
 from gridburst.grid.helpers import HelperProcess, unix_account
@@ -20,9 +20,6 @@ from gridburst.grid.reservations import Reservations
 from gridburst.grid.script import Submission, Understood
 
 MAX_OUTPUT_BYTES = 1024 * 1024
-
-TaskId = tuple[int, int]
-"""A job's number and a task's, which is 0 outside an array."""
 
 _ACTIVITIES = {
     "queued_active": Activity.QUEUED,

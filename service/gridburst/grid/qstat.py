@@ -1,54 +1,39 @@
 """Read a `qstat -xml` listing, with or without `-f`, into a `Queue`.
 
-A long queue's rows differ in little but their number, name and time. So the listing is streamed,
-those few fields are cut out of each row, and only each distinct remainder is parsed as XML.
+The listing is streamed, and each element is dropped once it has been read. A job that cannot be
+read is named in `Queue.unreadable`, and keeps whatever slots it has.
 """
 
-import html
 import re
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
-from functools import cache, lru_cache
-from typing import NamedTuple, TextIO
-from xml.etree import ElementTree
+from functools import cache, lru_cache, partial
+from typing import TextIO
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, fromstring
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.queue import Activity, Host, Queue, Request, Work
 from gridburst.core.resources import seconds
-from gridburst.core.tasks import SINGLE, Tasks
+from gridburst.core.tasks import SINGLE, TaskId, Tasks
 from gridburst.core.units import Moment
 
 # -ext adds projects but drops the times, which -urg brings back.
-COMMAND = ("qstat", "-xml", "-f", "-F", "-r", "-ext", "-urg", "-u", "*")
+COMMAND = ("qstat", "-xml", "-f", "-F", "-r", "-ext", "-urg", "-explain", "aAcE", "-u", "*")
 
-CHUNK_CHARACTERS = 1 << 16
-LONGEST_GAP = 1 << 28
-"""Between two jobs lie at most the queue instances of a whole idle cluster."""
+CHUNK_CHARACTERS = 1 << 15
 
-_OPENING = re.compile(r"\s*(<\?xml[^>]*>\s*)?<job_info[\s>]")
-_ENDING = re.compile(r"(</job_info>|<job_info\s*/>)\s*</job_info>\s*$")
-_QUEUE_INSTANCE = re.compile(r"<Queue-List>(.*?)(?:</Queue-List>|\Z)", re.DOTALL)
-_ROW_END = "</job_list>"
+# Grid Engine writes users' control characters raw, and XML forbids them. Line ends become spaces
+# too, which saves the parser a call for each.
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+_ROW = re.compile(r"(<job_list\b[^>]*>)(.*?)</job_list>", re.DOTALL)
+_PLAIN_FIELD = re.compile(r"<(JB_job_number|JB_owner|queue_name|slots|tasks)>[\w.,:@-]*</\1>")
+_EXPLANATIONS = ("message", "load-alarm-reason", "suspend-alarm-reason")
 
-
-def _up_to(*tags: str) -> str:
-    """A pattern that passes over whole tags, which is several times faster than ``.*?``."""
-    # An atomic group, because Debian 12's Python 3.11.2 gets a possessive repeat of a group wrong.
-    return rf"[^<]*+(?>(?:<(?!{'|'.join(tags)}|/job_list)[^<]*+)*)"
-
-
-_ROW_START = re.compile(
-    rf"""<job_list\ state="(\w+)">\s*+<JB_job_number>(\d+)
-    {_up_to("JB_name")} <JB_name>([^<]*+)</JB_name>
-    ({_up_to("JB_submission_time", "JAT_start_time")}) <\w+>([^<]*+)
-    {_up_to("slots", "queue_name>[^<]")} (?:<queue_name>([^<]*+) {_up_to("slots")})?
-    <slots>(\d+)</slots>\s*+
-    (?:<tasks>([^<]*+)</tasks>\s*+)?
-    (?:<full_job_name>([^<]*+)</full_job_name>)?""",
-    re.VERBOSE,
-)
+_Pairs = tuple[tuple[str, str], ...]
 
 
 @dataclass(slots=True)
@@ -56,137 +41,211 @@ class _QueueInstance:
     total: int = 0
     used: int = 0
     state: str = ""
+    explanation: str = ""
     values: dict[str, str] = field(default_factory=dict)
     work: list[Work] = field(default_factory=list)
 
 
-class _Kind(NamedTuple):
-    activity: Activity
-    request: Request
-
-
 def parse_queue(listing: TextIO, cloud_queues: Collection[str], zone: tzinfo | None) -> Queue:
     """`zone` is the one in which `qstat` ran; None for this machine's."""
-    reader = _Reader(zone)
     try:
-        for chunk in _chunks(listing):
-            reader.read(chunk)
-    except (ElementTree.ParseError, ValueError) as error:
+        try:
+            reader = _Reader(zone, iter(partial(listing.read, CHUNK_CHARACTERS), ""))
+        except ParseError:  # the parser cannot go on after a fault, so it starts again without it
+            listing.seek(0)
+            reader = _Reader(zone, [_ROW.sub(_well_formed, listing.read().lstrip())])
+    except ParseError as error:
+        raise Unavailable("qstat's answer cannot be read: it is not well-formed XML") from error
+    except ValueError as error:
         raise Unavailable(f"qstat's answer cannot be read: {error}") from error
-    hosts = {name: _host(queues, cloud_queues) for name, queues in reader.instances.items()}
-    return Queue(hosts, tuple(reader.pending), global_values=reader.global_values)
-
-
-def _chunks(listing: TextIO) -> Iterator[str]:
-    """The listing, in parts that each hold whole rows."""
-    rest = listing.read(CHUNK_CHARACTERS)
-    if not _OPENING.match(rest):
-        raise ValueError(f"it is not a listing of jobs, but begins {_first_element(rest)}")
-    while more := listing.read(max(CHUNK_CHARACTERS, len(rest))):
-        rows, end, rest = (rest + more).rpartition(_ROW_END)
-        yield rows + end
-        if len(rest) > LONGEST_GAP:
-            raise ValueError("it runs on without a job")
-    if not _ENDING.search(rest[-200:]):
-        raise ValueError("it is cut short")
-    yield rest
+    return Queue(
+        hosts={name: _host(queues, cloud_queues) for name, queues in reader.instances.items()},
+        pending=tuple(reader.pending),
+        global_values=reader.global_values,
+        unreadable=frozenset(reader.unreadable),
+        in_transfer=frozenset(reader.in_transfer),
+    )
 
 
 class _Reader:
-    def __init__(self, zone: tzinfo | None) -> None:
+    def __init__(self, zone: tzinfo | None, chunks: Iterable[str]) -> None:
         self.instances: dict[str, dict[str, _QueueInstance]] = defaultdict(dict)  # by host, queue
         self.global_values: dict[str, str] = {}
         self.pending: list[Work] = []
-        self._enclosing = ""  # the queue instance under which `-f` is now listing jobs
-        self._zone = zone
-        self._moment = lru_cache(maxsize=1)(self._read_moment)
-        self._kind = cache(_read_kind)
+        self.unreadable: set[int] = set()
+        self.in_transfer: set[TaskId] = set()
+        # A long queue's rows differ in little but their number and name.
+        self._moment = lru_cache(maxsize=1)(partial(_moment, zone))
+        self._request = cache(_request)
+        for element in _entries(chunks):
+            if element.tag == "job_list":
+                self._add_job(element, "")
+            elif element.tag == "Queue-List":
+                self._add_instance(element)
 
-    def read(self, chunk: str) -> None:
-        parts = iter(_ROW_START.split(chunk))
-        self._read_between_rows(next(parts))
-        rows = zip(*[parts] * (_ROW_START.groups + 1), strict=True)
-        for state, job, short_name, who, stamp, place, slots, tasks, name, rest in rows:
-            name = name or short_name
-            if "&" in name or "%" in name:  # Grid Engine misspells its own escape for "<"
-                name = html.unescape(name.replace("%lt;", "<"))
-            numbers, since = Tasks.parse(tasks) if tasks else SINGLE, self._moment(stamp)
-            if state == "pending":
-                activity, request = self._kind(who, slots, rest, True)
-                self.pending.append(Work(int(job), name, activity, since, request, numbers))
-            else:
-                asks, _, between = rest.partition(_ROW_END)
-                activity, request = self._kind(who, slots, asks, False)
-                instance, queue = self._instance(place or self._enclosing)
-                instance.work.append(Work(int(job), name, activity, since, request, numbers, queue))
-                self._read_between_rows(between)
+    def _add_instance(self, element: Element) -> None:
+        instance = self._instance(name := element.findtext("name", ""))
+        instance.total = int(element.findtext("slots_total", ""))
+        reserved = int(element.findtext("slots_resv", "0"))
+        instance.used = int(element.findtext("slots_used", "")) + reserved
+        instance.state = element.findtext("state", "")
+        said = (each.text or "" for tag in _EXPLANATIONS for each in element.findall(tag))
+        instance.explanation = " ".join(" ".join(said).split())
+        for resource in element.findall("resource"):
+            is_global = resource.get("type", "").startswith("g")
+            values = self.global_values if is_global else instance.values
+            values[resource.get("name", "")] = resource.text or ""
+        for row in element.findall("job_list"):
+            self._add_job(row, name)
 
-    def _read_between_rows(self, text: str) -> None:
-        _check_has_no_row(text)
-        for fields in _QUEUE_INSTANCE.findall(text):
-            element = ElementTree.fromstring(f"<instance>{fields}</instance>")
-            self._enclosing = element.findtext("name", "")
-            instance, _ = self._instance(self._enclosing)
-            instance.total = int(element.findtext("slots_total", ""))
-            reserved = int(element.findtext("slots_resv", "0"))
-            instance.used = int(element.findtext("slots_used", "")) + reserved
-            instance.state = element.findtext("state", "")
-            for resource in element.iterfind("resource"):
-                is_global = resource.get("type", "").startswith("g")
-                values = self.global_values if is_global else instance.values
-                values[resource.get("name", "")] = resource.text or ""
+    def _add_job(self, row: Element, enclosing: str) -> None:
+        waits = row.get("state") == "pending"
+        place = "" if waits else row.findtext("queue_name") or enclosing
+        try:
+            work = self._work(row, waits, place)
+        except (ValueError, OverflowError):
+            work = _stand_in(row, waits, place)
+            self.unreadable.add(work.job)
+        if waits:
+            self.pending.append(work)
+            return
+        self._instance(place).work.append(work)
+        if "t" in row.findtext("state", ""):
+            self.in_transfer.update((work.job, task) for task in work.tasks)
 
-    def _instance(self, name: str) -> tuple[_QueueInstance, str]:
+    def _work(self, row: Element, waits: bool, place: str) -> Work:
+        text = row.findtext
+        environment = row.find("requested_pe" if waits else "granted_pe")
+        request = self._request(
+            text("JB_owner", ""),
+            text("JB_project"),
+            text("slots", ""),
+            None if environment is None else environment.get("name"),
+            environment.text if waits and environment is not None else None,
+            tuple([each.text or "" for each in row.findall("hard_req_queue")]),
+            tuple([(e.get("name", ""), e.text or "") for e in row.findall("hard_request")]),
+        )
+        # Open Cluster Scheduler has the second of these.
+        since = text("JB_submission_time") or text("JAT_submission_time") or text("JAT_start_time")
+        return Work(
+            int(text("JB_job_number", "")),
+            # Grid Engine misspells its own escape for "<".
+            (text("full_job_name") or text("JB_name", "")).replace("%lt;", "<"),
+            _waiting(text("state", "")) if waits else Activity.RUNNING,
+            self._moment(since or ""),
+            request,
+            _tasks(tasks) if (tasks := text("tasks")) else SINGLE,
+            place and place.partition("@")[0],
+        )
+
+    def _instance(self, name: str) -> _QueueInstance:
         queue, _, host = name.partition("@")
-        return self.instances[host.partition(".")[0]].setdefault(queue, _QueueInstance()), queue
-
-    def _read_moment(self, stamp: str) -> Moment:
-        return int(datetime.fromisoformat(stamp).replace(tzinfo=self._zone).timestamp())
+        return self.instances[host.partition(".")[0]].setdefault(queue, _QueueInstance())
 
 
-def _check_has_no_row(text: str) -> None:
-    if "<job_list" in text:
-        raise ValueError("a job has no number, name, time or slots")
+def _entries(chunks: Iterable[str]) -> Iterator[Element]:
+    """The jobs and queue instances, which are the root's grandchildren, each once it is whole."""
+    builder = TreeBuilder()
+    document = builder.start("document", {})  # through which the tree is seen as it grows
+    parser = XMLParser(target=builder, encoding="utf-8")
+    for chunk in chunks:
+        try:
+            parser.feed(_legal(chunk))
+        finally:  # qstat's error documents are not even well-formed
+            if len(document) and (root := document[0].tag) != "job_info":
+                raise ValueError(f"it is not a listing of jobs, but begins with <{root[:40]}>")
+        for section in document.findall("*/*"):
+            yield from section[:-1]
+            del section[:-1]
+    try:
+        parser.close()
+    except ParseError as error:
+        raise ValueError("it is cut short") from error
+    yield from document.findall("*/*/*")
 
 
-def _read_kind(who: str, slots: str, rest: str, is_pending: bool) -> _Kind:
-    _check_has_no_row(rest)
-    row = ElementTree.fromstring(f"<job>{who}{rest.partition(_ROW_END)[0]}</job>")
-    resources = {each.get("name", ""): each.text or "" for each in row.iterfind("hard_request")}
-    environment = row.find("requested_pe" if is_pending else "granted_pe")
+def _legal(text: str) -> bytes:
+    return text.encode().translate(_CONTROLS_TO_SPACES)
+
+
+def _well_formed(row: re.Match[str]) -> str:
+    """The row as it is, or else only those of its fields that a job's owner cannot write."""
+    try:
+        fromstring(_legal(row[0]))
+    except ParseError:
+        return row[1] + "".join(each[0] for each in _PLAIN_FIELD.finditer(row[2])) + "</job_list>"
+    return row[0]
+
+
+def _request(
+    owner: str,
+    project: str | None,
+    slots: str,
+    environment: str | None,
+    slot_range: str | None,
+    queues: tuple[str, ...],
+    resources: _Pairs,
+) -> Request:
     # A waiting job's `slots` may be any point of its range, as `urgency_slots` has it.
-    bounds = re.findall(r"\d+", row.findtext("requested_pe", "")) if is_pending else []
-    request = Request(
-        owner=row.findtext("JB_owner", ""),
-        slots=max(min(map(int, bounds or [slots])), 1),
-        project=row.findtext("JB_project") or None,
-        time_limit=seconds(resources.get("h_rt", "")),
-        environment=None if environment is None else environment.get("name"),
-        most_slots=max(map(int, bounds), default=0),
-        queues=tuple(queue.text or "" for queue in row.iterfind("hard_req_queue")),
-        resources=tuple(resources.items()),
+    bounds = [int(each) for each in re.findall(r"\d+", slot_range or "")]
+    return Request(
+        owner=owner,
+        slots=max(min(bounds or [int(slots)]), 1),
+        project=project or None,
+        time_limit=seconds(dict(resources).get("h_rt", "")),
+        environment=environment,
+        most_slots=max(bounds, default=0),
+        queues=queues,
+        resources=tuple(dict(resources).items()),
     )
-    return _Kind(_waiting(row.findtext("state", "")) if is_pending else Activity.RUNNING, request)
+
+
+def _stand_in(row: Element, waits: bool, place: str) -> Work:
+    """What is left of an unreadable job. It buys nothing, and its host is not idle."""
+    job, slots, tasks = 0, 1, SINGLE
+    with suppress(ValueError, OverflowError):
+        job = int(row.findtext("JB_job_number", ""))
+        tasks = _tasks(row.findtext("tasks") or "0")
+        slots = max(int(row.findtext("slots", "")), 1)
+    activity = Activity.HELD if waits else Activity.RUNNING
+    request = Request(row.findtext("JB_owner", ""), slots)
+    return Work(job, "", activity, int(time.time()), request, tasks, place.partition("@")[0])
+
+
+def _tasks(text: str) -> Tasks:
+    if not len(tasks := Tasks.parse(text)):
+        raise ValueError(f"{text} names no task")
+    return tasks
+
+
+def _moment(zone: tzinfo | None, stamp: str) -> Moment:
+    return int(datetime.fromisoformat(stamp).replace(tzinfo=zone).timestamp())
 
 
 def _waiting(state: str) -> Activity:
-    if "E" in state:
-        return Activity.ERROR
-    return Activity.QUEUED if state in ("qw", "Rq") else Activity.HELD
+    if state in ("qw", "Rq"):
+        return Activity.QUEUED
+    return Activity.ERROR if "E" in state else Activity.HELD
 
 
 def _host(instances: dict[str, _QueueInstance], cloud_queues: Collection[str]) -> Host:
     """A host's queues share its processors, so slots used in one are not free in another."""
-    usable = (each for queue, each in instances.items() if queue in cloud_queues and not each.state)
+    ours = {queue: each for queue, each in instances.items() if queue in cloud_queues}
+    usable = (each for each in ours.values() if not each.state)
     largest = max(usable, key=lambda each: each.total, default=_QueueInstance())
+    problems = (_problem(queue, each) for queue, each in ours.items())
     return Host(
         free_slots=max(0, largest.total - sum(each.used for each in instances.values())),
         reachable=not any("u" in each.state for each in instances.values()),
         work=tuple(work for each in instances.values() for work in each.work),
         values=largest.values,
+        states={queue: each.state for queue, each in ours.items()},
+        unusable_because=None if largest.total else "; ".join(problems) or "it is in no queue",
     )
 
 
-def _first_element(text: str) -> str:
-    element = re.search(r"<\w{1,40}", text[:1000])
-    return f"with {element[0]}>" if element else "with no XML"
+def _problem(queue: str, instance: _QueueInstance) -> str:
+    if not instance.state:
+        return f"{queue} has no slots"
+    explanation = f" ({instance.explanation[:300]})" if instance.explanation else ""
+    return f"{queue} is in the state {instance.state}{explanation}"
