@@ -2,10 +2,12 @@
 
 import json
 import re
+from contextlib import contextmanager
 
 import pytest
 
-from tests.e2e.sandbox import running_sandbox
+from gridburst.grid.script import Understood
+from tests.e2e.sandbox import running_sandbox, until
 
 pytestmark = pytest.mark.xdist_group(__name__)
 
@@ -62,6 +64,10 @@ REFUSED = {
     "unknown parallel environment": "#$ -pe orte 2\n",
     "quoted wildcard": "#$ -pe 'm*' 2\n",
     "name starting with a digit": "#$ -N 1st\n",
+    "name outside ASCII": "#$ -N café\n",
+    "account outside ASCII": "#$ -A é\n",
+    "name that is a keyword": "#$ -N all\n",
+    "option that reads like a lost connection": "#$ -qmaster\n",
     "task zero": "#$ -t 0-3\n",
     "limit without an array": "#$ -tc 2\n",
     "unknown reservation": "#$ -ar 5\n",
@@ -81,6 +87,15 @@ INCIDENTAL = ("job_number", "exec_file", "submission_time", "script_file", "sche
 # With -V, we keep the user's token from the job, libdrmaa's switch for Eqw shows, and the shell
 # script that starts `gridburst` in the sandbox has set PWD.
 NOT_COMPARED = re.compile(r"GRIDBURST_|SGE_DRMAA_ALLOW_JOB_ERROR_STATE=|PWD=")
+JSV = """#!/bin/sh
+while read verb key value; do case $verb in
+  START) echo STARTED;;
+  PARAM) eval "$key=\\$value";;
+  BEGIN) {};;
+  QUIT) exit;;
+esac; done
+"""
+RENAME = 'echo LOG INFO 7; echo "PARAM N x$N"; echo RESULT STATE CORRECT'
 ENVIRONMENT = (
     "env -i $(env | grep -E '^(SGE_|GRIDBURST_|PATH=|HOME=)') MINE='a b' TZ=UTC LANG=C.UTF-8"
 )
@@ -123,6 +138,42 @@ def assert_same_job(sandbox, script, arguments=""):
     return expected
 
 
+def new_jsv(sandbox, action):
+    """Each has a new name, so that qmaster cannot go on with the last one."""
+    file = sandbox.folder / f"verifier{len(list(sandbox.folder.glob('verifier*')))}"
+    file.write_text(JSV.format(action))
+    file.chmod(0o755)
+    return file
+
+
+def post(sandbox, script, **fields):
+    body = {"script": script, "workdir": str(sandbox.folder)}
+    return sandbox.api.post("/jobs", json=body | fields)
+
+
+def name_of(sandbox, response):
+    assert response.status_code == 201, response.text
+    return re.search(r"job_name: +(.*)", sandbox.sh(f"qstat -j {response.json()['grid_id']}"))[1]
+
+
+def assert_refused(sandbox, reason, script="true\n", **fields):
+    before = sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")
+    response = post(sandbox, script, **fields)
+    assert response.status_code == 422, response.text
+    assert reason in response.json()["detail"]
+    assert (sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")) == before
+
+
+@contextmanager
+def configured(sandbox, name, value):
+    sandbox.sh("SGE_SINGLE_LINE=1 qconf -sconf | tail -n +2 >before")
+    sandbox.sh(f"(grep -v '^{name} ' before; echo {name} {value}) >global; qconf -Mconf global")
+    try:
+        yield
+    finally:
+        sandbox.sh("cp before global; qconf -Mconf global")
+
+
 @pytest.mark.parametrize("script", ACCEPTED.values(), ids=ACCEPTED)
 def test_the_job_is_the_same(sandbox, script):
     assert_same_job(sandbox, script)
@@ -139,6 +190,98 @@ def test_default_options_of_the_folder_apply(sandbox):
         assert assert_same_job(sandbox, "true\n")["hard resource_list"] == "h_rt=77"
     finally:
         sandbox.sh("rm .sge_request")
+
+
+@pytest.mark.parametrize(
+    ("file", "script"),
+    [
+        ("/dev/null", "#$ -jsv {jsv}"),
+        ("/dev/null", "#$ -sync y -jsv {jsv}"),
+        ("more", "#$ -@ more"),
+        ("'more options'", "#$ -@ 'more options'"),
+        (".sge_request", ""),
+        ("$SGE_ROOT/default/common/sge_request", ""),
+    ],
+)
+def test_a_client_jsv_is_run_once_on_its_own_job_and_on_no_other(sandbox, file, script):
+    jsv = new_jsv(sandbox, RENAME)
+    sandbox.sh(f"echo -jsv {jsv} >{file}")
+    try:
+        answers = [post(sandbox, f"#$ -N job\n{script.format(jsv=jsv)}\n") for _ in range(2)]
+    finally:
+        sandbox.sh(f"test -c {file} || rm {file}")
+    answers.append(post(sandbox, "#$ -N job\n"))
+    assert [name_of(sandbox, each) for each in answers] == ["xjob", "xjob", "job"]
+
+
+def test_the_job_is_the_same_whatever_a_client_jsv_changes(sandbox):
+    changes = ("N by-$CLIENT", "t_max 9", "o /tmp/out", "j y", "cwd /tmp", "l_hard h_rt=9")
+    action = "".join(f"echo PARAM {each}; " for each in changes) + "echo RESULT STATE CORRECT"
+    script = f'#$ -N "two words"\n#$ -t 1-3 -V -jsv {new_jsv(sandbox, action)}\n'
+    job = assert_same_job(sandbox, script, "-x 'a b'")
+    assert (job["job_name"], job["job-array tasks"]) == ("by-qsub", "1-9:1")
+
+    asked = Understood("two words", "1-3:1", "", "/home", None, None, False)
+    report = sandbox.sh(f"qstat -j {sandbox.get('/jobs')['items'][0]['grid_id']}")
+    accepted = Understood("by-qsub", "1-9:1", "", "/tmp", "/tmp/out", None, True)
+    assert (asked.as_accepted(report, "/home"), asked.as_accepted("", "/home")) == (accepted, asked)
+
+
+def test_no_variable_or_default_is_left_for_the_next_job(sandbox):
+    sandbox.sh("echo '-soft -l arch=vax -A first' >.sge_request")
+    try:
+        post(sandbox, "#$ -V -a 203501011200\n", env={"LEFT": "over", "TZ": "JST-9"})
+    finally:
+        sandbox.sh("rm .sge_request")
+    assert "LEFT" not in str(assert_same_job(sandbox, "#$ -V -l h_rt=5 -a 203501011200\n"))
+
+
+@pytest.mark.parametrize(
+    ("action", "reason"),
+    [
+        ("echo RESULT STATE REJECT ask the qmaster admin", "ask the qmaster admin"),
+        ("echo RESULT STATE REJECT_WAIT not now", "not now"),
+        ("echo it broke >&2; echo RESULT STATE ACCEPT", "it broke"),
+        ("exit 1", "got no response from JSV"),
+        ("echo PARAM N café; echo RESULT STATE CORRECT", "a letter outside ASCII"),
+    ],
+)
+def test_a_client_jsv_that_rejects_or_fails_refuses_its_own_job_alone(sandbox, action, reason):
+    script = f"#$ -jsv {new_jsv(sandbox, action)}\n"
+    assert_refused(sandbox, reason, script, env={"SGE_JSV_TIMEOUT": "2"})
+    assert name_of(sandbox, post(sandbox, "#$ -N job\n")) == "job"
+
+
+@pytest.mark.parametrize("verdict", ["REJECT", "REJECT_WAIT"])
+def test_a_server_jsvs_refusal_is_passed_on_in_any_encoding(sandbox, verdict):
+    jsv = new_jsv(sandbox, rf"printf 'RESULT STATE {verdict} refus\351 ici\n'")
+    with configured(sandbox, "jsv_url", jsv):
+        assert_refused(sandbox, "refus\ufffd ici")
+
+
+def test_a_job_beyond_the_users_limit_is_refused(sandbox):
+    with configured(sandbox, "max_u_jobs", 1):
+        assert_refused(sandbox, "Submit it again later")
+
+
+def test_a_reason_that_is_cut_in_mid_letter_is_still_a_refusal(sandbox):
+    assert_refused(sandbox, "unknown resource", f"#$ -l x{'é' * 200}=1\n")
+
+
+def test_a_file_name_that_cannot_name_a_job_is_refused(sandbox):
+    assert_refused(sandbox, "the file's name is the job's", name="é.sh")
+
+
+def test_a_job_goes_in_when_qmaster_has_no_session_to_give(sandbox):
+    post(sandbox, f"#$ -sync y -jsv {new_jsv(sandbox, RENAME)}\n")  # this ends the helper
+    sandbox.sh("echo 'echo $$ >holder; exec qsub -sync y -b y true' | setsid -f sh >/dev/null 2>&1")
+    try:
+        until(lambda: "qsub" in sandbox.sh("qconf -secl"))
+        with configured(sandbox, "qmaster_params", "MAX_DYN_EC=1"):
+            assert sandbox.run("timeout 10 qsub -sync y -b y true").returncode == 1
+            assert name_of(sandbox, post(sandbox, "#$ -N job\n")) == "job"
+    finally:
+        sandbox.sh("kill $(cat holder)")
 
 
 @pytest.mark.parametrize("script", REFUSED.values(), ids=REFUSED)

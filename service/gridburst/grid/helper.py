@@ -2,13 +2,18 @@
 
 It answers one line of JSON with one line of JSON, and starts with a clean environment, so a
 script's `#$ -V` finds nothing of the service's. libdrmaa is loaded here and nowhere else.
+
+libdrmaa keeps each client JSV that it has met until its process ends, and runs them all on every
+later job. So a job that names one goes in by `qsub`, and the others through the session.
 """
 
+import errno
 import json
 import os
 import pwd
 import re
 import select
+import shutil
 import stat
 import subprocess
 import sys
@@ -23,18 +28,42 @@ from typing import Any
 
 from gridburst.core.errors import GridburstError, Invalid, NotFound, Unavailable
 from gridburst.core.tasks import SINGLE, Tasks
-from gridburst.grid.script import ONLY_A_CHECK, Submission, Understood
+from gridburst.grid.script import ONLY_A_CHECK, HiddenOptions, Submission, Understood
 
 IDLE_SECONDS = 600
 """qmaster takes a limited number of DRMAA sessions, so one that is not used is given back."""
 # Without this, a job that `qsub` would leave in Eqw is deleted, and its dependents start.
 _ALLOW_EQW = {"SGE_DRMAA_ALLOW_JOB_ERROR_STATE": "1"}
+# Grid Engine's words for a request or a reply that was lost. `qsub` exits with 1 for these and
+# for refusals alike.
+_NO_CONTACT = re.compile(
+    r"^(?:error: |Unable to run job: )*(?:Unable to initialize environment|commlib error"
+    r"|unable to (?:contact|send message to) qmaster|failed (?:sending|receiving) gdi request"
+    r"|error unpacking gdi request|GDI mismatch)",
+    re.MULTILINE,
+)
+_REFUSALS = {
+    "Authorization",
+    "ConflictingAttributeValues",
+    "DeniedByDrm",
+    "InvalidArgument",
+    "InvalidAttributeFormat",
+    "InvalidAttributeValue",
+    "UnicodeEncodeError",
+}
+# qmaster refuses some names with an empty answer, which it never gives for a job that it took.
+_NO_REASON = "Error reading answer list from qmaster"
+_BAD_NAME = (
+    "Grid Engine refuses a job name with a space, a control character or a letter outside ASCII, "
+    "and the same in -A, -P, -pe and -ckpt. Without `#$ -N`, the file's name is the job's."
+)
 
 
 class Helper:
     def __init__(self, drmaa: Any, account: pwd.struct_passwd, cell: dict[str, str]) -> None:
         self._drmaa = drmaa
         self._session: Any = None
+        self.is_spent = False  # libdrmaa may hold a JSV, so this process must submit no more
         self._stage: tempfile.TemporaryDirectory[str] | None = None
         self._cell = {name: value for name, value in cell.items() if name.startswith("SGE_")}
         self._home = account.pw_dir
@@ -45,41 +74,41 @@ class Helper:
             "SHELL": account.pw_shell,
             "PATH": cell["PATH"],
         }
+        self._request_files = (
+            Path(cell["SGE_ROOT"], cell["SGE_CELL"], "common/sge_request"),
+            Path(account.pw_dir, ".sge_request"),
+            Path(".sge_request"),
+        )
         self._become(self._login)
 
     def verify(self, **fields: Any) -> dict[str, Any]:
         submission = Submission(**fields)
-        if re.search(r"^#\$[^#\n]*-verify\b", submission.script, re.MULTILINE):
-            raise Invalid(ONLY_A_CHECK)  # our own -verify would hide it, and DRMAA ignores it
         with self._staged(submission) as script:
-            done = subprocess.run(
-                ["qsub", "-verify", script], stdin=subprocess.DEVNULL, capture_output=True
-            )
+            hidden = HiddenOptions.find(submission.script, self._request_files)
+            if hidden.verify:
+                raise Invalid(ONLY_A_CHECK)  # our own -verify would hide it, and DRMAA ignores it
+            done = self._qsub(["-verify", script], self._login)
         if done.returncode:
-            message = (done.stderr or done.stdout).decode(errors="replace").strip()
-            raise (Unavailable if re.search("qmaster|commlib", message) else Invalid)(message)
-        return asdict(Understood.parse(done.stdout, self._home))
+            raise _qsub_failure(done)
+        understood = Understood.parse(done.stdout, self._home)
+        if re.search(r"\s", understood.name) and not hidden.jsv:  # which may mend the name
+            raise Invalid(_BAD_NAME)
+        return asdict(understood)
 
     def submit(self, native_options: str, tasks: str, **fields: Any) -> int:
-        submission, session = Submission(**fields), self._open_session()
-        template = session.createJobTemplate()
-        try:
-            with self._staged(submission) as script:
-                template.remoteCommand = script
-                template.args = submission.args
-                template.nativeSpecification = native_options
-                # libdrmaa takes -V, -v and SGE_O_PATH from this process, as qsub would.
-                self._become((submission.env or self._login) | _ALLOW_EQW)
-                if Tasks.parse(tasks) == SINGLE:
-                    return int(session.runJob(template))
-                (span,) = Tasks.parse(tasks).ranges  # runJob would silently drop -t
-                ids = session.runBulkJobs(template, span.start, span.stop - 1, span.step)
-                return int(ids[0].partition(".")[0])
-        except self._drmaa.errors.DeniedByDrmException as error:
-            raise Invalid(_message(error)) from error
-        finally:
-            self._become(self._login)
-            session.deleteJobTemplate(template)
+        """Raises `Invalid` if the job was refused, and `Unavailable` if qmaster may have it."""
+        submission = Submission(**fields)
+        with self._staged(submission) as script:
+            hidden = HiddenOptions.find(submission.script, self._request_files)
+            # Nothing can switch off `-sync y`, under which qsub would stay until the job ends.
+            if not hidden.sync and (hidden.jsv or not self._has_session()):
+                return self._submit_by_qsub(submission, script, native_options)
+            try:
+                return self._submit_by_drmaa(submission, script, native_options, tasks)
+            finally:
+                # A request file may have been edited meanwhile.
+                now = HiddenOptions.find(submission.script, self._request_files)
+                self.is_spent = hidden.jsv or now.jsv
 
     def status(self, ids: list[str]) -> dict[str, str]:
         """DRMAA's state of each job or task that qmaster still knows."""
@@ -138,6 +167,68 @@ class Helper:
         time.sleep(0.5)  # for an orderly end
         os._exit(1)
 
+    def _submit_by_qsub(self, submission: Submission, script: str, native_options: str) -> int:
+        arguments = ["-terse", *native_options.split(), script, *submission.args]
+        done = self._qsub(arguments, submission.env or self._login)
+        if done.returncode < 0:
+            raise Unavailable(f"qsub was ended by signal {-done.returncode}.")
+        if done.returncode:
+            raise _qsub_failure(done)
+        # What a JSV logs comes before the job's number.
+        if number := re.search(rb"(?m)^(\d+)(\.\S+)?\n\Z", done.stdout):
+            return int(number[1])
+        if re.search(rb"(?m)^verification: ", done.stdout):  # a JSV has set -w
+            raise Invalid(ONLY_A_CHECK)
+        raise Unavailable("qsub succeeded, but gave no job number.")
+
+    def _submit_by_drmaa(
+        self, submission: Submission, script: str, native_options: str, tasks: str
+    ) -> int:
+        session, errors = self._open_session(), self._drmaa.errors
+        template = session.createJobTemplate()
+        try:
+            template.remoteCommand = script
+            template.args = submission.args
+            template.nativeSpecification = native_options
+            # libdrmaa takes -V, -v and SGE_O_PATH from this process, as qsub would.
+            self._become((submission.env or self._login) | _ALLOW_EQW)
+            if Tasks.parse(tasks) == SINGLE:
+                return int(session.runJob(template))
+            (span,) = Tasks.parse(tasks).ranges  # runJob would silently drop -t
+            ids = session.runBulkJobs(template, span.start, span.stop - 1, span.step)
+            return int(ids[0].partition(".")[0])
+        except (errors.DrmaaException, UnicodeError) as error:
+            raise drmaa_failure(error) from error
+        finally:
+            self._become(self._login)
+            session.deleteJobTemplate(template)
+
+    def _qsub(
+        self, arguments: list[str], environment: dict[str, str]
+    ) -> subprocess.CompletedProcess[bytes]:
+        program = shutil.which("qsub", path=self._login["PATH"])
+        if not program:
+            raise Unavailable(
+                "qsub was not found. Install Grid Engine's clients, or set grid.root."
+            )
+        try:
+            return subprocess.run(
+                [program, *arguments],
+                env=environment | self._cell,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise Invalid("The arguments and the environment are too large for qsub.") from None
+            raise
+
+    def _has_session(self) -> bool:
+        """qmaster takes only so many sessions. qsub needs none, and says why a job is refused."""
+        with suppress(self._drmaa.errors.DrmaaException):
+            self._open_session()
+        return self._session is not None
+
     def _open_session(self) -> Any:
         if not self._session:
             session = self._drmaa.Session()
@@ -169,6 +260,29 @@ class Helper:
             os.chdir("/")
 
 
+def drmaa_failure(error: Exception) -> GridburstError:
+    """`Invalid` if this error of a submission means that there is no job, else `Unavailable`."""
+    if isinstance(error, UnicodeDecodeError):  # Python's drmaa then loses the error's class
+        return _by_its_words(error.object.decode(errors="replace").strip())
+    message, kind = _message(error), type(error).__name__.removesuffix("Exception")
+    if kind == "TryLater":
+        return Invalid(f"{message.rstrip('.')}. Submit it again later.")
+    if kind in _REFUSALS or _NO_REASON in message:
+        return _by_its_words(message)
+    return Unavailable(message)
+
+
+def _qsub_failure(done: subprocess.CompletedProcess[bytes]) -> GridburstError:
+    said = (done.stderr or done.stdout).decode(errors="replace").strip().removesuffix("\nExiting.")
+    return _by_its_words(said or f"qsub cannot read the script: it ended with {done.returncode}.")
+
+
+def _by_its_words(message: str) -> GridburstError:
+    if _NO_CONTACT.search(message):
+        return Unavailable(message)
+    return Invalid(f"{message}. {_BAD_NAME}" if _NO_REASON in message else message)
+
+
 def main() -> None:
     # Replies get a descriptor of their own, since libdrmaa prints warnings to standard output.
     replies = os.fdopen(os.dup(1), "w")
@@ -189,7 +303,7 @@ def main() -> None:
             reply = {"value": getattr(helper, request["call"])(**request["arguments"])}
         except Exception as error:
             reply = _failure(error)
-        print(json.dumps(reply), file=replies, flush=True)
+        print(json.dumps(reply | {"last": helper.is_spent}), file=replies, flush=True)
     helper.close()
 
 

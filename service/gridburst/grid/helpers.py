@@ -98,6 +98,8 @@ class HelperProcess:
                 f"The helper that acts as {self._user} ended. Check that the service may run it "
                 "with sudo; the service's log has its last words."
             ) from error
+        if reply.get("last"):
+            self.close()
         if "error" in reply:
             raise _ERRORS.get(reply["error"], Unavailable)(reply["message"])
         return reply["value"]

@@ -1,9 +1,9 @@
 """What a job script asks for. `qsub -verify` does the reading, so we never disagree with qsub."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 from typing import Self
 
 from gridburst.core.errors import Invalid
@@ -41,6 +41,35 @@ class Submission:
 
 
 @dataclass(frozen=True, slots=True)
+class HiddenOptions:
+    """The options that `qsub -verify` does not show, found by a search of their text.
+
+    `jsv` and `sync` err towards true, which only makes a submission slower.
+    """
+
+    jsv: bool
+    sync: bool
+    verify: bool
+
+    @classmethod
+    def find(cls, script: str, request_files: Iterable[Path]) -> Self:
+        texts = ["\n".join(re.findall(r"(?m)^#\$(.*)", script))]
+        texts += [_options_in(file) or "" for file in request_files]
+        included: dict[str, str | None] = {}
+        for text in texts:  # which grows as `-@` names further files
+            for name in re.findall(r"-@\s*(\S+)", _unquoted(text)):
+                if name not in included:
+                    included[name] = _options_in(Path(name))
+                    texts.append(included[name] or "")
+        options, is_partial = _unquoted("\n".join(texts)), None in included.values()
+        return cls(
+            jsv=is_partial or "-jsv" in options,
+            sync=is_partial or "-sync" in options,
+            verify=bool(re.search(r"(?m)^[^#\n]*(?<!\S)-verify(?!\S)", options)),
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Understood:
     """The parts of a script's options that DRMAA drops, or that locate its output."""
 
@@ -74,12 +103,8 @@ class Understood:
             raise Invalid("job rejected: 0 is an invalid task id")
         if len(Tasks.parse(tasks)) > MAX_ARRAY_TASKS:
             raise Invalid(f"An array may have at most {MAX_ARRAY_TASKS:,} tasks. Split it.")
-        if re.search(r"\s", fields["job_name"]):
-            raise Invalid(
-                "Grid Engine refuses a job name with a space in it. Give it one with `#$ -N`."
-            )
         return cls(
-            name=fields["job_name"],
+            name=fields.get("job_name", ""),
             tasks=tasks,
             # DRMAA's own defaults are -b y (ignore the #$ lines), -w e and -shell n.
             native_options=f"-b n -w {validation} -shell {'n' if 'noshell' in job_type else 'y'}",
@@ -88,6 +113,24 @@ class Understood:
             stderr=_default_path(fields.get("stderr_path_list")),
             merged=fields.get("merge") == "y",
             placement={name: fields[name] for name in _PLACEMENT if name in fields},
+        )
+
+    def as_accepted(self, report: str, home: str) -> Self:
+        """Take the name, tasks and output paths from `qstat -j`, since a JSV may change them.
+
+        `qsub -verify` runs no JSV. A job that has already left the queue has an empty report.
+        """
+        fields = _fields(report.encode())
+        if "job_name" not in fields:
+            return self
+        return replace(
+            self,
+            name=fields["job_name"],
+            tasks=fields.get("job-array tasks", "0"),
+            directory=str(PurePosixPath(home, fields.get("cwd", ""))),
+            stdout=_default_path(fields.get("stdout_path_list")),
+            stderr=_default_path(fields.get("stderr_path_list")),
+            merged=fields.get("merge") == "y",
         )
 
     def waits(self, script: str) -> bool:
@@ -130,6 +173,19 @@ class Understood:
         suffix = "" if Tasks.parse(self.tasks) == SINGLE else f".{variables['TASK_ID']}"
         default = f"{self.name}.{'e' if is_error else 'o'}{variables['JOB_ID']}{suffix}"
         return str(PurePosixPath(self.directory, path)), default
+
+
+def _options_in(file: Path) -> str | None:
+    """A file of options less its comment lines, or None if it cannot be read."""
+    try:
+        with file.open(errors="replace") as stream:
+            return re.sub(r"(?m)^#(?!\$).*", "", stream.read(MAX_SCRIPT_BYTES))
+    except (OSError, ValueError):
+        return None
+
+
+def _unquoted(options: str) -> str:
+    return re.sub(r"""["'\\]""", "", options)
 
 
 def _fields(report: bytes) -> dict[str, str]:
