@@ -14,6 +14,7 @@ import pwd
 import re
 import select
 import shutil
+import signal
 import stat
 import subprocess
 import sys
@@ -60,7 +61,10 @@ _BAD_NAME = (
 
 
 class Helper:
-    def __init__(self, drmaa: Any, account: pwd.struct_passwd, cell: dict[str, str]) -> None:
+    def __init__(
+        self, drmaa: Any, account: pwd.struct_passwd, cell: dict[str, str], line: int
+    ) -> None:
+        self._line = line
         self._drmaa = drmaa
         self._session: Any = None
         self.is_spent = False  # libdrmaa may hold a JSV, so this process must submit no more
@@ -158,14 +162,19 @@ class Helper:
             self._session.exit()
 
     def end_when_hung_up_on(self) -> None:
-        """Even if libdrmaa is stuck: the service has given up, and will look for the job."""
+        """Even if it is stuck: the service has given up, and will look for the job.
+
+        Its qsub and any JSV end with it, or they would pile up and could still submit the job.
+        """
         line = select.poll()
         line.register(sys.stdin, select.POLLRDHUP)
         line.poll()
-        if self._stage:
-            self._stage.cleanup()
-        time.sleep(0.5)  # for an orderly end
-        os._exit(1)
+        try:
+            if self._stage:
+                self._stage.cleanup()
+            time.sleep(0.5)  # for an orderly end
+        finally:
+            os.killpg(0, signal.SIGKILL)
 
     def _submit_by_qsub(self, submission: Submission, script: str, native_options: str) -> int:
         arguments = ["-terse", *native_options.split(), script, *submission.args]
@@ -217,6 +226,7 @@ class Helper:
                 env=environment | self._cell,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
+                pass_fds=[self._line],  # by which the service sees a qsub that cannot be killed
             )
         except OSError as error:
             if error.errno == errno.E2BIG:
@@ -287,10 +297,13 @@ def main() -> None:
     # Replies get a descriptor of their own, since libdrmaa prints warnings to standard output.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    if os.getpgrp() != os.getpid():  # as under sudo, which must not be killed with our group
+        os.setpgid(0, 0)
     opening = json.loads(sys.stdin.readline())
     account = pwd.getpwnam(opening["user"])
     try:
-        helper = Helper(_load_drmaa(opening["library"]), _switch_to(account), opening["cell"])
+        drmaa = _load_drmaa(opening["library"])
+        helper = Helper(drmaa, _switch_to(account), opening["cell"], replies.fileno())
     except Unavailable as error:
         print(json.dumps(_failure(error)), file=replies, flush=True)
         return
