@@ -1,12 +1,15 @@
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.e2e.sandbox import opened_up, running_sandbox, until
 
 REPORT = "#!/bin/sh\n#$ -cwd -V -j y\nid -un; hostname; env\n"
+HELD = "#$ -h\ntrue\n"
 
 
 @pytest.fixture
@@ -41,6 +44,39 @@ def test_jobs_run_as_their_owners_and_see_no_secret_of_the_services(sandbox):
     assert "Permission denied" in apis["bob"].get(f"/jobs/{nosy}/output").json()["detail"]
     elsewhere = {"script": "true", "workdir": "/run/gridburst/home/alice"}
     assert "bob cannot enter" in apis["bob"].post("/jobs", json=elsewhere).json()["detail"]
+
+
+def test_a_hung_helper_harms_only_its_user_and_leaves_no_process(as_root, open_folder):
+    settings = {"sandbox": {"users": ["alice", "bob"]}, "grid": {"timeout": "10s"}}
+    with running_sandbox(open_folder, **settings) as sandbox, ThreadPoolExecutor(50) as pool:
+        alice, bob = (
+            sandbox.client(sandbox.sh(f"gridburst token create {user}"))
+            for user in ("alice", "bob")
+        )
+        earlier = sandbox.submit(HELD, alice)
+        sandbox.sh("cat >jsv; chmod 755 jsv", "#!/bin/sh\nsleep 600\n")
+
+        def post(api, script):
+            body = {"script": script, "workdir": str(open_folder)}
+            return api.post("/jobs", json=body | {"env": {"SGE_JSV_TIMEOUT": "600"}})
+
+        def running(name):
+            return sandbox.run(f"pgrep -u alice -x '{name}'").returncode == 0
+
+        hung = pool.submit(post, alice, f"#$ -jsv {open_folder}/jsv\n")
+        until(lambda: running("sleep"))
+        behind = [pool.submit(post, alice, HELD) for _ in range(45)]
+        assert "ticked_at" in httpx.get(f"{sandbox.url}/healthz").json()
+        assert post(bob, HELD).status_code == 201
+        assert not hung.done()
+        assert alice.post(f"/jobs/{earlier}/cancel").is_success
+
+        assert hung.result().status_code == 202
+        assert {each.result().status_code for each in behind} == {503}
+        until(lambda: not running("qsub|jsv|sleep"), within=30)
+        until(lambda: post(alice, HELD).status_code == 201)
+        assert sandbox.ended(earlier)["state"] == "cancelled"
+        assert {each.status_code for each in pool.map(post, [bob] * 50, [HELD] * 50)} == {201}
 
 
 def test_an_unprivileged_service_acts_as_users_through_the_shipped_sudo_rule(as_root, open_folder):

@@ -12,6 +12,7 @@ from gridburst.api.context import (
     TheSite,
     TheWindow,
 )
+from gridburst.api.turns import in_turn, in_turn_to_cancel
 from gridburst.control import jobs, views, why
 from gridburst.control.submit import submit
 from gridburst.core.states import JobState
@@ -20,6 +21,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
 @router.post("", status_code=201)
+@in_turn
 def submit_job(
     site: TheSite,
     caller: TheCaller,
@@ -60,6 +62,7 @@ def list_tasks(
 
 
 @router.get("/{id}/output", response_class=Response)
+@in_turn
 def read_output(
     site: TheSite,
     caller: TheCaller,
@@ -75,5 +78,6 @@ def read_output(
 
 
 @router.post("/{id}/cancel")
+@in_turn_to_cancel
 def cancel_job(site: TheSite, caller: TheCaller, id: Name) -> views.Job:
     return jobs.cancel(site, caller, id)

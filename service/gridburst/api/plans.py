@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gridburst.api.bodies import NewPlan
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
+from gridburst.api.turns import in_turn
 from gridburst.control import plans, quotes, views
 from gridburst.core.steering import Remedy
 from gridburst.core.units import micros
@@ -28,6 +29,7 @@ class Answer(BaseModel):
 
 
 @router.post("", status_code=201)
+@in_turn
 def offer_plan(site: TheSite, caller: TheCaller, plan: NewPlan) -> views.Plan:
     """Price the ways to meet a deadline. Nothing runs until one of them is accepted."""
     deadline = plan.deadline_from(site.clock.now())
@@ -48,6 +50,7 @@ def get_plan(site: TheSite, caller: TheCaller, id: Name) -> views.Plan:
 
 
 @router.post("/{id}/accept", status_code=201)
+@in_turn
 def accept_plan(site: TheSite, caller: TheCaller, id: Name, choice: Choice) -> views.Job:
     """Submit its first job. 409 means that the option has got worse: read the plan again."""
     return quotes.accept(site, caller, id, choice.option)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from gridburst.api.bodies import Cap, Deadline, TaskRuntime, absolute, moment_of
 from gridburst.api.context import NO_NUL, IdempotencyKey, Name, TheCaller, TheSite
+from gridburst.api.turns import in_turn
 from gridburst.control import results, workloads
 from gridburst.control.site import Site
 from gridburst.core.units import micros
@@ -100,6 +101,7 @@ class NewTraining(NewWorkload):
 
 
 @router.post("/surveys", status_code=201)
+@in_turn
 def start_survey(
     site: TheSite, caller: TheCaller, survey: NewSurvey, idempotency_key: IdempotencyKey = None
 ) -> results.Survey:
@@ -110,11 +112,13 @@ def start_survey(
 
 
 @router.get("/surveys/{id}")
+@in_turn
 def get_survey(site: TheSite, caller: TheCaller, id: Name) -> results.Survey:
     return results.get_survey(site, caller, id)
 
 
 @router.post("/trainings", status_code=201)
+@in_turn
 def start_training(
     site: TheSite, caller: TheCaller, asked: NewTraining, idempotency_key: IdempotencyKey = None
 ) -> results.Training:
@@ -127,5 +131,6 @@ def start_training(
 
 
 @router.get("/trainings/{id}")
+@in_turn
 def get_training(site: TheSite, caller: TheCaller, id: Name) -> results.Training:
     return results.get_training(site, caller, id)

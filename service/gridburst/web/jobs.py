@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 
 from gridburst.api.context import LARGEST_NUMBER, Name, Offset
+from gridburst.api.turns import in_turn, in_turn_to_cancel
 from gridburst.control import jobs, operate, plans, views, why, workloads
 from gridburst.control.paging import Window
 from gridburst.core.errors import GridburstError
@@ -40,6 +41,7 @@ def job_page(
 
 
 @router.get("/jobs/{id}/output")
+@in_turn
 def output(
     visit: TheVisit,
     id: Name,
@@ -55,6 +57,7 @@ def output(
 
 
 @router.post("/jobs/{id}/cancel")
+@in_turn_to_cancel
 def cancel(visit: Posted, id: Name) -> Response:
     return go_to(f"/jobs/{jobs.cancel(visit.site, visit.caller, id).id}")
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from gridburst.api.bodies import NewJob, NewPlan
 from gridburst.api.context import Name
 from gridburst.api.problems import describe
+from gridburst.api.turns import in_turn
 from gridburst.control import operate, plans, quotes
 from gridburst.control.paging import Window
 from gridburst.control.submit import submit
@@ -42,6 +43,7 @@ def form(visit: TheVisit) -> Response:
 
 
 @router.post("/submit")
+@in_turn
 def send(visit: Posted, typed: Annotated[Typed, Form()]) -> Response:
     try:
         return go_to(_send(visit, typed))
@@ -57,6 +59,7 @@ def plan_page(visit: TheVisit, id: Name) -> Response:
 
 
 @router.post("/plans/{id}/accept")
+@in_turn
 def accept(visit: Posted, id: Name, option: Annotated[str, Form()]) -> Response:
     try:
         return go_to(f"/jobs/{quotes.accept(visit.site, visit.caller, id, option).id}")

@@ -6,6 +6,7 @@ from fastapi import Response
 from markupsafe import Markup
 
 from gridburst.api.context import Name
+from gridburst.api.turns import in_turn
 from gridburst.control import results
 from gridburst.web.charts import Figure, series
 from gridburst.web.filters import money
@@ -16,6 +17,7 @@ router = page_router()
 
 
 @router.get("/surveys/{id}")
+@in_turn
 def survey_page(visit: TheVisit, id: Name) -> Response:
     survey = results.get_survey(visit.site, visit.caller, id)
     report = render_findings(survey.findings, money(survey.cost)) if survey.findings else ""
@@ -23,6 +25,7 @@ def survey_page(visit: TheVisit, id: Name) -> Response:
 
 
 @router.get("/trainings/{id}")
+@in_turn
 def training_page(visit: TheVisit, id: Name) -> Response:
     training = results.get_training(visit.site, visit.caller, id)
     return visit.page("training.html", workload=training, figure=_loss(training.epochs))
