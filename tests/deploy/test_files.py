@@ -14,6 +14,7 @@ import httpx
 import pytest
 
 from gridburst.config import load_settings
+from gridburst_agents.node.power import flush_seconds
 from tests.e2e.sandbox import until
 
 UNITS = [*Path("ami/systemd").iterdir(), Path("deploy/gridburst.service")]
@@ -53,6 +54,36 @@ def test_systemd_finds_nothing_to_say_about_the_units(tmp_path):
         (tmp_path / unit.name).write_text(text)
     said = run(program("systemd-analyze"), "verify", *tmp_path.iterdir())
     assert "gridburst" not in said
+
+
+def unit_settings(name):
+    text = Path("ami/systemd", f"gridburst-{name}.service").read_text().replace("\\\n", "")
+    return dict(re.findall(r"(?m)^(\w+)=(.*)", text))
+
+
+@pytest.mark.parametrize("name", ["node", "watchdog"])
+def test_however_a_unit_ends_it_powers_off_by_the_way_that_waits_for_no_sync(name):
+    unit = unit_settings(name)
+    assert unit["OnSuccess"] == unit["OnFailure"] == "gridburst-poweroff.service"
+    assert not {"SuccessAction", "FailureAction"} & unit.keys()
+
+
+def test_the_power_off_unit_pauses_only_for_the_shortest_flush_before_it_cuts_the_power():
+    unit = unit_settings("poweroff")
+    before, after = unit["ExecStart"].split("echo o >/proc/sysrq-trigger")
+    assert "sync" not in before
+    assert sum(map(float, re.findall(r"sleep ([\d.]+)", before))) == flush_seconds(1)
+    assert "poweroff --force --no-sync &" in after
+    assert (unit["DefaultDependencies"], unit["StandardOutput"]) == ("no", "null")
+
+
+def test_the_watchdog_looks_for_the_folder_that_lives_as_long_as_the_agent():
+    folder = unit_settings("node")["RuntimeDirectory"]
+    assert unit_settings("watchdog")["ConditionPathExists"] == f"!/run/{folder}"
+
+
+def test_the_agents_unit_keeps_the_oom_killer_off_it():
+    assert unit_settings("node")["OOMScoreAdjust"] == "-1000"
 
 
 def test_the_services_unit_leaves_sudo_working():

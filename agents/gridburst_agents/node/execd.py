@@ -1,58 +1,101 @@
-"""This node's `sge_execd`."""
+"""This node's `sge_execd`, which is started again whenever it ends."""
 
+import logging
 import os
-import socket
 import subprocess
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 STOP_SECONDS = 10
+START_SECONDS = 120
+STEADY_SECONDS = 60
+"""A daemon that has worked this long is sound, and its earlier ends are forgotten."""
+MAX_PAUSE_SECONDS = 60
+ENDS_FOR_A_FAULT = 5
+
+# The shell drops the agent's protection from the OOM killer, which jobs would inherit. It also
+# searches PATH for us: see `mounts` on why.
+_COMMAND = ("/bin/sh", "-c", "echo 0 >/proc/self/oom_score_adj; exec sge_execd")
+
+log = logging.getLogger("gridburst-node")
 
 
 class Execd:
-    def __init__(self, cell: dict[str, str]) -> None:
+    def __init__(self, cell: dict[str, str], clock: Callable[[], float] = time.monotonic) -> None:
         self._cell = cell
+        self._clock = clock
+        self._environment: dict[str, str] | None = None
         self._process: subprocess.Popen[bytes] | None = None
+        self._start_at = 0.0  # of the daemon that runs, or else of the next
+        self._ends = 0  # in a row
+        self._spool: Path | None = None
+        self.fault: str | None = None
 
     @property
     def started(self) -> bool:
-        return self._process is not None
+        return self._environment is not None
 
     @property
-    def died(self) -> bool:
-        return self._process is not None and self._process.poll() is not None
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
 
-    @property
-    def busy(self) -> bool:
-        """Each running job has an `sge_shepherd`. A job cannot fake one, since they are root's."""
-        return any(map(_is_our_shepherd, Path("/proc").glob("[0-9]*/status")))
+    def spool(self) -> Path | None:
+        """Where it keeps its jobs, once it has been seen working there."""
+        self._spool = self._working_folder() or self._spool
+        return self._spool
 
-    def start(self, host: str) -> None:
-        socket.sethostname(host)
+    def start(self) -> None:
         # Looked for only now, since the cell may be on a mount.
         binaries = sorted(map(str, Path(self._cell["SGE_ROOT"]).glob("bin/*/")))
         path = os.pathsep.join([*binaries, "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin"])
         # Jobs inherit this environment. SGE_ND keeps the daemon in the foreground, as our child.
-        environment = self._cell | {"PATH": path, "SGE_ND": "1"}
-        self._process = subprocess.Popen(["sge_execd"], env=environment, stdin=subprocess.DEVNULL)
+        self._environment = self._cell | {"PATH": path, "SGE_ND": "1"}
+        self._spawn()
 
-    def leave_if_idle(self) -> bool:
-        """Sign off, so that qmaster sends nothing to a host that is about to vanish.
+    def keep_running(self) -> None:
+        """Restart it if it has ended. Jobs run on under their shepherds, and it takes them back."""
+        if not self._process:
+            if self.started and self._clock() >= self._start_at:
+                self._spawn()
+        elif (status := self._process.poll()) is not None:
+            self._back_off(f"by signal {-status}" if status < 0 else f"with status {status}")
+        elif folder := self._working_folder():
+            self._spool = folder
+            if self._clock() - self._start_at >= STEADY_SECONDS:
+                self._ends, self.fault = 0, None
+        elif self._spool and self._clock() - self._start_at >= START_SECONDS:
+            # Only a restart is timed here. The first start has the service's join deadline.
+            self._process.kill()
+            self._back_off(f"by being killed, as it had not started in {START_SECONDS} s")
 
-        If a job has slipped in meanwhile, the daemon is started again and takes it back.
-        """
+    def stop(self) -> None:
+        """Sign off, so that qmaster sends nothing to a host that is about to vanish."""
         if self._process:
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(STOP_SECONDS)
-        if busy := self.busy:
-            self.start(socket.gethostname())
-        return not busy
 
+    def _spawn(self) -> None:
+        self._start_at = self._clock()
+        try:
+            self._process = subprocess.Popen(
+                _COMMAND, env=self._environment, cwd="/", stdin=subprocess.DEVNULL
+            )
+        except OSError as error:
+            self._back_off(f"before it began ({error.strerror})")
 
-def _is_our_shepherd(status: Path) -> bool:
-    try:
-        text = status.read_bytes()
-    except OSError:  # it ended as we looked
-        return False
-    return text.startswith(b"Name:\tsge_shepherd") and b"\nUid:\t%d\t" % os.getuid() in text
+    def _back_off(self, how: str) -> None:
+        pause = min(2**self._ends, MAX_PAUSE_SECONDS)
+        self._process, self._start_at, self._ends = None, self._clock() + pause, self._ends + 1
+        log.warning("sge_execd ended %s, and starts again in %d s", how, pause)
+        if self._ends >= ENDS_FOR_A_FAULT:
+            self.fault = f"its sge_execd ended {self._ends} times in a row, last {how}"
+
+    def _working_folder(self) -> Path | None:
+        """The daemon moves into its spool once qmaster has told it where that is."""
+        with suppress(OSError):
+            if self._process and (folder := Path(f"/proc/{self._process.pid}/cwd").readlink()).name:
+                return folder
+        return None

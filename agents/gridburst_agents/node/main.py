@@ -3,10 +3,13 @@
 import json
 import logging
 import os
-import subprocess
+import socket
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from logging.handlers import QueueHandler, QueueListener
+from queue import SimpleQueue
 
 from gridburst_agents.node.brief import Brief
 from gridburst_agents.node.checks import first_fault
@@ -14,6 +17,9 @@ from gridburst_agents.node.execd import Execd
 from gridburst_agents.node.lease import Lease
 from gridburst_agents.node.links import Service, Unreachable, spot_notice
 from gridburst_agents.node.mounts import mount_all
+from gridburst_agents.node.power import Switch, flush_seconds, set_backstop, steps_off
+from gridburst_agents.node.processes import list_processes, offer_jobs_to_oom_killer
+from gridburst_agents.node.slots import Slots
 
 METADATA_URL = os.environ.get("GRIDBURST_METADATA_URL", "http://169.254.169.254")
 SPOT_POLL_SECONDS = 5
@@ -24,20 +30,22 @@ log = logging.getLogger("gridburst-node")
 
 def main() -> None:
     """However this ends, the node powers off: nothing else would stop its bill."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s gridburst-node: %(message)s")
     if sys.argv[1:] or sys.stdin.isatty():
         sys.exit("gridburst-node is started by a cloud node's user data, and takes no arguments.")
     brief = Brief.of(json.load(sys.stdin))
+    switch = Switch(steps_off(brief.shutdown_seconds))
     try:
+        _log_in_background()
         lease = Lease(
             brief.lease_until,
             now=max(time.time(), brief.launched_at),
             shutdown_seconds=brief.shutdown_seconds,
-            expire=lambda: power_off("the lease has ended"),
+            expire=lambda: switch.turn_off("the lease has ended"),
         )
-        power_off(Agent(brief, lease).run())
+        switch.turn_off(Agent(brief, lease).run())
     except BaseException as error:
-        power_off(f"the agent failed: {error!r}")
+        switch.turn_off(f"the agent failed: {error!r}")
+    threading.Event().wait()  # the switch's threads would end with this one
 
 
 class Agent:
@@ -46,37 +54,70 @@ class Agent:
         self._lease = lease
         self._service = Service(brief)
         self._execd = Execd(brief.cell)
+        self._slots = Slots(self._execd.spool)
         # In the background, so that a slow file server holds up no heartbeat and no renewal.
         self._mounting = ThreadPoolExecutor().submit(mount_all, brief.mounts)
         self._beats = 0
         self._fault: str | None = None
+        self._needed_at = time.monotonic()  # when it last had a job, or heard from the service
+        self._useful_at = time.monotonic()  # when it last ran a job, or had a sound sge_execd
 
     def run(self) -> str:
         """Return the reason to power off."""
         brief, execd = self._brief, self._execd
         pause = min(brief.heartbeat_seconds, SPOT_POLL_SECONDS if brief.spot else sys.maxsize)
-        needed_at = time.monotonic()  # when it last had a job, or heard from the service
-        while not execd.died:
-            if self._beat() or execd.busy:
-                needed_at = time.monotonic()
-            elif self._has_waited_enough(needed_at) and execd.leave_if_idle():
-                return "it is idle, and has lost the service"
-            time.sleep(pause if execd.started else 1)
-        return "sge_execd has ended"
+        while not (reason := self._round()):
+            for _ in range(pause if execd.started else 1):
+                time.sleep(1)
+                execd.keep_running()
+        return reason
 
-    def _has_waited_enough(self, since: float) -> bool:
+    def _round(self) -> str | None:
+        """Send one heartbeat, and return the reason to power off if there is one."""
+        self._set_backstop()  # every time, in case systemd missed the last
+        execd, processes = self._execd, list_processes()
+        offer_jobs_to_oom_killer(processes)
+        busy = any(process.is_shepherd for process in processes)
+        heard, now = self._beat(busy), time.monotonic()
+
+        if busy or not execd.fault:
+            self._useful_at = now
+        elif now - self._useful_at > self._brief.patience_seconds and not execd.running:
+            # With no daemon to report a job's end, its slots would look used for ever.
+            return execd.fault
+
+        if heard or self._has_work():
+            self._needed_at = now
+        elif self._has_waited_enough():
+            execd.stop()
+            if not self._has_work():  # else one has slipped in, and the daemon is restarted
+                return "it is idle, and has lost the service"
+        return None
+
+    def _has_work(self) -> bool:
+        """A user's process with no shepherd may be a loosely integrated job's."""
+        running = any(each.is_shepherd or each.is_a_users for each in list_processes())
+        return running or self._slots.held
+
+    def _has_waited_enough(self) -> bool:
         brief = self._brief
         closing = self._lease.seconds_left() <= brief.closing_seconds - brief.shutdown_seconds
-        return closing or time.monotonic() - since > brief.patience_seconds
+        return closing or time.monotonic() - self._needed_at > brief.patience_seconds
 
-    def _beat(self) -> bool:
+    def _set_backstop(self) -> None:
+        """Later than the agent's own timer, so that it acts only if the agent is frozen."""
+        if (left := self._lease.seconds_left()) > 0:
+            set_backstop(left + flush_seconds(self._brief.shutdown_seconds))
+
+    def _beat(self, busy: bool) -> bool:
         self._beats += 1
+        fault = self._fault or self._execd.fault
         report = {
             "number": self._beats,
             "lease_until": self._lease.until,
-            "busy": self._execd.busy,
+            "busy": busy,
             "spot_notice": self._brief.spot and spot_notice(METADATA_URL),
-            "fault": self._fault and self._fault[:MAX_FAULT_CHARACTERS],
+            "fault": fault and fault[:MAX_FAULT_CHARACTERS],
         }
         try:
             orders = self._service.beat(report)
@@ -84,6 +125,8 @@ class Agent:
             log.warning("no answer from %s: %s", self._brief.service, error)
             return False
         self._lease.move_to(orders["lease_until"])
+        self._set_backstop()
+        self._slots.hear(orders.get("slots_used"), orders.get("counted_at"))
         if orders["host"] and self._mounting.done() and not self._execd.started and not self._fault:
             self._join(orders["host"])
         return True
@@ -94,11 +137,13 @@ class Agent:
             log.error("not joining: %s", self._fault)
         else:
             log.info("joining as %s", host)
-            self._execd.start(host)
+            socket.sethostname(host)
+            self._execd.start()
 
 
-def power_off(reason: str) -> None:
-    log.warning("powering off: %s", reason)
-    # Forced, because an orderly shutdown can hang on NFS, and would let Grid Engine record
-    # the jobs that it kills as having failed by themselves.
-    subprocess.run(["poweroff", "--force"], check=False)
+def _log_in_background() -> None:
+    """A stuck journal or console must hold up neither a heartbeat nor the power-off."""
+    records = SimpleQueue[logging.LogRecord]()
+    form = "%(asctime)s gridburst-node: %(message)s"
+    logging.basicConfig(level=logging.INFO, format=form, handlers=[QueueHandler(records)])
+    QueueListener(records, logging.StreamHandler()).start()

@@ -21,6 +21,9 @@ def _mount(mount: Mount, timeout: float) -> str | None:
     # mount makes the folder too, since that can hang on an outer mount and needs the same timeout.
     options = f"{mount['options']},X-mount.mkdir"
     command = ["mount", "-t", mount["type"], "-o", options, mount["source"], mount["path"]]
+    # Before 3.11.5, Python stops all its threads, the lease's too, until a child has been
+    # executed. So a local program searches PATH, which may lead to a dead mount.
+    command.insert(0, "/usr/bin/env")
     try:
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=timeout)
     except subprocess.TimeoutExpired:

@@ -41,6 +41,9 @@ class Heartbeat(BaseModel):
 class Orders(BaseModel):
     lease_until: Moment
     host: str | None  # set once Grid Engine expects the node under this name
+    # A node cannot see the slave slots of a loosely integrated parallel job for itself.
+    slots_used: int | None = None  # on its host, if the last tick could read the queue
+    counted_at: Moment | None = None
 
 
 def listener_identity(session: Session) -> Identity:
@@ -105,13 +108,23 @@ def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> Orders:
         row.told_until, row.beats = max(believed, row.lease_until), max(beat.number, row.beats)
         row.heard_at, row.reports_busy = now, beat.busy
         urgent = False
-        if beat.fault and not row.fault and row.state in ARRIVING:
+        if beat.fault and not row.fault:
             row.fault, urgent = beat.fault, True
+        if beat.fault and not row.closed_because and row.state in SERVING:
+            row.closed_because, urgent = beat.fault, True
+            events.note(session, row.subject, beat.fault, now, warning=True)
         if beat.spot_notice and not row.closed_because:
             row.closed_because, urgent = SPOT_NOTICE, True
             events.note(session, row.subject, SPOT_NOTICE, now)
         expected = row.state not in (NodeState.LAUNCHING, NodeState.BOOTING)
-        orders = Orders(lease_until=row.lease_until, host=row.host if expected else None)
+        last_tick = site_row(session)  # the transaction has loaded it already, as its lock
+        used = ((last_tick.report or {}).get("queue") or {}).get("used")
+        orders = Orders(
+            lease_until=row.lease_until,
+            host=row.host if expected else None,
+            slots_used=None if used is None else used.get(row.host, 0),
+            counted_at=last_tick.ticked_at,
+        )
     if urgent:
         site.request_tick()
     return orders

@@ -69,6 +69,8 @@ def write_stand_ins() -> None:
     agent = system.python_program("gridburst_agents.node.main")
     system.write_program(_STAND_INS / "gridburst-node", agent)
     system.write_program(_STAND_INS / "poweroff", "kill -TERM 1")
+    # The real one would wait for all of this machine's disks, and keep the instance from ending.
+    system.write_program(_STAND_INS / "sync", "true")
 
 
 def python_folders() -> list[Path]:

@@ -1,0 +1,60 @@
+"""Whether Grid Engine has given a job slots on this node, even one with no process here."""
+
+import math
+import re
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+SPOOL_SECONDS = 1
+
+
+class Slots:
+    """Joins what the spool of `sge_execd` shows to what the service last counted.
+
+    The spool lists a job until qmaster has its result, and that includes the slave slots of a
+    tightly integrated job. Of a loosely integrated job's slave slots the daemon is never told.
+    """
+
+    def __init__(self, spool: Callable[[], Path | None]) -> None:
+        self._spool = spool
+        self._reader = ThreadPoolExecutor(max_workers=1)  # the spool may be on a dead mount
+        self._reading: Future[float] | None = None
+        self._counted_at: int | None = None
+        self._has_unseen = False
+
+    @property
+    def held(self) -> bool:
+        return self._has_unseen or self._in_spool() != 0
+
+    def hear(self, used: int | None, counted_at: int | None) -> None:
+        """Compare each count with the spool just once, since later jobs are not in it."""
+        if used is None or counted_at == self._counted_at:
+            return
+        self._counted_at = counted_at
+        self._has_unseen = used > 0 and used > (self._in_spool() or 0)
+
+    def _in_spool(self) -> float | None:
+        """None if the spool does not answer."""
+        if not (spool := self._spool()):
+            return 0
+        if self._reading and not self._reading.done():
+            return None
+        self._reading = self._reader.submit(_count, spool)
+        try:
+            return self._reading.result(SPOOL_SECONDS)
+        except OSError:  # of which TimeoutError is one
+            return None
+
+
+def _count(spool: Path) -> float:
+    return sum(map(_slots_of, spool.glob("active_jobs/*")))
+
+
+def _slots_of(job: Path) -> float:
+    try:
+        config = (job / "config").read_bytes()
+    except FileNotFoundError:
+        return math.inf  # slave slots, whose number it does not say
+    found = re.search(rb"(?m)^host_slots=(\d+)$", config)
+    return max(int(found[1]), 1) if found else 1

@@ -1,0 +1,35 @@
+"""What a heartbeat tells the service, and what the service answers."""
+
+from gridburst.control import enrolment
+from tests.control.test_nodes import start
+
+FAULT = "its sge_execd ended 5 times in a row, last with status 1"
+
+
+def answer(world, box):
+    box.beats += 1
+    beat = enrolment.Heartbeat(number=box.beats, lease_until=box.lease_until, busy=False)
+    return enrolment.hear(world.site, box.brief["node"], f"secret of {box.id}", beat)
+
+
+def test_the_answer_has_the_slots_that_the_last_tick_counted_on_the_host(world):
+    _, box = start(world)
+    world.tick()
+    orders = answer(world, box)
+    assert (orders.slots_used, orders.counted_at) == (1, world.now)
+
+
+def test_an_unreadable_queue_gives_no_count(world):
+    _, box = start(world)
+    world.grid.down = True
+    world.tick()
+    assert answer(world, box).slots_used is None
+
+
+def test_a_fault_on_a_working_node_drains_it_and_spares_its_job(world):
+    job, box = start(world, runtime=600)
+    box.fault = FAULT
+    world.run_until(lambda: world.nodes()[0].state == "draining")
+    assert world.nodes()[0].reason == FAULT
+    world.run_until(world.settled)
+    assert (job.ending, job.starts) == ("finished", 1)
