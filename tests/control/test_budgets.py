@@ -309,4 +309,4 @@ def test_ticks_from_cron_give_a_first_lease_that_reaches_the_next_tick(new_world
     world.tick()
     world.grid.qsub(400, runtime=100, h_rt=110)
     world.run(1300)
-    assert "abandoned" not in {job.ending for job in world.grid.jobs.values()}
+    assert not any(job.cut_short for job in world.grid.jobs.values())

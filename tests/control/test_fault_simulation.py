@@ -3,10 +3,14 @@
 import pytest
 
 from gridburst.cloud.ec2 import EC2
-from gridburst.control.fleet import Fleet
+from gridburst.control import fleet
+from gridburst.core import health
+from gridburst.core.outcomes import Result
 from gridburst.core.purse import Funding, Purse
 from gridburst.store.ledger import Ledger
+from gridburst_agents.node import power
 from tests.world.chaos import run_seed
+from tests.world.grid import FakeGrid
 
 SEEDS = range(200)
 
@@ -40,6 +44,25 @@ def test_the_checker_catches_a_launch_without_its_token(monkeypatch):
 
 
 def test_the_checker_catches_a_retirement_without_its_second_look(monkeypatch):
-    look = Fleet._close_and_look
-    monkeypatch.setattr(Fleet, "_close_and_look", lambda fleet, hosts: look(fleet, hosts) & set())
-    assert is_caught("with a job on it")
+    look = fleet.close_and_look
+    monkeypatch.setattr(fleet, "close_and_look", lambda site, hosts: look(site, hosts) & set())
+    assert is_caught("terminated under a job")
+
+
+def test_the_checker_catches_a_job_that_is_deleted_by_force(monkeypatch):
+    def delete_by_force(grid, tasks, note):
+        for job in map(grid.task, tasks):
+            grid._leave(job, "forced", Result(None, exit_status=0))
+
+    monkeypatch.setattr(FakeGrid, "hold_back", delete_by_force)
+    assert is_caught("was cut short, and looks successful")
+
+
+def test_the_checker_catches_a_pool_that_never_stops(monkeypatch):
+    monkeypatch.setattr(health, "_after", lambda before, *_: before)
+    assert is_caught("useless nodes")
+
+
+def test_the_checker_catches_a_power_off_that_waits_for_the_campus(monkeypatch):
+    monkeypatch.setattr(power, "flush_seconds", lambda _: 3600)
+    assert is_caught("overspent") or is_caught("the ledger misses")

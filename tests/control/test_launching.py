@@ -178,14 +178,14 @@ def test_nodes_that_end_during_an_outage_do_not_trip_the_breaker(world):
 
 
 def test_a_host_that_cannot_be_admitted_does_not_block_the_others(world):
-    admit = world.grid.admit
+    create = world.grid.create
 
-    def admit_all_but_one(host, *pool):
+    def create_all_but_one(host, *traits):
         if host == "ip-10-0-0-4":
             raise Unavailable("qconf -Ae failed: cannot resolve it")
-        admit(host, *pool)
+        create(host, *traits)
 
-    world.grid.admit = admit_all_but_one
+    world.grid.create = create_all_but_one
     world.grid.qsub(6, runtime=600)
     world.run(130)
     assert sorted(node.state for node in world.nodes()) == ["booting", "ready", "ready"]

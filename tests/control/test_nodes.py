@@ -99,9 +99,9 @@ def test_a_hung_node_is_ended_when_its_lease_is(new_world):
     world = new_world(scaling={"outage_allowance": 0})
     job, box = start(world, runtime=10**6)
     box.hung = True
-    world.run_until(world.settled)
+    world.run_until(lambda: not world.nodes())
     assert box.off_at <= box.ended_at < box.lease_until
-    assert job.ending == "abandoned"
+    assert job.held
 
 
 def test_a_dead_nodes_jobs_are_requeued_or_fail_with_the_cause(world):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from gridburst.core.outcomes import Result
-from gridburst.grid.accounting import Record, read_records
+from gridburst.grid.accounting import Record, records_after
+from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.accounting_formats import parse_row
 
 SAMPLES = Path("../shared/data/grid-engine")
@@ -59,17 +60,22 @@ def row(request):
     return FLAVOURS[request.param]
 
 
+def all_of(file):
+    return list(records_after(file, Cursor()))
+
+
 @pytest.fixture
 def read(tmp_path):
     def records(*lines):
         (tmp_path / "accounting").write_text("".join(f"{line}\n" for line in lines))
-        return read_records(tmp_path / "accounting", 0)[0]
+        return all_of(tmp_path / "accounting")
 
     return records
 
 
 def test_every_flavour_gives_the_same_record(read, row):
-    assert read(row()) == [Record(12, 3, "ann", "fit", NOON, Result(None, 0, "n1", runtime=90))]
+    result = Result(None, 0, "n1", runtime=90)
+    assert read(row()) == [Record(12, 3, "ann", "fit", NOON, result, ended_at=NOON + 100)]
 
 
 @pytest.mark.parametrize("limit", ["h_rt=90", "h_rt=0:01:30", "h_cpu=81"])
@@ -122,18 +128,18 @@ def test_a_damaged_line_does_not_hide_the_next(read, damaged):
 
 @needs_samples
 def test_univas_own_rows():
-    assert read_records(SAMPLES / "accounting-univa", 0)[0] == [
-        Record(
-            22947, 0, "jdoe", "mpi-mem-test", 1310761621, Result(None, 0, "testhost", runtime=60)
-        ),
-        Record(
-            4437956, 0, "gpuowner", "gpujob", 1652111621, Result(None, 0, "gpuhost", runtime=12837)
-        ),
+    first, second = (
+        Result(None, 0, "testhost", runtime=60),
+        Result(None, 0, "gpuhost", runtime=12837),
+    )
+    assert all_of(SAMPLES / "accounting-univa") == [
+        Record(22947, 0, "jdoe", "mpi-mem-test", 1310761621, first, 1311095414),
+        Record(4437956, 0, "gpuowner", "gpujob", 1652111621, second, 1652124460),
     ]
 
 
 @needs_samples
 def test_open_cluster_schedulers_own_row():
-    assert read_records(SAMPLES / "accounting-ocs.jsonl", 0)[0] == [
-        Record(10, 1, "root", "echo", 1730532912, Result(None, 0, "master", runtime=1))
+    assert all_of(SAMPLES / "accounting-ocs.jsonl") == [
+        Record(10, 1, "root", "echo", 1730532912, Result(None, 0, "master", runtime=1), 1730532913)
     ]

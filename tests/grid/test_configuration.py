@@ -53,8 +53,10 @@ def test_a_queue_is_read_as_it_stands_on_the_pools_hosts():
         "complex_values": "NONE,[@old=gpu=1]",
         "xprojects": "secret",
         "rerun": "FALSE,[@gridburst.big=TRUE]",
+        "calendar": "NONE,[@old=nights]",
+        "initial_state": "default",
     }
     groups = Rules(host_groups={"@cloud": frozenset(["@gridburst.small"])})
-    queue = parse_queue_rules(fields, "@gridburst.small", groups)
+    queue = parse_queue_rules(fields, "@gridburst.small", groups, {})
     assert (queue.environments, queue.values) == ({"smp"}, {"h_rt": "4:0:0"})
     assert (queue.access.barred_projects, queue.reruns) == ({"secret"}, False)

@@ -5,13 +5,15 @@ import subprocess
 import sys
 from datetime import UTC
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.queue import Activity
 from gridburst.core.settings import Grid, Settings
-from gridburst.grid.accounting import read_records
+from gridburst.grid.accounting import records_after
+from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.qstat import parse_queue
 
@@ -53,9 +55,9 @@ def record(failed=0, status=0, start=5, wall=3, memory=900, requests="NONE", pe_
 
 @pytest.fixture
 def accounting(tmp_path):
-    def read(text, offset=0):
+    def read(text):
         (tmp_path / "accounting").write_text(text)
-        return read_records(tmp_path / "accounting", offset)
+        return list(records_after(tmp_path / "accounting", Cursor()))
 
     return read
 
@@ -111,7 +113,7 @@ def test_a_real_sites_queue_states():
 def test_a_real_sites_accounting():
     lines = [line.split(":") for line in (SAMPLES / "accounting-soge").read_text().splitlines()]
     jobs = [line for line in lines if len(line) > 44 and line[41] == "NONE"]
-    records, _ = read_records(SAMPLES / "accounting-soge", 0)
+    records = list(records_after(SAMPLES / "accounting-soge", Cursor()))
     assert len(records) == len(jobs) > 900
     assert [bool(each.result.failure) for each in records] == [j[11:13] != ["0"] * 2 for j in jobs]
 
@@ -131,21 +133,17 @@ def test_a_real_sites_accounting():
     ],
 )
 def test_success_needs_both_fields_to_be_zero(accounting, line, failure):
-    (found,), _ = accounting(line)
+    (found,) = accounting(line)
     assert found.result.failure == failure
 
 
-def test_accounting_is_followed_across_half_lines_and_rotation(accounting):
-    whole = "# comment\n" + record(pe_task="1.host") + record()
-    records, offset = accounting(whole + record()[:20])
-    assert (len(records), offset) == (1, len(whole))
-    assert len(accounting(whole + record(), offset)[0]) == 1
-    assert len(accounting(record(), offset)[0]) == 1
+def test_comments_slave_tasks_and_half_lines_are_no_records(accounting):
+    assert len(accounting("# comment\n" + record(pe_task="1.host") + record() + record()[:20])) == 1
 
 
 def test_an_unreadable_accounting_file_says_what_follows(tmp_path):
     with pytest.raises(Unavailable, match="jobs end as `unknown`"):
-        read_records(tmp_path, 0)
+        list(records_after(tmp_path, Cursor()))
 
 
 def test_a_missing_libdrmaa_says_how_to_get_it():
@@ -157,3 +155,31 @@ def test_a_missing_libdrmaa_says_how_to_get_it():
 def test_the_service_never_loads_libdrmaa_itself():
     check = "import sys, gridburst.server, gridburst.cli.main; sys.exit('drmaa' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_tasks_are_counted_wherever_they_stand_in_a_row():
+    more = "<full_job_name>job</full_job_name><tasks>1-10:2</tasks>"
+    assert list(listing(pending=row("qw", more)).pending[0].tasks) == [1, 3, 5, 7, 9]
+
+
+def test_a_processing_instruction_and_a_comment_are_passed_over():
+    assert len(listing(pending=f"<?style x?><!-- <job_list> -->{row('qw')}").pending) == 1
+
+
+def test_a_control_character_in_one_job_spoils_no_other():
+    colour = "<predecessor_jobs_req>\x1b[31mred</predecessor_jobs_req>"
+    other = row("qw").replace(">7<", ">8<")
+    assert [work.job for work in listing(pending=row("hqw", colour) + other).pending] == [7, 8]
+
+
+def test_an_unreadable_job_is_named_and_still_keeps_its_host_busy():
+    queue = listing(instance("all.q@a", 2, 1, row("r", "<tasks>x</tasks>")))
+    assert (queue.unreadable, [work.job for work in queue.work_on("a")]) == ({7}, [7])
+
+
+@needs_samples
+def test_open_cluster_schedulers_own_listing():
+    name = "ocs-9.0.13/qstat-f-r.xml"
+    queue, rows = sample(name), ElementTree.parse(SAMPLES / name).iter("JB_job_number")
+    assert sorted(work.job for work in queue.all_work()) == sorted(int(row.text) for row in rows)
+    assert queue.pending and not queue.unreadable

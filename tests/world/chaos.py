@@ -1,5 +1,6 @@
 """A seeded run: a random site and workload, a spell of faults, then calm, then the checker."""
 
+import math
 import random
 from collections import Counter, defaultdict
 from fractions import Fraction
@@ -8,6 +9,7 @@ from sqlalchemy import func, select
 
 from gridburst.control import money, operate
 from gridburst.store.tables import ApprovalRow, Entry, LedgerRow
+from gridburst_agents.node import power
 from tests.world import checker
 from tests.world.cloud import error, timeout
 from tests.world.scratch import empty_database
@@ -61,16 +63,21 @@ class Run:
         self.unanswered, self.submitted = {}, {}
         self.granted_by_day, self.denied_by_day = Counter(), defaultdict(set)
         self.crash_chance = rng.choice([0, 0.005, 0.02])
+        self.findings = []
 
     def storm(self):
         world, rng = self.world, self.random
         world.on_step, world.ec2.on_launch = self._between_steps, self._maybe_break
-        for minute in range(STORM_MINUTES):
+        if rng.random() < 0.08:
+            self.struck["unusable queues"] += 1
+            world.grid.prolog_fails = True
+        for minute in range(STORM_MINUTES * (2 if world.grid.prolog_fails else 1)):
             for _ in range(rng.choice([0, 0, 1, 3]) if minute else 4):
                 self._new_job()
             if rng.random() < 0.5:
                 self._strike()
             self._live_a_minute(approve_chance=0.7, answer_chance=0.3)
+        self.findings += checker.useless_nodes(world)
 
     def calm(self):
         world = self.world
@@ -78,18 +85,26 @@ class Run:
         world.ec2.errors.clear()
         world.ec2.lost_replies = world.ec2.listing_lag = 0
         world.grid.lost_replies = world.grid.lost_requests = 0
+        world.grid.prolog_fails = False
         self._mend(everything=True)
-        quiet_minutes = 0
+        quiet_minutes, released = 0, set()
         for _ in range(CALM_MINUTES):
             self._live_a_minute(approve_chance=1, answer_chance=1)
             status = world.status()
             if status.paused_because or status.alarms:  # the admin does as they say
                 operate.resume(world.site, ADMIN)
-            due = [job for job in world.grid.queued() if job.host or job.id not in self.unfunded]
+            for job in world.grid.queued():
+                if job.held and not job.host and job.id % 2 and job not in released:
+                    job.held = False  # some owners say `qrls`, once
+                    released.add(job)
+            due = [job for job in world.grid.queued() if job.host or self._is_due(job)]
             at_work = due or status.nodes or self.unanswered or self._unresolved()
             quiet_minutes = 0 if at_work else quiet_minutes + 1
             if quiet_minutes == 3:
                 break
+
+    def _is_due(self, job):
+        return not job.held and job.number not in self.unfunded
 
     @property
     def unfunded(self):
@@ -102,7 +117,9 @@ class Run:
             settled = select(func.sum(LedgerRow.amount)).where(LedgerRow.entry == Entry.SETTLE)
             booked = Fraction(session.scalar(settled) or 0, 10**6)
         return [
+            *self.findings,
             *world.violations,
+            *checker.false_successes(world),
             *checker.overspending(world, self.granted_by_day),
             *checker.unbooked(world, booked),
             *checker.leaks(world),
@@ -148,10 +165,18 @@ class Run:
             "rerun": rng.random() < self.rerun_chance,
             "exit_status": rng.choice([0, 0, 0, 3]),
         }
-        if rng.random() < 0.6:
-            self.world.grid.qsub(**traits)
-        else:
+        if (shape := rng.random()) < 0.12:
+            self.struck["multi-host job"] += 1
+            traits |= {"slots": rng.choice([3, 4]), "spans_hosts": True}
+        elif shape < 0.27:
+            self.struck["array"] += 1
+            traits |= {"slots": 1, "tasks": rng.choice([2, 4])}
+        if rng.random() >= 0.6:
             self.unanswered[f"ours{len(self.submitted) + len(self.unanswered)}"] = traits
+        elif "tasks" in traits:
+            self.world.grid.qsub_array(**traits)
+        else:
+            self.world.grid.qsub(**traits)
 
     def _between_steps(self, step):
         world, rng = self.world, self.random
@@ -174,6 +199,7 @@ class Run:
         faults = {
             "service outage": self._service_outage,
             "qmaster outage": lambda: self._for_a_while(world.grid, "down"),
+            "slow qmaster": lambda: self._for_a_while(world.grid, "latency", rng.choice([5, 25])),
             "EC2 outage": lambda: self._for_a_while(world.ec2, "down"),
             "full disk": lambda: self._for_a_while(world, "disk_full"),
             "late listings": lambda: self._for_a_while(world.ec2, "listing_lag", 200),
@@ -193,6 +219,7 @@ class Run:
                 "dead node": lambda: world.ec2.end(box, "Server.InternalError"),
                 "stopped node": lambda: self._stop(box),
                 "cut network": lambda: self._cut(box),
+                "hung power-off": lambda: self._hang_power_off(box),
                 "spot reclaim": lambda: self._reclaim(box),
             }
         name = rng.choice(list(faults))
@@ -215,18 +242,23 @@ class Run:
         self.world.ec2.end(box, "Server.ScheduledStop")
         box.stopped = True
 
-    def _cut(self, box):
+    def _cut(self, box, seconds=None):
         if host := self.world.grid.exec_hosts.get(box.host):
             host.up = False
-        self._for_a_while(box, "cut_off")
+        self._for_a_while(box, "cut_off", seconds=seconds)
+
+    def _hang_power_off(self, box):
+        """The campus is gone until the calm, so the flush takes all the time that it may."""
+        self._cut(box, seconds=checker.DAY)
+        box.flush_seconds = math.ceil(power.flush_seconds(box.brief["shutdown_seconds"]))
 
     def _reclaim(self, box):
         box.spot_notice = True
         self._later(lambda: self.world.ec2.end(box, "Server.SpotInstanceTermination"), seconds=120)
 
-    def _for_a_while(self, thing, attribute, value=True):
+    def _for_a_while(self, thing, attribute, value=True, seconds=None):
         setattr(thing, attribute, value)
-        self._later(lambda: setattr(thing, attribute, 0))
+        self._later(lambda: setattr(thing, attribute, 0), seconds)
 
     def _later(self, mend, seconds=None):
         self.mend_at[mend] = self.world.now + (seconds or self.random.choice([60, 180, 600]))

@@ -5,6 +5,8 @@ from fractions import Fraction
 from math import ceil
 
 DAY = 86400
+_STATES = ("queued", "failed", "succeeded")
+"""An array is in the first of these that any of its tasks is in."""
 
 
 def real_cost_by_day(world):
@@ -56,34 +58,50 @@ def leaks(world):
     ]
 
 
+def false_successes(world):
+    """A job that died with its host must stay in the queue until it runs again or is deleted."""
+    return [
+        f"job {job.id} was cut short, and looks successful"
+        for job in world.grid.jobs.values()
+        if job.cut_short and job.ending not in (None, "deleted")
+    ]
+
+
+def useless_nodes(world):
+    """With no admin to resume it: two, and then as many as the pool could have under way."""
+    seen = Counter(box.tags["gridburst:pool"] for box in world.grid.seen_useless)
+    return [
+        f"pool {pool.name} bought {seen[pool.name]} useless nodes"
+        for pool in world.settings.pools
+        if seen[pool.name] > 2 + pool.max_nodes
+    ]
+
+
 def job_faults(world, submitted, unfunded):
     """`submitted` maps the name of each job that the API took to its id there."""
     faults = [
         f"the funded job {job.id} never finished"
         for job in world.grid.queued()
-        if job.id not in unfunded
+        if job.number not in unfunded and not job.held
     ]
     for name, id_ in submitted.items():
         real, told = [j for j in world.grid.jobs.values() if j.name == name], world.job(id_)
-        if len(real) != 1:
-            faults.append(f"{name} was submitted {len(real)} times")
-        elif (told.state, told.grid_id) == ("unknown", None) and real[0].ending:
+        if (times := len({task.number for task in real})) != 1:
+            faults.append(f"{name} was submitted {times} times")
+        elif (told.state, told.grid_id) == ("unknown", None) and all(task.ending for task in real):
             continue  # its submission had no answer, and it had ended before it could be found
-        elif told.state != (truth := _true_state(real[0])):
+        elif told.state != (truth := min(map(_true_state, real), key=_STATES.index)):
             faults.append(f"{name} is reported as {told.state}, but is {truth}")
-        elif real[0].ending == "abandoned" and "ended under it" not in told.reason:
+        elif real[0].held and not real[1:] and "ended under it" not in told.reason:
             faults.append(f"{name} failed without its cause: {told.reason}")
-    for job in world.grid.jobs.values():
-        if (
-            job.ending == "abandoned"
-            and job.rerun
-            and job.starts <= world.settings.jobs.max_requeues
-        ):
-            faults.append(f"the rerunnable job {job.id} was lost")
-    return faults
+    return faults + [
+        f"the rerunnable job {job.id} was not requeued"
+        for job in world.grid.queued()
+        if job.held and job.rerun and job.starts <= world.settings.jobs.max_requeues
+    ]
 
 
 def _true_state(job):
     if job.ending == "finished":
         return "failed" if job.exit_status else "succeeded"
-    return {None: "queued", "deleted": "cancelled", "abandoned": "failed"}[job.ending]
+    return "queued" if not (job.ending or job.held) else "failed"

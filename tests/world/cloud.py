@@ -35,6 +35,7 @@ class Box:
     stopped: bool = False
     protected: bool = False
     hung: bool = False  # its agent does nothing, not even power off
+    flush_seconds: int = 0  # for which its power-off waits on a dead mount
     cut_off: bool = False
     fault: str | None = None
     spot_notice: bool = False

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gridburst.core.errors import Invalid, NotFound, Unavailable
 from gridburst.core.outcomes import Result
@@ -11,11 +11,14 @@ from gridburst.core.resources import Complex
 from gridburst.core.rules import Environment, Rules
 from gridburst.core.tasks import Tasks
 from gridburst.grid.accounting import Record
+from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.script import Understood
 from tests.world.reservations import FakeReservations
 
 FLUSH_SECONDS = 15
-RULES = Rules({"local_only": Complex("==")}, environments={"smp": Environment("$pe_slots")})
+ENVIRONMENTS = {"smp": Environment("$pe_slots"), "mpi": Environment("$fill_up")}
+RULES = Rules({"local_only": Complex("==")}, environments=ENVIRONMENTS)
+PROLOG_FAILED = "its queue is in error: failed in prolog"
 
 
 @dataclass(eq=False)
@@ -35,7 +38,7 @@ class Job:
     host: str | None = None
     started_at: int | None = None
     running: bool = False  # really, as against being shown so
-    ending: str | None = None  # "finished", "deleted" or "abandoned"
+    ending: str | None = None  # "finished", "deleted" or "purged"
     starts: int = 0
     number: int = 0  # Grid Engine's, which an array's tasks share; `id` is its first task's
     task: int = 0
@@ -43,6 +46,13 @@ class Job:
     task_limit: int = 0
     local_only: bool = False
     reservation: int | None = None
+    spans_hosts: bool = False
+    shares: dict = field(default_factory=dict)  # its slots by host, if it spans them
+    interactive: bool = False
+    cut_short: bool = False  # its last run died with its host
+
+    def slots_on(self, host):
+        return self.shares.get(host, self.slots)
 
 
 @dataclass
@@ -52,6 +62,8 @@ class ExecHost:
     up: bool = False
     closed: bool = False
     slowness: int = 1
+    in_error: bool = False  # its queue is, so it takes no job
+    black_hole: bool = False  # every job fails on it at once
 
 
 class FakeGrid:
@@ -63,6 +75,10 @@ class FakeGrid:
         self.jobs = {}
         self.spot_users = ()
         self.down = False
+        self.latency = 0  # seconds that each command takes
+        self.prolog_fails = False  # on the hosts that are created meanwhile
+        self.seen_useless = []  # the boxes whose queue the service saw in error while jobs waited
+        self.undeletable = set()  # hosts that something else refers to
         self.accounting_readable = True
         self.lost_replies = 0  # submissions that are queued, and then time out
         self.lost_requests = 0
@@ -77,6 +93,10 @@ class FakeGrid:
             self.jobs[job.id] = job
         return job
 
+    def qsub_array(self, tasks, **traits):
+        number = len(self.jobs) + 1
+        return [self.qsub(**traits, number=number, task=task) for task in range(1, tasks + 1)]
+
     def tasks(self, number):
         return [job for job in self.queued() if job.number == number]
 
@@ -87,40 +107,38 @@ class FakeGrid:
         return [job for job in self.jobs.values() if not job.ending]
 
     def on(self, host):
-        return [job for job in self.queued() if job.host == host]
+        return [job for job in self.queued() if job.host == host or host in job.shares]
 
     def schedule(self):
         if self.down:
             return
         self.reservations.schedule()
         waiting = [job for job in self.queued() if not job.host and job.startable]
-        for name, host in self.exec_hosts.items() if waiting else ():
-            free = self._free(name) if host.up else 0
+        for name in self.exec_hosts if waiting else ():
+            free = self._usable(name)
             for job in waiting if free else ():
-                welcome = not host.spot or job.owner in self.spot_users
-                if not job.host and job.slots <= free and welcome and self._may_start(job, name):
-                    if job.running:
-                        self.world.violations.append(f"job {job.id} ran twice at once")
-                    job.host, job.started_at, job.running = name, self.world.now, True
-                    job.starts += 1
+                fits = not (job.host or job.spans_hosts) and job.slots <= free
+                if fits and self._may_start(job, name):
+                    self._start(job, name)
                     free -= job.slots
+        for job in waiting:
+            if job.spans_hosts:
+                self._fill_up(job)
 
     def finish_jobs(self):
         for job in self.queued():
             due = job.running and job.host and self.world.now >= job.started_at + self._runtime(job)
             if due and self.exec_hosts[job.host].up and not self.down:
-                failure = f"exit status {job.exit_status}" if job.exit_status else None
-                self._leave(
-                    job,
-                    "finished",
-                    Result(failure, job.exit_status, job.host, True, self._runtime(job)),
-                )
+                status = 1 if self.exec_hosts[job.host].black_hole else job.exit_status
+                failure = f"exit status {status}" if status else None
+                result = Result(failure, status, job.host, True, self._runtime(job))
+                self._leave(job, "finished", result)
 
     def host_died(self, name):
         if name in self.exec_hosts:
             self.exec_hosts[name].up = False
         for job in self.on(name):
-            job.running = False
+            job.running, job.cut_short = False, True
 
     # What the service calls.
 
@@ -129,12 +147,21 @@ class FakeGrid:
         limits = {job.number: job.task_limit for job in self.queued() if job.task_limit}
         in_reservations = frozenset(job.number for job in self.queued() if job.reservation)
         queue = replace(self.read_listing(), rules=RULES, in_reservations=in_reservations)
+        for box in self.world.ec2.running() if queue.pending else ():
+            is_useless = (host := queue.hosts.get(box.host)) and host.unusable_because
+            if is_useless and box not in self.seen_useless:
+                self.seen_useless.append(box)
         return replace(queue, rerunnable=rerunnable, task_limits=limits)
 
     def read_listing(self):
         self._enter("read_queue")
         hosts = {
-            name: Host(self._free(name) * host.up, host.up, tuple(map(_work, self.on(name))))
+            name: Host(
+                self._usable(name),
+                host.up,
+                tuple(_work(job, name) for job in self.on(name)),
+                unusable_because=PROLOG_FAILED if host.in_error and host.up else None,
+            )
             for name, host in self.exec_hosts.items()
         }
         pending = tuple(_work(job) for job in self.queued() if not job.host)
@@ -181,7 +208,8 @@ class FakeGrid:
         if not self.tasks(job):
             raise NotFound("no such job")
         for task in self.tasks(job):
-            self._leave(task, "deleted", None)
+            killed = Result("killed by signal 9", 137, task.host) if task.running else None
+            self._leave(task, "deleted", killed)
 
     def read_output(self, user, job, task, host, stream, offset):
         return b""
@@ -210,28 +238,43 @@ class FakeGrid:
         self._enter("carries_key")
         return any(task.key == key for task in self.tasks(job))
 
-    def accounting_end(self):
-        return sum(flushed_at <= self.world.now for flushed_at, _ in self._accounting)
+    def accounting_end(self, back_bytes=0):
+        if not self.accounting_readable:
+            return None
+        flushed = sum(flushed_at <= self.world.now for flushed_at, _ in self._accounting)
+        return Cursor(0 if back_bytes else flushed)
 
-    def accounting_after(self, offset):
+    def accounting_after(self, cursor):
         if not self.accounting_readable:
             raise Unavailable("Cannot read the accounting file.")
-        end = self.accounting_end()
-        return [record for _, record in self._accounting[offset:end]], end
+        records = self._accounting[cursor.offset : self.accounting_end().offset]
+        return (record for _, record in records)
 
-    def requeue(self, task, note):
+    def requeue(self, tasks, note):
         self._enter("requeue")
-        job = self.task(task)
-        if job.rerun:
-            self._account(job, Result("Grid Engine requeued it", conclusive=False))
-            job.running &= not self.exec_hosts[job.host].up  # only a host in touch can kill it
-            job.host = None
+        for job in filter(None, map(self.task, tasks)):
+            if job.rerun and not job.interactive:
+                self._reschedule(job)
         self.world.step("requeued")
-        return job.rerun
 
-    def abandon(self, task):
-        self._enter("abandon")
-        self._leave(self.task(task), "abandoned", Result("it was deleted by force"))
+    def hold_back(self, tasks, note):
+        self._enter("hold_back")
+        for job in filter(None, map(self.task, tasks)):
+            job.held = True
+            if not job.interactive:
+                self._reschedule(job)
+        self.world.step("held back")
+
+    def delete(self, tasks):
+        self._enter("delete")
+        for job in self.queued():
+            if {(job.number, job.task), (job.number, 0)} & set(tasks):
+                self._leave(job, "deleted", None)
+
+    def purge(self, host):
+        self._enter("purge")
+        for job in self.on(host):
+            self._leave(job, "purged", None)
 
     def allow_on_spot(self, users):
         self._enter("allow_on_spot")
@@ -240,9 +283,15 @@ class FakeGrid:
     def bar_local_work(self, hosts):
         self._enter("bar_local_work")
 
-    def admit(self, host, pool, resources, spot):
+    def create(self, host, resources, spot):
+        self._enter("create")
+        fresh = ExecHost(resources["slots"], spot, closed=True, in_error=self.prolog_fails)
+        self.exec_hosts.setdefault(host, fresh)
+
+    def admit(self, hosts, pool):
         self._enter("admit")
-        self.exec_hosts.setdefault(host, ExecHost(resources["slots"], spot)).closed = False
+        for host in hosts:
+            self.exec_hosts[host].closed = False
         self.world.step("admitted")
 
     def close(self, hosts=()):
@@ -251,15 +300,19 @@ class FakeGrid:
         for name in set(hosts) & self.exec_hosts.keys():
             self.exec_hosts[name].closed = True
 
-    def remove(self, host, pool):
+    def remove(self, hosts, pool):
         self._enter("remove")
-        if self.on(host):
-            self.world.violations.append(f"{host} was taken out of its queue with a job on it")
+        for host in hosts:
+            if self.on(host):
+                self.world.violations.append(f"{host} was taken out of its queue with a job on it")
+            elif host not in self.undeletable:
+                self.exec_hosts.pop(host, None)
+        if self.exec_hosts.keys() & hosts:
             raise Unavailable("qconf -de failed: the host is still referenced")
-        self.exec_hosts.pop(host, None)
         self.world.step("removed")
 
     def _enter(self, name):
+        self.world.wait(self.latency)
         self.world.step(name)
         if self.down:
             raise Unavailable("qmaster does not answer.")
@@ -269,14 +322,41 @@ class FakeGrid:
             bool(task.host) for task in self.tasks(job.number)
         )
         barred = job.reservation or (job.local_only and host != "local")
-        return not (job.held or at_limit or barred)
+        welcome = not self.exec_hosts[host].spot or job.owner in self.spot_users
+        return welcome and not (job.held or at_limit or barred)
+
+    def _start(self, job, host):
+        if job.running:
+            self.world.violations.append(f"job {job.id} ran twice at once")
+        job.host, job.started_at, job.running, job.cut_short = host, self.world.now, True, False
+        job.starts += 1
+
+    def _fill_up(self, job):
+        shares = {}
+        for name in filter(lambda name: self._may_start(job, name), self.exec_hosts):
+            if share := min(self._usable(name), job.slots - sum(shares.values())):
+                shares[name] = share
+        if sum(shares.values()) == job.slots:
+            self._start(job, next(iter(shares)))
+            job.shares = shares
+
+    def _reschedule(self, job):
+        if job.host:
+            self._account(job, Result("Grid Engine requeued it", conclusive=False))
+            job.running &= not self.exec_hosts[job.host].up  # only a host in touch can kill it
+            job.host, job.shares = None, {}
 
     def _runtime(self, job):
-        return job.runtime * self.exec_hosts[job.host].slowness
+        host = self.exec_hosts[job.host]
+        return 0 if host.black_hole else job.runtime * host.slowness
+
+    def _usable(self, name):
+        host = self.exec_hosts[name]
+        return self._free(name) if host.up and not host.in_error else 0
 
     def _free(self, name):
         host = self.exec_hosts[name]
-        used = sum(job.slots for job in self.on(name) if not job.reservation)
+        used = sum(job.slots_on(name) for job in self.on(name) if not job.reservation)
         # As for a job with no h_rt, a reservation is in the way long before it starts.
         reserved = self.reservations.slots_on(name, end=math.inf)
         return 0 if host.closed else max(host.slots - used - reserved, 0)
@@ -287,12 +367,14 @@ class FakeGrid:
             self._account(job, result)
 
     def _account(self, job, result):
-        record = Record(job.number, job.task, job.owner, job.name, job.submitted_at, result)
+        who = (job.number, job.task, job.owner, job.name, job.submitted_at)
+        record = Record(*who, result, self.world.now, may_be_deletion=result.exit_status == 137)
         self._accounting.append((self.world.now + FLUSH_SECONDS, record))
 
 
-def _work(job):
-    environment = "smp" if job.slots > 1 else None
+def _work(job, host=None):
+    environment = "mpi" if job.spans_hosts else "smp" if job.slots > 1 else None
+    slots = job.slots_on(host)
     waiting = Activity.HELD if job.held else Activity.QUEUED
     asks = (("local_only", "true"),) if job.local_only else ()
     return Work(
@@ -300,6 +382,6 @@ def _work(job):
         name=job.name,
         activity=Activity.RUNNING if job.host else waiting,
         since=job.started_at if job.host else job.submitted_at,
-        request=Request(job.owner, job.slots, job.project, job.h_rt, environment, resources=asks),
+        request=Request(job.owner, slots, job.project, job.h_rt, environment, resources=asks),
         tasks=Tasks.of([job.task]),
     )

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -14,6 +15,7 @@ from gridburst.config import merged, validate
 from gridburst.control import enrolment, jobs, money, operate, plans, quotes
 from gridburst.control.access import Caller
 from gridburst.control.clock import Clock
+from gridburst.control.keeper import Keeper
 from gridburst.control.paging import Window
 from gridburst.control.quotes import Step
 from gridburst.control.site import Site
@@ -52,7 +54,8 @@ class Bugs(logging.Handler):
     def __init__(self):
         super().__init__()
         self._seen = []
-        logging.getLogger("gridburst.control.alarms").addHandler(self)
+        for module in ("alarms", "isolation"):
+            logging.getLogger(f"gridburst.control.{module}").addHandler(self)
 
     def emit(self, record):
         self._seen.append(self.format(record))
@@ -83,7 +86,7 @@ class World:
         self.ec2 = FakeEC2Client(self)
         self.database = database or Database(self.settings.service)
         event.listen(self.database.engine, "commit", self._before_commit)
-        self._beat_at = start
+        self._beat_at, self._round_at = start, math.inf
         self.start_service()
 
     def close(self):
@@ -130,6 +133,17 @@ class World:
             due = [self._beat_at, end, *([self._tick_at] if self.alive else [])]
             self._advance_to(max(min(due), self.now + 1))
 
+    def wait(self, seconds):
+        """Time passes inside a tick. The keeper, which is otherwise a thread, does its rounds."""
+        end = self.now + seconds
+        while self.now < end:
+            self._advance_to(max(min(end, self._beat_at, self._round_at), self.now + 1))
+            if not self.alive:
+                raise Crash
+            if self.now >= self._round_at:
+                self._round_at = self.now + Keeper.period_of(self.settings.scaling)
+                self.controller.keeper.round()
+
     def run_until(self, condition, within=7200):
         for _ in range(within // BEAT_SECONDS):
             if condition():
@@ -140,7 +154,11 @@ class World:
     def tick(self):
         self._tick_at = self.now + self.settings.scaling.interval
         with self.surviving():
-            decision = self.controller.tick(self.blind_seconds)
+            self._round_at = self.now + Keeper.period_of(self.settings.scaling)
+            try:
+                decision = self.controller.tick(self.blind_seconds)
+            finally:
+                self._round_at = math.inf
             self.violations += BUGS.take()
             if decision.wake_at and not self.blind_seconds:
                 wait = decision.wake_at - self.site.clock.now()
@@ -212,13 +230,13 @@ class World:
     def _advance_to(self, moment):
         self.now = moment
         for box in self.ec2.running():
-            if not box.hung and box.off_at <= moment:
-                self.ec2.end(box, "Client.InstanceInitiatedShutdown", at=box.off_at)
+            if not box.hung and (off_at := box.off_at + box.flush_seconds) <= moment:
+                self.ec2.end(box, "Client.InstanceInitiatedShutdown", at=off_at)
         self.grid.finish_jobs()
         if moment >= self._beat_at:
             self._beat_at = moment + BEAT_SECONDS
             for box in self.ec2.running():
-                if not box.hung and moment >= box.started_at + self.boot_seconds:
+                if not box.hung and box.started_at + self.boot_seconds <= moment < box.off_at:
                     self.beat(box)
         self.grid.schedule()
 

@@ -2,6 +2,7 @@
 
 import gc
 import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from gridburst.cli.output import Json, say
 from gridburst.cli.service import PANEL, Config, read_settings
+from gridburst.control.alarms import Alarms
 from gridburst.core.errors import Unavailable
 from gridburst.core.units import counted, dollars
 
@@ -27,15 +29,19 @@ def plan(
 ) -> None:
     """Say what a tick would do now, and change nothing."""
     gc.disable()  # a long queue is a million small values, of which none is garbage yet
+    from gridburst.control.isolation import decide_regardless
     from gridburst.core import preview
     from gridburst.core.decide import decide
     from gridburst.core.tasks import SINGLE
 
     settings = read_settings(config)
-    snapshot, alarms = (_from_file(qstat, settings), []) if qstat else _from_cluster(settings)
+    alarms = Alarms()
+    snapshot = _from_file(qstat, settings) if qstat else _from_cluster(settings, alarms)
     if snapshot.queue is None:
-        raise Unavailable(" ".join(alarms))
-    decision = decide(snapshot, settings)
+        raise Unavailable(" ".join(alarms.messages))
+    decision = decide_regardless(
+        partial(decide, settings=settings), snapshot, settings.scaling, alarms
+    )
     pending = snapshot.queue.pending
     pending_tasks = sum(1 if work.tasks is SINGLE else len(work.tasks) for work in pending)
     value = {
@@ -47,13 +53,13 @@ def plan(
         ],
         "moves": [{"node": m.node, "to": m.to, "reason": m.reason} for m in decision.moves],
         "notes": decision.notes,
-        "alarms": alarms,
+        "alarms": alarms.messages,
     }
     lines = [
         f"The queue has {counted(pending_tasks, 'pending task')}.",
         *(preview.intentions(decision, snapshot, settings) or ["A tick would launch nothing."]),
         *decision.notes,
-        *(f"Alarm: {alarm}" for alarm in alarms),
+        *(f"Alarm: {alarm}" for alarm in alarms.messages),
     ]
     say(as_json, value, "\n".join(lines))
 
@@ -68,11 +74,9 @@ def _from_file(path: Path, settings: "Settings") -> "Snapshot":
     return Snapshot(int(time.time()), Books.empty(settings.budget, {}), queue, instances=())
 
 
-def _from_cluster(settings: "Settings") -> "tuple[Snapshot, list[str]]":
-    from gridburst.control.alarms import Alarms
+def _from_cluster(settings: "Settings", alarms: Alarms) -> "Snapshot":
     from gridburst.control.observe import observe
     from gridburst.control.site import Site
 
-    alarms = Alarms()
     with Site.visit(settings) as site:
-        return observe(site, alarms), alarms.messages
+        return observe(site, alarms)

@@ -65,8 +65,12 @@ def tick(config: Config = None, as_json: Json = False) -> None:
 @app.command(rich_help_panel=PANEL)
 def backup(target: Path, config: Config = None, as_json: Json = False) -> None:
     """Copy the SQLite database to a new file, while the service runs."""
-    with _site(config) as site:
-        site.database.backup(target)
+    from gridburst.store.database import Database, is_created
+
+    service = read_settings(config).service
+    if not is_created(service):
+        raise Invalid("There is no database to back up yet. Check [service] in the settings.")
+    Database(service, migrate=False).backup(target)
     say(as_json, {"path": str(target)}, f"Wrote {target}.")
 
 
@@ -92,8 +96,9 @@ def create(
 def list_tokens(config: Config = None, as_json: Json = False) -> None:
     """List tokens, without their secrets."""
     from gridburst.control import access, views
+    from gridburst.control.site import Site
 
-    with _site(config) as site:
+    with Site.visit(read_settings(config)) as site:
         rows = access.list_tokens(site)
     items = [views.Token.model_validate(row).model_dump(mode="json") for row in rows]
     show_list(as_json, items, ("id", "user", "role", "created_at", "revoked_at"), "No tokens.")

@@ -43,6 +43,10 @@ _KNOWN = {
         ),
         (Blame.POOL, 10 * MINUTE),
     ),
+    **dict.fromkeys(
+        ("AuthFailure", "Blocked", "OptInRequired", "PendingVerification", "RequestExpired"),
+        (Blame.ACCOUNT, 5 * MINUTE),
+    ),
     "RequestLimitExceeded": (Blame.ACCOUNT, 15),
 }
 
@@ -53,4 +57,5 @@ def refusal(code: str, status: int, message: str) -> Refused | None:
         return Refused(f"{code}: {message}", *_KNOWN[code])
     if status >= 500 or code.startswith("Idempotent"):
         return None
-    return Refused(f"{code}: {message}", Blame.ACCOUNT, 5 * MINUTE)
+    # Even a missing permission may concern one pool alone, as the role for spot does.
+    return Refused(f"{code}: {message}", Blame.POOL, 5 * MINUTE)

@@ -21,8 +21,13 @@ class Alarms:
     def catching(self) -> Iterator[None]:
         try:
             yield
-        except GridburstError as error:
-            self.raise_(str(error))
         except Exception as error:
-            log.exception("A step of the tick failed.")
-            self.raise_(f"A bug stopped part of the tick ({type(error).__name__}). See the log.")
+            if not isinstance(error, GridburstError):
+                log.exception("A step of the tick failed.")
+            self.raise_(describe(error))
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, GridburstError):
+        return str(error)
+    return f"A bug stopped part of the tick ({type(error).__name__}). See the log."

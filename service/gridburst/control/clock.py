@@ -27,6 +27,7 @@ class Clock:
         self._wall = wall
         self._uptime = uptime
         self._origin = max(wall(), not_before) - uptime()
+        self.is_checked = False
 
     def now(self) -> Moment:
         return int(self._origin + self._uptime())
@@ -36,6 +37,7 @@ class Clock:
 
         A reading from AWS is always a little old, so it takes a large gap to set us back.
         """
+        self.is_checked = True
         gap = reference - (self._origin + self._uptime())
         if gap > 1 or gap < -TOLERATED_SKEW:
             self._origin += gap

@@ -99,8 +99,8 @@ def _start_next(site: Site, plan: PlanRow, earlier: Sequence[JobRow]) -> None:
 def _rerun(site: Site, plan: PlanRow, job: JobRow) -> PlanRow:
     with site.database.read() as session:
         failed = failed_tasks(session, job, site.settings.grid, site.clock.now())
-    if job.watched and job.grid_id:  # its tasks in Eqw could otherwise be cleared, and run twice
-        site.grid.abandon((job.grid_id, 0))
+    if job.watched and job.grid_id:  # its failed tasks could otherwise be released, and run twice
+        site.grid.delete([(job.grid_id, 0)])
     is_part = len(failed) < plan.stages[plan.stage].tasks
     return _advance(site, plan, plan.stage, str(failed) if is_part else None)
 

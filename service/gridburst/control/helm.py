@@ -11,16 +11,16 @@ from gridburst.control.site import Site
 from gridburst.core import steering
 from gridburst.core.options import Course, Quote
 from gridburst.core.outlook import Outlook
-from gridburst.core.queue import Activity
+from gridburst.core.queue import Activity, Queue
 from gridburst.core.resources import LOCAL_ONLY
 from gridburst.core.snapshot import Snapshot
 from gridburst.core.steering import Question, Remedy, Situation, Trouble
-from gridburst.core.tasks import SINGLE, Tasks
+from gridburst.core.tasks import SINGLE, TaskId, Tasks
 from gridburst.core.units import about, counted, time_of_day
 from gridburst.core.watching import as_it_stands
-from gridburst.store import events, outbox, plans
-from gridburst.store.jobs import failed_tasks, runtimes_by_host, tasks_of
-from gridburst.store.tables import Entry, JobRow, NodeRow, PlanRow
+from gridburst.store import balances, events, outbox, plans
+from gridburst.store.jobs import conclude, failed_tasks, runtimes_by_host, tasks_of
+from gridburst.store.tables import JobRow, NodeRow, PlanRow
 
 
 class Helm:
@@ -54,13 +54,22 @@ class Helm:
         self._note_done(rerun_tasks=None)
 
     def _restart_stuck_tasks(self) -> None:
-        grid, running = self._site.grid, self._outlook.running()
-        reruns = self._plan.stages[self._plan.stage].reruns
-        for host in self._plan.stuck_hosts:
-            for task in ((self._number, n) for work in running.get(host, ()) for n in work.tasks):
-                if not (reruns and grid.requeue(task, f"moved off {host} by its owner")):
-                    grid.abandon(task)
+        """Those that cannot run again fail, and leave by way of a hold so that `qacct` agrees."""
+        grid, note = self._site.grid, "its owner moved it off a lost or slow host"
+        stuck = self._stuck_tasks(self._outlook.queue)
+        if stuck and self._plan.stages[self._plan.stage].reruns:
+            grid.requeue(stuck, note)
+            stuck = sorted(set(stuck) & set(self._stuck_tasks(grid.read_listing())))
+        if stuck:
+            with self._site.database.write() as session:
+                conclude(session, self._job, {task: note for _, task in stuck})
+            grid.hold_back(stuck, note)
+            grid.delete(stuck)
         self._note_done(on_stuck=None, stuck_hosts=[])
+
+    def _stuck_tasks(self, queue: Queue) -> list[TaskId]:
+        there = (work for host in self._plan.stuck_hosts for work in queue.work_on(host))
+        return sorted({(w.job, task) for w in there if w.job == self._number for task in w.tasks})
 
     def _note_done(self, **changes: object) -> None:
         with self._site.database.write() as session:
@@ -75,7 +84,7 @@ class Helm:
         with self._site.database.read() as session:
             failed = len(failed_tasks(session, job, self._site.settings.grid, outlook.now))
             stage = as_it_stands(plan.stages[plan.stage], outlook, runtimes_by_host(session, job))
-            spent = plans.total(session, Entry.SETTLE, self._jobs)
+            spent = balances.spent_by(session, self._jobs)
             cap_left = plans.cap_left(session, plan.cap, self._jobs)
         stages = [stage, *plan.stages[plan.stage + 1 :]]
         if failed and plan.on_failure:

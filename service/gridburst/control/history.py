@@ -1,26 +1,48 @@
-"""Past run times, followed in the accounting file."""
+"""Past runs, followed in the accounting file."""
 
 import threading
+from collections import defaultdict, deque
+from functools import partial
 
 from gridburst.core.runtimes import History
+from gridburst.core.snapshot import Run
+from gridburst.grid.accounting import Record
+from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.engine import GridEngine
 
 FIRST_BYTES = 8 * 1024 * 1024
 """How much of the end of the file is read at start: some 25,000 jobs."""
+RUNS_PER_HOST = 20
 
 
 class Chronicle(History):
     def __init__(self, grid: GridEngine) -> None:
         super().__init__()
         self._grid = grid
-        self._offset: int | None = None
+        self._cursor: Cursor | None = None
+        self._by_host: dict[str, deque[Run]] = defaultdict(partial(deque, maxlen=RUNS_PER_HOST))
         self._lock = threading.Lock()
 
     def catch_up(self) -> None:
         with self._lock:
-            if self._offset is None:
-                self._offset = max(0, self._grid.accounting_end() - FIRST_BYTES)
-            records, self._offset = self._grid.accounting_after(self._offset)
-            for record in records:
-                if not record.result.failure:
-                    self.add(record.owner, record.name, record.result.runtime)
+            start = self._cursor or self._grid.accounting_end(FIRST_BYTES) or Cursor()
+            end = self._grid.accounting_end()
+            for record in self._grid.accounting_after(start):
+                self._note(record)
+            self._cursor = end or self._cursor
+
+    def by_host(self) -> dict[str, tuple[Run, ...]]:
+        with self._lock:
+            return {host: tuple(runs) for host, runs in self._by_host.items()}
+
+    def _note(self, record: Record) -> None:
+        result = record.result
+        if not result.failure:
+            self.add(record.owner, record.name, result.runtime)
+        # A job that cannot be started at all is put in error, and is an instant failure too.
+        is_telling = (result.conclusive or record.is_in_error) and not record.may_be_deletion
+        if result.host and record.ended_at and is_telling:
+            run = Run(
+                record.owner, record.name, record.ended_at, result.runtime, not result.failure
+            )
+            self._by_host[result.host.partition(".")[0]].append(run)

@@ -14,7 +14,7 @@ from gridburst.core.states import JobState
 from gridburst.core.tasks import SINGLE
 from gridburst.grid.script import Understood
 from gridburst.store import events
-from gridburst.store.jobs import progress, tasks_of
+from gridburst.store.jobs import conclude, progress, tasks_of
 from gridburst.store.tables import JobRow, ResultRow
 
 
@@ -91,18 +91,24 @@ def cancel(site: Site, caller: Caller, job: str) -> views.Job:
         return views.Job.model_validate(row)
     if not row.watched:
         raise Conflict(f"Job {job} has already ended as {row.state}.")
-    if not row.grid_id:
-        raise Conflict(f"Job {job} is still being submitted. Try again once it is queued.")
+    now = site.clock.now()
     try:
-        site.grid.cancel(row.user, row.grid_id)
+        if row.grid_id:
+            site.grid.cancel(row.user, row.grid_id)
     except NotFound:
         raise Conflict(f"Job {job} has already left the queue.") from None
     except Unavailable:
         pass  # every tick repeats the cancellation until it has taken effect
     with site.database.write() as session:
-        row, now = session.get_one(JobRow, row.id), site.clock.now()
-        if not row.cancelled_at and row.state not in (JobState.SUCCEEDED, JobState.UNKNOWN):
-            row.cancelled_at, row.watched = now, True
+        row = session.get_one(JobRow, row.id)
+        if row.watched and not row.cancelled_at:
+            known = progress(session, row, site.settings.grid, now)
+            standings = {task: known.of_task(task) for task in known.in_queue}
+            failed = {
+                task: why for task, (state, why) in standings.items() if state is JobState.FAILED
+            }
+            conclude(session, row, failed)
+            row.cancelled_at, row.missing_since = now, None
             events.move(session, row, JobState.CANCELLING, f"asked for by {caller.user}", now)
     site.request_tick()
     return views.Job.model_validate(row)

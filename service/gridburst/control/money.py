@@ -16,7 +16,7 @@ from gridburst.core.billing import period_end, period_start
 from gridburst.core.errors import Conflict, Forbidden, NotFound
 from gridburst.core.states import ApprovalState
 from gridburst.core.units import Micros, dollars, utc
-from gridburst.store import approvals, ledger
+from gridburst.store import approvals, balances, ledger
 from gridburst.store.tables import ApprovalRow, JobRow
 
 
@@ -48,9 +48,9 @@ def spend(site: Site, caller: Caller) -> list[views.Spend]:
     budget = site.settings.budget
     owned = [name for name, each in budget.projects.items() if caller.user in each.owners]
     with site.database.read() as session:
-        rows = session.execute(ledger.costs_by_payer(period_start(budget.period, site.clock.now())))
+        rows = balances.costs_by_payer(session, period_start(budget.period, site.clock.now()))
         return [
-            views.Spend.model_validate({"project": project, "user": user, "spent": int(cost)})
+            views.Spend.model_validate({"project": project, "user": user, "spent": cost})
             for project, user, cost in rows
             if caller.is_admin or user == caller.user or project in owned
         ]
@@ -109,7 +109,7 @@ def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | No
         ("node", "instance_id", "pool", "launched_at", "ended_at", "project", "user", "job", "cost")
     )
     with site.database.read() as session:
-        for row in session.execute(ledger.costs_by_node(start, end)):
+        for row in session.execute(balances.costs_by_node(start, end)):
             moments = (utc(at).isoformat() if at else "" for at in (row.launched_at, row.ended_at))
             payer = (_as_text(row.project), _as_text(row.user), row.job or "")
             cost = dollars(int(row.cost))

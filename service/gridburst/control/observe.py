@@ -3,23 +3,26 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.cloud.ec2 import Listing
+from gridburst.control import notices
 from gridburst.control.alarms import Alarms
 from gridburst.control.clock import TOLERATED_SKEW
+from gridburst.control.isolation import passed_over
 from gridburst.control.site import Site
+from gridburst.core.health import is_stopped
 from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.rules import Rules
 from gridburst.core.settings import Settings
 from gridburst.core.snapshot import Instance, Power, Snapshot, Tunnel
 from gridburst.core.states import NodeState
 from gridburst.core.units import MINUTE, Seconds, counted, duration
-from gridburst.store import approvals, bookings, ledger, plans
+from gridburst.store import approvals, bookings, interruptions, ledger, plans, pools
 from gridburst.store.database import site_row
 from gridburst.store.nodes import as_node, live_nodes
-from gridburst.store.tables import InterruptionRow, JobRow, NodeRow, RestRow
+from gridburst.store.tables import JobRow, NodeRow, RestRow
 
 BREAKER_FAILURES = 3
 
@@ -30,7 +33,7 @@ def observe(
     """`quoted` are requests whose rules are wanted although no job has made them yet."""
     with site.database.read() as session:
         planned = {stage.request for plan in plans.active_plans(session) for stage in plan.stages}
-    if has_market := site.settings.market.enabled:
+    if site.has_bookings:
         planned.add(Request(owner=""))  # a booked node needs the rules though no job waits
     # The queue is read last, since it is the one whose age can waste money.
     listing: Listing | None = None
@@ -47,37 +50,55 @@ def observe(
         tunnels = site.cloud.tunnels() if listing else ()
     with alarms.catching():
         queue = site.grid.read_queue(planned.union(quoted))
+    if queue and queue.unreadable:
+        alarms.raise_(passed_over(queue.unreadable, "Grid Engine's listing cannot be read"))
 
-    budget, now, work = site.settings.budget, site.clock.now(), queue.all_work() if queue else []
+    work = queue.all_work() if queue else []
     with site.database.read() as session:
-        row = site_row(session)
-        rests = session.scalars(select(RestRow).where(RestRow.until > now)).all()
+        row, known = site_row(session), recall(site, session)
+        rests = session.scalars(select(RestRow).where(RestRow.until > known.now)).all()
         for rest in rests:
             alarms.raise_(f"EC2 refused pool {rest.pool}. {rest.reason}")
+        health = pools.read_health(session, site.settings)
+        for pool in filter(lambda pool: is_stopped(health[pool]), health):
+            notice = notices.pool_stopped(pool, health[pool])
+            alarms.raise_(f"{notice.title}. {notice.text}")
         running = plans.running_jobs(session)
         estimates = {(job.user, job.name): plan.estimate for plan, job in running}
-        return Snapshot(
-            now=now,
-            books=ledger.read_books(session, budget, now),
-            queue=queue
-            and _less_worn_out(session, _holding_unidentified(session, queue), site.settings),
+        return replace(
+            known,
+            queue=queue and _with_what_we_know(session, queue, site.settings),
             instances=_unsettled(session, listing.ours) if listing else None,
-            nodes=tuple(map(as_node, live_nodes(session))),
-            approvals=approvals.in_force(session, budget, now),
             runtimes=site.history.longest(work) | {k: e.funded for k, e in estimates.items()},
             typical=site.history.typical(work) | {k: int(e.seconds) for k, e in estimates.items()},
             pledges={job.grid_id or 0: plans.pledge(plan, job) for plan, job in running},
-            bookings=bookings.in_force(session, now) if has_market else (),
             prices=prices,
             addresses=addresses,
             tunnels=tunnels,
             resting=frozenset((rest.pool, rest.subnet) for rest in rests),
+            health=health,
+            runs=site.history.by_host(),
             offered_at=row.offered_at,
             failed_boots=row.failed_boots,
             halted_because=row.paused_because
             or _doubt(site, listing, tunnels, queue, row.failed_boots, alarms),
             blind_seconds=blind_seconds,
         )
+
+
+def recall(site: Site, session: Session) -> Snapshot:
+    """What the database alone can tell."""
+    budget, now = site.settings.budget, site.clock.now()
+    return Snapshot(
+        now=now,
+        books=ledger.read_books(session, budget, now),
+        queue=None,
+        instances=None,
+        nodes=tuple(map(as_node, live_nodes(session))),
+        approvals=approvals.in_force(session, budget, now),
+        bookings=bookings.in_force(session, now) if site.has_bookings else (),
+        clock_is_checked=site.clock.is_checked,
+    )
 
 
 def _list_instances(site: Site) -> Listing:
@@ -132,15 +153,17 @@ def _misfit(settings: Settings, rules: Rules) -> str | None:
     return None
 
 
+def _with_what_we_know(session: Session, queue: Queue, settings: Settings) -> Queue:
+    queue = _less_worn_out(session, _holding_unidentified(session, queue), settings)
+    return replace(queue, cut_short=interruptions.held_jobs(session))
+
+
 def _less_worn_out(session: Session, queue: Queue, settings: Settings) -> Queue:
     """A job that has had all its requeues would fail at the next, so it is no longer rerunnable."""
     if not queue.rerunnable:
         return queue
-    tasks = select(InterruptionRow.grid_id).group_by(InterruptionRow.grid_id, InterruptionRow.task)
     most = settings.jobs.max_requeues
-    worn_out = (
-        set(session.scalars(tasks.having(func.count() >= most))) if most else queue.rerunnable
-    )
+    worn_out = interruptions.worn_out_jobs(session, most) if most else queue.rerunnable
     return replace(queue, rerunnable=queue.rerunnable - worn_out)
 
 

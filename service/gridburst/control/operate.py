@@ -17,7 +17,7 @@ from gridburst.control.site import Site
 from gridburst.core.errors import Conflict, NotFound
 from gridburst.core.settings import Scaling
 from gridburst.core.units import MINUTE, Moment, Seconds, dollars, utc
-from gridburst.store import events, samples
+from gridburst.store import events, pools, samples
 from gridburst.store.approvals import PENDING
 from gridburst.store.database import site_row
 from gridburst.store.nodes import LIVE, live_nodes
@@ -95,7 +95,7 @@ def pause(site: Site, caller: Caller) -> None:
 
 
 def resume(site: Site, caller: Caller) -> None:
-    """Start buying again, after a pause, a tripped breaker, or a refusal by EC2 or Grid Engine."""
+    """Start buying again, after a pause, a stopped pool, failed boots or a refusal."""
     caller.require_admin("resume buying")
     with site.database.write() as session:
         row = site_row(session)
@@ -103,6 +103,7 @@ def resume(site: Site, caller: Caller) -> None:
         row.paused_because, row.failed_boots = None, min(row.failed_boots, 1)
         row.offered_at = {}
         session.execute(delete(RestRow))
+        pools.give_another_chance(session)
         events.note(session, "site", f"{caller.user} resumed buying", site.clock.now())
     site.request_tick()
 

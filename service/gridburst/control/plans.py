@@ -16,7 +16,8 @@ from gridburst.core.states import PlanState
 from gridburst.core.steering import Remedy, Terms, Trouble
 from gridburst.core.units import Micros, about
 from gridburst.store import events, plans
-from gridburst.store.tables import Entry, PlanRow
+from gridburst.store.balances import spent_by
+from gridburst.store.tables import PlanRow
 
 
 def get_plan(site: Site, caller: Caller, name: str) -> views.Plan:
@@ -111,7 +112,7 @@ def _view(session: Session, plan: PlanRow) -> views.Plan:
             "options": [quote for quote in plan.quotes if quote in distinct.values()],
             "accepted": plan.accepted,
             "forecast": plan.forecast if plan.state is PlanState.ACTIVE else None,
-            "spent": plans.total(session, Entry.SETTLE, jobs),
+            "spent": spent_by(session, jobs),
             "jobs": [job.label for job in jobs],
             "question": question,
         }

@@ -12,9 +12,10 @@ from gridburst.control.enrolment import listener_identity, user_data
 from gridburst.control.observe import BREAKER_FAILURES
 from gridburst.control.site import Site
 from gridburst.core.accounts import NOBODY, Payer
-from gridburst.core.actions import Ask, Decision, Launch, Move
+from gridburst.core.actions import Ask, Decision, Launch, Move, Review
 from gridburst.core.benefit import Benefit, benefit
 from gridburst.core.errors import Conflict, Unavailable
+from gridburst.core.health import image_of, is_stopped
 from gridburst.core.lifecycle import match_instances
 from gridburst.core.rules import host_name
 from gridburst.core.settings import Pool, Settings
@@ -22,7 +23,7 @@ from gridburst.core.snapshot import Instance, Power, Snapshot
 from gridburst.core.states import ApprovalState, NodeState
 from gridburst.core.units import Moment
 from gridburst.grid.helpers import unix_account
-from gridburst.store import approvals, bookings, events, outbox
+from gridburst.store import approvals, bookings, events, outbox, pools
 from gridburst.store.database import site_row
 from gridburst.store.ledger import Ledger
 from gridburst.store.nodes import live_nodes
@@ -32,6 +33,10 @@ from gridburst.store.tables import ApprovalRow, NodeRow
 STRAY = (
     "EC2 has an instance of ours that the database does not know, so past spending may be "
     "missing too; compare `gridburst budget` with AWS's bill, then `gridburst resume`"
+)
+REFUSED = (
+    "The ledger refused money that the tick had counted on, so a lease or a launch was not "
+    "granted. If this lasts, it is a bug."
 )
 
 
@@ -55,7 +60,7 @@ def record(
             image = _Image(site.cloud.root_volume(), {u: unix_account(u).pw_uid for u in users})
 
     now = snapshot.now
-    asks = [(ask, benefit(ask, snapshot, site.settings)) for ask in decision.asks]
+    asks = [(ask, _benefit(ask, snapshot, site.settings, alarms)) for ask in decision.asks]
     with site.database.write() as session:
         if site_row(session).epoch != epoch:
             raise Conflict("Another controller has taken over, so this tick was dropped.")
@@ -67,21 +72,31 @@ def record(
             identify(rows[node], instance)
         for settle in decision.settlements:
             ledger.settle(rows[settle.node], settle.until, settle.ended)
+        # The keeper may have ended a lease since the snapshot.
+        seen = {node.id for node in snapshot.nodes if rows[node.id].state is node.state}
         for move in decision.moves:
-            _move(site.settings, session, rows[move.node], move, now)
+            if move.node in seen:
+                move_node(site.settings, session, rows[move.node], move, now)
+        _record_review(site.settings, session, snapshot, decision.review, alarms)
         for instance in decision.strays:
             _adopt(site.settings.priced_pools(snapshot.prices), session, ledger, instance, now)
         for lease in decision.leases:
-            ledger.lease(rows[lease.node], lease.until, lease.payer)
+            if lease.node in seen and not ledger.lease(rows[lease.node], lease.until, lease.payer):
+                alarms.raise_(REFUSED)
+        for row in rows.values():
+            row.retire_margin = row.retire_margin or site.settings.scaling.retire_margin
 
-        calls = [rows[node] for node in decision.replays]
+        calls = [rows[node] for node in decision.replays if node in seen]
         if image:
             for launch in decision.launches:
-                calls += _intend(site, session, ledger, launch, image, now)
+                if not (intended := _intend(site, session, ledger, launch, image, now)):
+                    alarms.raise_(REFUSED)
+                calls += intended
         for row in calls:
             row.calls, row.called_at = row.calls + 1, now
         ledger.flush()
         _record_approvals(site, session, snapshot, decision, asks)
+        _forget_departed(session, snapshot)
         return [row.id for row in calls]
 
 
@@ -91,7 +106,29 @@ def identify(row: NodeRow, instance: Instance) -> None:
         row.host = host_name(instance.address)
 
 
-def _move(settings: Settings, session: Session, row: NodeRow, move: Move, now: Moment) -> None:
+def _benefit(ask: Ask, snapshot: Snapshot, settings: Settings, alarms: Alarms) -> Benefit:
+    """A request is made all the same if its forecast fails."""
+    with alarms.catching():
+        return benefit(ask, snapshot, settings)
+    return Benefit(None, None)
+
+
+def _record_review(
+    settings: Settings, session: Session, snapshot: Snapshot, review: Review, alarms: Alarms
+) -> None:
+    for node, worth in review.worth.items():
+        session.get_one(NodeRow, node).worth = worth
+    for node, reason in review.closed_because.items():
+        row = session.get_one(NodeRow, node)
+        row.closed_because = row.closed_because or reason
+        alarms.raise_(f"{row.host} takes no more jobs, since {reason}.")
+    for pool, health in review.health.items():
+        pools.write_health(session, pool, health)
+        if is_stopped(health) and not is_stopped(snapshot.health[pool]):
+            outbox.post(session, settings, notices.pool_stopped(pool, health), snapshot.now)
+
+
+def move_node(settings: Settings, session: Session, row: NodeRow, move: Move, now: Moment) -> None:
     site = site_row(session)
     if move.failed_boot:
         site.failed_boots += 1
@@ -113,7 +150,8 @@ def _intend(
         return []
     row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
     row.state, row.reason, row.booking = NodeState.LAUNCHING, launch.reason, launch.booking
-    row.resources = dict(launch.resources)
+    row.resources, row.image = dict(launch.resources), image_of(launch.pool, site.settings.cloud)
+    row.retire_margin = site.settings.scaling.retire_margin
     if not ledger.lease(row, launch.lease_until, launch.payer):
         return []
     token = new_secret()
@@ -197,3 +235,14 @@ def _record_approvals(
     for ask, gain in asks:
         if ask.scope not in answered and (new := approvals.ask(session, ask, gain, budget, now)):
             outbox.post(session, site.settings, notices.approval(session, new, budget), now)
+
+
+def _forget_departed(session: Session, snapshot: Snapshot) -> None:
+    """A plan's jobs hand an answer on to one another, so it is kept while a plan is under way."""
+    answered = [a for a in snapshot.approvals if a.jobs and a.state is not ApprovalState.PENDING]
+    if not (answered and snapshot.queue):
+        return
+    listed = {work.job for work in snapshot.queue.all_work()} | snapshot.pledges.keys()
+    for approval in answered:
+        if departed := approval.jobs - listed:
+            approvals.forget(session, approval.id, departed)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 from gridburst.cloud.ec2 import EC2
@@ -12,10 +10,12 @@ from gridburst.control.clock import Clock
 from gridburst.control.history import Chronicle
 from gridburst.control.prices import PriceList
 from gridburst.core.errors import Invalid
-from gridburst.core.settings import Service, Settings
+from gridburst.core.settings import Settings
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.helpers import unix_account
-from gridburst.store.database import Database, is_created, site_row
+from gridburst.store import bookings
+from gridburst.store.database import Database, site_row
+from gridburst.store.looking import look_at
 from gridburst.store.nodes import latest_settlement
 
 
@@ -29,6 +29,9 @@ class Site:
     request_tick: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
+        with self.database.read() as session:  # contracts outlive the market's being turned off
+            is_booked = bool(bookings.in_force(session, self.clock.now()))
+        self.has_bookings = self.settings.market.enabled or is_booked
         self.history = Chronicle(self.grid)
         self.prices = PriceList(self.cloud, self.settings.pools)
 
@@ -36,22 +39,17 @@ class Site:
     def open(cls, settings: Settings) -> Self:
         if not settings.scaling.shadow:
             check_settings(settings)
-        return cls._open(settings)
+        return cls._on(Database(settings.service), settings)
 
     @classmethod
     @contextmanager
     def visit(cls, settings: Settings) -> Iterator[Self]:
-        """For looking only: it needs no image or listener, and leaves no new database behind."""
-        with TemporaryDirectory() as scratch:
-            if not is_created(settings.service):
-                service = Service(state_dir=Path(scratch))
-                settings = settings.model_copy(update={"service": service})
-            with closing(cls._open(settings)) as site:
-                yield site
+        """For looking only: it needs no image or listener, and changes no database."""
+        with look_at(settings.service) as database, closing(cls._on(database, settings)) as site:
+            yield site
 
     @classmethod
-    def _open(cls, settings: Settings) -> Self:
-        database = Database(settings.service)
+    def _on(cls, database: Database, settings: Settings) -> Self:
         with database.read() as session:
             cloud = EC2(settings.cloud, site_row(session).installation)
             clock = Clock(not_before=latest_settlement(session))

@@ -16,17 +16,19 @@ from gridburst.core.errors import Conflict, Forbidden, Invalid, Unavailable
 from gridburst.core.queue import Queue
 from gridburst.core.states import JobState
 from gridburst.core.tasks import spell_out
-from gridburst.core.units import Micros, Moment
+from gridburst.core.units import HOUR, Micros, Moment, Seconds
 from gridburst.grid.accounting import Record
 from gridburst.grid.helpers import unix_account
 from gridburst.grid.script import Submission, Understood
 from gridburst.store import events, outbox
+from gridburst.store.database import site_row
 from gridburst.store.jobs import keyed_job, tasks_of
 from gridburst.store.secrets import digest
 from gridburst.store.tables import JobRow
 
 CLOCK_SLACK = 120
 """Seconds by which qmaster's clock, which stamps submissions, may differ from ours."""
+SUBMISSION_PATIENCE: Seconds = HOUR
 
 
 class Planned(NamedTuple):
@@ -59,10 +61,12 @@ def submit(
     if planned:
         options = f"{understood.native_options} {planned.options}"
         understood = replace(understood, native_options=options, only_tasks=planned.only_tasks)
-    accounting_offset, now = site.grid.accounting_end(), site.clock.now()
+    accounting_end, now = site.grid.accounting_end(), site.clock.now()
     with site.database.write() as session:
         if earlier := _earlier(session, caller.user, key, fingerprint):
             return earlier
+        if accounting_end and not session.scalar(select(JobRow.id).where(JobRow.watched).limit(1)):
+            site_row(session).accounting = accounting_end._asdict()  # nothing before it is wanted
         row = JobRow(
             state=JobState.SUBMITTING,
             user=caller.user,
@@ -77,7 +81,6 @@ def submit(
             watched=True,
             in_queue={},
             task_counts={},
-            accounting_offset=accounting_offset,
             submitted_at=now,
             attempted_at=now,
         )
@@ -131,6 +134,10 @@ def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: 
     elif row.missing_since is None or now < row.missing_since + grid.accounting_wait:
         with site.database.write() as session:
             session.get_one(JobRow, job).missing_since = row.missing_since or now
+    elif row.cancelled_at:
+        _give_up(site, job, JobState.CANCELLED, "it never reached Grid Engine")
+    elif row.attempted_at > row.submitted_at + SUBMISSION_PATIENCE:
+        _give_up(site, job, JobState.FAILED, "Grid Engine answers, but has never taken it")
     else:
         _submit_again(site, row, submission, understood)
 
@@ -148,13 +155,14 @@ def _submit_again(site: Site, seen: JobRow, submission: Submission, understood: 
 def _accept(site: Site, job: int, grid_id: int) -> JobRow:
     with site.database.write() as session:
         row = session.get_one(JobRow, job)
-        if row.state is JobState.SUBMITTING:
+        if row.watched and not row.grid_id:
             tasks = tasks_of(row)
             row.grid_id, row.submission, row.missing_since = grid_id, None, None
             row.attempted_at = site.clock.now()
             row.in_queue = {JobState.QUEUED: str(tasks)}
             row.task_counts = {JobState.QUEUED: len(tasks)}
-            events.move(session, row, JobState.QUEUED, None, row.attempted_at)
+            if not row.cancelled_at:
+                events.move(session, row, JobState.QUEUED, None, row.attempted_at)
     return row
 
 
@@ -163,7 +171,8 @@ def _give_up(site: Site, job: int, state: JobState, reason: str) -> None:
         row = session.get_one(JobRow, job)
         row.watched, row.submission, row.finished_at = False, None, site.clock.now()
         events.move(session, row, state, reason, row.finished_at)
-        outbox.post(session, site.settings, notices.job_ended(row), row.finished_at)
+        if not row.cancelled_at:
+            outbox.post(session, site.settings, notices.job_ended(row), row.finished_at)
 
 
 def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> JobRow | None:

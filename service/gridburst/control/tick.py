@@ -1,25 +1,33 @@
 """One tick: observe, decide, record, act."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from gridburst.control import why
-from gridburst.control.alarms import Alarms
+from gridburst.control.alarms import Alarms, describe
+from gridburst.control.audit import audit
 from gridburst.control.chains import follow_chains
-from gridburst.control.fleet import Fleet
+from gridburst.control.fleet import Fleet, terminate_unrecorded
 from gridburst.control.follow import follow_plans
+from gridburst.control.isolation import decide_regardless
+from gridburst.control.keeper import Keeper
+from gridburst.control.launcher import Launcher
 from gridburst.control.observe import observe
 from gridburst.control.record import record
+from gridburst.control.rescue import follow_interruptions
+from gridburst.control.roster import BATCH, Roster
 from gridburst.control.site import Site
 from gridburst.control.watch import watch_jobs
 from gridburst.core.actions import Decision
 from gridburst.core.decide import decide
-from gridburst.core.errors import Unavailable
+from gridburst.core.errors import Conflict, Unavailable
 from gridburst.core.preview import shadowed
 from gridburst.core.queue import Activity, Queue
-from gridburst.core.snapshot import Snapshot
+from gridburst.core.snapshot import LAUNCHES_PER_TICK, Snapshot
 from gridburst.core.units import Moment, Seconds
+from gridburst.grid.helpers import hurried
 from gridburst.store import events, samples
 from gridburst.store.database import site_row
 
@@ -28,6 +36,8 @@ class Controller:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._has_barred = False
+        self._launch_limit = LAUNCHES_PER_TICK
+        self.keeper: Keeper | None = None  # of the tick that is under way
 
     def tick(self, blind_seconds: Seconds = 0) -> Decision:
         """`blind_seconds` is for a caller that cannot come back when something falls due."""
@@ -35,25 +45,54 @@ class Controller:
             return self.tick_holding_lock(blind_seconds)
 
     def tick_holding_lock(self, blind_seconds: Seconds = 0) -> Decision:
-        site, alarms = self._site, Alarms()
-        epoch, began = self._take_epoch(alarms), site.clock.now()
-        snapshot = observe(site, alarms, blind_seconds)
-        decision = self._decide(snapshot)
+        alarms = Alarms()
+        epoch = self._take_epoch(alarms)
+        self.keeper = Keeper(self._site, epoch, alarms)
+        try:
+            with self.keeper.on_duty():
+                return self._run(epoch, blind_seconds, alarms)
+        except Conflict:
+            raise
+        except Exception as error:
+            self.keeper.round()
+            self._report_failure(error, alarms)
+            raise
+
+    def _run(self, epoch: int | None, blind_seconds: Seconds, alarms: Alarms) -> Decision:
+        site, began = self._site, self._site.clock.now()
+        snapshot = replace(observe(site, alarms, blind_seconds), launch_limit=self._launch_limit)
+        decision = decide_regardless(self._decide, snapshot, site.settings.scaling, alarms)
         try:
             calls = record(site, snapshot, decision, epoch, alarms)
         except Unavailable:
-            Fleet(site, alarms).terminate_unrecorded(snapshot, decision)
+            terminate_unrecorded(site, snapshot, decision, alarms)
             raise
+        if snapshot.queue:
+            with alarms.catching():
+                follow_interruptions(site, snapshot.queue, alarms)
         with alarms.catching():
             self._steer(snapshot, decision)
-        Fleet(site, alarms).advance(calls)
+        self._act(calls, alarms)
+        with hurried():
+            with alarms.catching():
+                watch_jobs(site, snapshot.queue, began, decision.verdicts, alarms)
+            with alarms.catching():
+                follow_plans(site, snapshot, alarms)
+                follow_chains(site, alarms)
         with alarms.catching():
-            watch_jobs(site, snapshot.queue, began, decision.verdicts, alarms)
-        with alarms.catching():
-            follow_plans(site, snapshot, alarms)
-            follow_chains(site, alarms)
+            audit(site, alarms)
         self._report(snapshot, decision, began, alarms)
         return decision
+
+    def _act(self, calls: Sequence[str], alarms: Alarms) -> None:
+        """What saves money comes first, and an ended node's name is freed before it is reused."""
+        roster = Roster(self._site)
+        Fleet(self._site, roster, alarms).advance()
+        with alarms.catching():
+            made = Launcher(self._site, roster, alarms).advance(calls)
+            # The next tick records about as many launches as it will have time for.
+            limit = made if made < len(calls) else self._launch_limit + BATCH
+            self._launch_limit = min(max(limit, BATCH), LAUNCHES_PER_TICK)
 
     def _decide(self, snapshot: Snapshot) -> Decision:
         settings = self._site.settings
@@ -102,6 +141,13 @@ class Controller:
             }
             row.report, row.verdicts, row.ticked_at = report, verdicts, now
             samples.take(session, snapshot, (report["queue"] or {}).get("tasks", {}))
+
+    def _report_failure(self, error: Exception, alarms: Alarms) -> None:
+        """`ticked_at` stays as it was, so the service also shows as unhealthy before long."""
+        alarms.raise_(f"The tick failed, so nothing is bought. {describe(error)}")
+        with alarms.catching(), self._site.database.write() as session:
+            row = site_row(session)
+            row.report = (row.report or {}) | {"alarms": list(alarms.messages)}
 
 
 def _tally(queue: Queue) -> dict[str, Any]:

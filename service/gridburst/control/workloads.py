@@ -16,9 +16,9 @@ from gridburst.core.errors import Conflict, Invalid, NotFound
 from gridburst.core.states import JOB_ENDS, JobState, PlanState
 from gridburst.core.units import Micros, Moment
 from gridburst.grid.script import Submission
+from gridburst.store.balances import spent_by
 from gridburst.store.jobs import keyed_job
-from gridburst.store.plans import total
-from gridburst.store.tables import Entry, JobRow
+from gridburst.store.tables import JobRow
 from gridburst.store.workloads import Kind, WorkloadRow, jobs_of, workload_of
 from gridburst_agents.backprop.folder import MODEL
 from gridburst_agents.backprop.job import job_script
@@ -73,7 +73,7 @@ def standing(site: Site, caller: Caller, kind: Kind, name: str) -> dict[str, Any
     with site.database.read() as session:
         row = _visible(session, caller, kind, name)
         own = jobs_of(session, row)
-        cost = total(session, Entry.SETTLE, own)
+        cost = spent_by(session, own)
     plan = plans.get_plan(site, caller, f"p{row.plan}") if row.plan else None
     state, reason = (plan.state, plan.reason) if plan else _state_of_chain(row, own[-1])
     return {

@@ -1,12 +1,12 @@
 """What a decision asks for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gridburst.core.accounts import Payer, Scope
 from gridburst.core.settings import Pool
-from gridburst.core.snapshot import Instance
-from gridburst.core.states import ApprovalState, NodeState
+from gridburst.core.snapshot import Instance, PoolHealth
+from gridburst.core.states import ApprovalState, NodeState, Worth
 from gridburst.core.units import Micros, Moment
 from gridburst.core.verdicts import Verdict
 
@@ -17,6 +17,7 @@ class Move:
     to: NodeState
     reason: str
     failed_boot: bool = False
+    lost: bool = False  # it had joined, and ended for no reason of ours or of the spot market
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,15 @@ class CloseApproval:
 
 
 @dataclass(frozen=True, slots=True)
+class Review:
+    """What has newly been learnt of nodes and pools. See `core.health`."""
+
+    worth: Mapping[str, Worth] = field(default_factory=dict)  # by node
+    closed_because: Mapping[str, str] = field(default_factory=dict)  # by node
+    health: Mapping[str, PoolHealth] = field(default_factory=dict)  # by pool
+
+
+@dataclass(frozen=True, slots=True)
 class Decision:
     settlements: tuple[Settle, ...]
     moves: tuple[Move, ...]
@@ -85,3 +95,4 @@ class Decision:
     verdicts: Mapping[int, Verdict]  # by waiting job
     notes: tuple[str, ...]  # why jobs have no slot, in a few sentences
     wake_at: Moment | None  # when something next falls due
+    review: Review = field(default_factory=Review)

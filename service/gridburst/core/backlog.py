@@ -85,7 +85,7 @@ class Backlog:
         """The likeliest, where a lease would take the longest."""
         expected = self._runtimes.expected(work)
         guess = expected * USE_OF_LIMIT if work.request.time_limit else expected
-        return min(self._typical.get((work.request.owner, work.name), guess), expected)
+        return max(min(self._typical.get((work.request.owner, work.name), guess), expected), 1)
 
     def end_of(self, running: Work) -> float:
         """One draw from how jobs end. Many draws show the early slots that a mean would hide."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gridburst.core import lifecycle, retirement
+from gridburst.core import health, lifecycle, retirement
 from gridburst.core.actions import Ask, CloseApproval, Decision, Lease, Move
 from gridburst.core.bookings import Bookings
 from gridburst.core.declines import Declines
@@ -15,7 +15,7 @@ from gridburst.core.purse import Claim, Purse
 from gridburst.core.queue import Queue
 from gridburst.core.settings import Scaling, Settings
 from gridburst.core.shop import Shop
-from gridburst.core.snapshot import Approval, Node, Snapshot
+from gridburst.core.snapshot import Approval, Instance, Node, Snapshot
 from gridburst.core.spot import spot_users
 from gridburst.core.states import ARRIVING, SERVING, ApprovalState, NodeState
 from gridburst.core.supply import closures, free_rooms
@@ -26,14 +26,15 @@ from gridburst.core.verdicts import AT_TASK_LIMIT, PLANNED, summarise
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     """Bookings have their money. The rest goes to running jobs, to launches, then to headroom."""
     scaling = settings.scaling
-    instances, strays = lifecycle.match_instances(snapshot)
-    fates = [
-        lifecycle.fate(node, instances.get(node.id), snapshot, scaling) for node in snapshot.nodes
-    ]
+    fates, strays = _fates(snapshot, scaling)
     if strays:
         snapshot = replace(snapshot, halted_because="an unrecorded instance was found")
     elif not snapshot.halted_because and any(f.move and f.move.failed_boot for f in fates):
         snapshot = replace(snapshot, halted_because="a node has just failed to join")
+    declines = Declines(snapshot, scaling)
+    moved = {fate.move.node: fate.move for fate in fates if fate.move}
+    review = health.review(snapshot, moved, declines.in_the_cloud)
+    snapshot = health.reviewed(snapshot, review)
 
     purse = Purse(snapshot.books, _answered(snapshot))
     leases = Leases(snapshot, scaling, purse)
@@ -51,16 +52,13 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     matcher = Matcher(
         queue, platforms, settings.local_only, on_spot or frozenset(), settings.grid.queues
     )
-    declines = Declines(snapshot, scaling)
     waiting, passed_over = demands(queue, matcher, declines)
     closed = closures(fleet, platforms, waiting, leases)
     open_fleet = {node: tenancy for node, tenancy in fleet.items() if not closed[node]}
     supply = free_rooms(snapshot, open_fleet if waiting else {}, platforms, matcher, settings.grid)
     purchases = Purchases(snapshot, settings, purse, leases, matcher, supply, shop)
     purchases.provide_for(waiting)
-    for node, tenancy in fleet.items():
-        if node.state in ARRIVING:
-            leases.keep_alive(tenancy)
+    leases.keep_arrivals_alive(fleet.values())
 
     orders, deferred = purchases.orders, purchases.deferred
     tenancies = [*fleet.values(), *(order.tenancy for order in orders)]
@@ -96,8 +94,56 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         spot_users=on_spot,
         verdicts=verdicts,
         notes=notes if snapshot.queue else ("The queue cannot be read: nothing is bought.",),
-        wake_at=_wake_at(snapshot, scaling, tenancies, moves, due, bool(deferred)),
+        wake_at=_wake_at(snapshot, scaling, tenancies, moves, due, purchases.is_impatient),
+        review=review,
     )
+
+
+def decide_leases(snapshot: Snapshot, scaling: Scaling) -> Decision:
+    """Renew and end leases, and retire idle nodes, without a look at the jobs that wait.
+
+    It is what remains when `decide` fails, or has to wait for Grid Engine.
+    """
+    fates, strays = _fates(snapshot, scaling)
+    purse = Purse(snapshot.books, _answered(snapshot))
+    leases = Leases(snapshot, scaling, purse)
+    fleet = _open_fleet(snapshot, fates, purse, leases)
+    Bookings(snapshot, scaling, purse).take_from(fleet)
+    leases.renew(fleet.values())
+    leases.keep_arrivals_alive(fleet.values())
+    asks = purse.asks() if snapshot.queue else ()
+    leases.add_headroom(fleet.values())
+    standings = (
+        retirement.standing(tenancy, node, node.closed_because, snapshot, scaling)
+        for node, tenancy in fleet.items()
+        if node.state in SERVING
+    )
+    moves = tuple(filter(None, [*(fate.move for fate in fates), *standings]))
+    return Decision(
+        settlements=tuple(fate.settle for fate in fates),
+        moves=moves,
+        strays=strays,
+        leases=_changed_leases(fleet),
+        launches=(),
+        deferred={},
+        replays=(),
+        asks=asks,
+        closed_approvals=(),
+        offered_at={},
+        spot_users=None,
+        verdicts={},
+        notes=(),
+        wake_at=_wake_at(snapshot, scaling, list(fleet.values()), moves, [], deferring=False),
+    )
+
+
+def _fates(
+    snapshot: Snapshot, scaling: Scaling
+) -> tuple[list[lifecycle.Fate], tuple[Instance, ...]]:
+    """Each node's, and the instances that belong to none."""
+    instances, strays = lifecycle.match_instances(snapshot)
+    nodes = snapshot.nodes
+    return [lifecycle.fate(n, instances.get(n.id), snapshot, scaling) for n in nodes], strays
 
 
 def _open_fleet(

@@ -30,6 +30,9 @@ def demands(
         if job in queue.unreadable:
             passed_over[job] = verdicts.UNREADABLE
             continue
+        if activity is Activity.HELD and job in queue.cut_short:
+            passed_over[job] = verdicts.cut_short(job, queue.cut_short[job])
+            continue
         if activity in _NOT_QUEUED:
             passed_over.setdefault(job, _NOT_QUEUED[activity])
             continue

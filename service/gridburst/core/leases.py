@@ -12,7 +12,7 @@ from gridburst.core.runtimes import Runtimes
 from gridburst.core.settings import Scaling
 from gridburst.core.snapshot import Node, Snapshot
 from gridburst.core.states import ARRIVING, NodeState
-from gridburst.core.units import Moment, round_up
+from gridburst.core.units import Moment, Seconds, round_up
 
 HEADROOM_STEPS = 8
 """Headroom moves in steps of this part of itself, so most ticks add nothing to the ledger."""
@@ -37,6 +37,9 @@ class Tenancy:
     def is_ready(self) -> bool:
         return self.node is not None and self.node.state is NodeState.READY
 
+    def timings(self, scaling: Scaling) -> Scaling:
+        return scaling.with_margin(self.node.retire_margin) if self.node else scaling
+
 
 class Leases:
     def __init__(self, snapshot: Snapshot, scaling: Scaling, purse: Purse) -> None:
@@ -44,7 +47,7 @@ class Leases:
         self._scaling = scaling
         self._purse = purse
         self._now = snapshot.now
-        self._closing_seconds = scaling.closing_seconds
+        self._closing_seconds = scaling.closing_seconds  # of a new node
         self.runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)
 
     def open(self, node: Node, settled_until: Moment) -> Tenancy:
@@ -69,8 +72,9 @@ class Leases:
         needs = [(tenancy, self._needs(tenancy)) for tenancy in tenancies if tenancy.wanted]
         needs.sort(key=lambda pair: pair[1][0].until)
         # Every job gets to its end before any node gets the time to close in comfort.
-        comfort = self._closing_seconds - self._scaling.shutdown_seconds - 1
         for tenancy, (longest, *_) in needs:
+            timings = tenancy.timings(self._scaling)
+            comfort = timings.closing_seconds - timings.shutdown_seconds - 1
             bare = longest.meter.boundary(longest.until - comfort)
             self._extend(tenancy, bare, longest.payer, running=True)
         short = [
@@ -89,23 +93,34 @@ class Leases:
         payer = payer or tenancy.claim.payer
         self._extend(tenancy, self._next_tick(tenancy), payer, running=bool(tenancy.running))
 
+    def keep_arrivals_alive(self, tenancies: Iterable[Tenancy]) -> None:
+        for tenancy in tenancies:
+            if not _serves(tenancy):
+                self.keep_alive(tenancy)
+
     def count_on(self, tenancy: Tenancy, work: Work) -> None:
         """A waiting task is expected to start here: cover it if there is money."""
         tenancy.wanted = True
-        until = self.end_for(tenancy.claim.meter, work, arriving=not _serves(tenancy))
+        until = self._end_on(tenancy, work)
         if not self._extend(tenancy, until, Payer.of(work)):
             self.keep_alive(tenancy)
 
-    def end_for(self, meter: Meter, work: Work, arriving: bool) -> Moment:
-        """The lease that a node needs if this task starts on it as soon as it can."""
+    def end_for(self, meter: Meter, work: Work) -> Moment:
+        """The lease that a new node needs if this task starts on it as soon as it can."""
+        return self._end(meter, work, True, self._closing_seconds)
+
+    def _end_on(self, tenancy: Tenancy, work: Work) -> Moment:
+        return self._end(tenancy.claim.meter, work, not _serves(tenancy), self._closing(tenancy))
+
+    def _end(self, meter: Meter, work: Work, arriving: bool, closing: Seconds) -> Moment:
         ready_at = meter.started_at + self._scaling.boot_time if arriving else self._now
         runtime = max(self.runtimes.expected(work), self._snapshot.blind_seconds)
-        return meter.boundary(max(ready_at, self._now) + runtime + self._closing_seconds)
+        return meter.boundary(max(ready_at, self._now) + runtime + closing)
 
     def could_finish(self, tenancy: Tenancy, work: Work, is_full: bool) -> bool:
         """Whether this task could be paid for to its end, if it started here before long."""
         start = self._now + (self._scaling.interval if is_full else 0)
-        end = start + self.runtimes.expected(work) + self._scaling.shutdown_seconds
+        end = start + self.runtimes.expected(work) + tenancy.timings(self._scaling).shutdown_seconds
         claim = tenancy.claim._replace(until=end, payer=Payer.of(work))
         return end <= tenancy.claim.until or self._purse.promise(claim, tenancy.claim)
 
@@ -121,7 +136,7 @@ class Leases:
         allowance = self._scaling.outage_allowance
         for _ in range(HEADROOM_HALVINGS):
             step = max(allowance // HEADROOM_STEPS, 1)
-            end = round_up(self._now + allowance + self._closing_seconds, step)
+            end = round_up(self._now + allowance + self._closing(tenancy), step)
             claim = tenancy.claim._replace(until=tenancy.claim.meter.boundary(end))
             if claim.until <= tenancy.claim.until:
                 break
@@ -152,7 +167,7 @@ class Leases:
             return [claim._replace(until=max(least, 0 if self._snapshot.queue else claim.until))]
         needs = []
         for work in tenancy.running:
-            end = self.runtimes.expected_end(work, self._now) + self._closing_seconds
+            end = self.runtimes.expected_end(work, self._now) + self._closing(tenancy)
             until = max(least, claim.meter.boundary(end))
             needs.append(claim._replace(until=until, payer=Payer.of(work)))
         return sorted(needs, key=lambda need: (-need.until, need.payer != claim.payer))
@@ -163,8 +178,8 @@ class Leases:
         if tenancy.running or node.meter.per_second or node.state in ARRIVING:
             moments.append(self._needs(tenancy)[0].until)
         if not tenancy.running and (bought_for := self._pending.get(node.payer.job)):
-            moments.append(self.end_for(node.meter, bought_for, node.state in ARRIVING))
-        if node.is_silent(self._now, self._scaling.heartbeat_seconds):
+            moments.append(self._end_on(tenancy, bought_for))
+        if node.is_silent(self._now, tenancy.timings(self._scaling).heartbeat_seconds):
             moments.append(node.told_until)
         return max(moments)
 
@@ -175,7 +190,10 @@ class Leases:
     def _next_tick(self, tenancy: Tenancy) -> Moment:
         meter = tenancy.claim.meter
         gap = max(self._snapshot.blind_seconds, self._scaling.interval if meter.per_second else 0)
-        return meter.boundary(self._now + gap + self._closing_seconds + 1)
+        return meter.boundary(self._now + gap + self._closing(tenancy) + 1)
+
+    def _closing(self, tenancy: Tenancy) -> Seconds:
+        return tenancy.timings(self._scaling).closing_seconds
 
 
 def _serves(tenancy: Tenancy) -> bool:

@@ -39,6 +39,9 @@ def match_instances(snapshot: Snapshot) -> tuple[dict[str, Instance], tuple[Inst
 def fate(node: Node, instance: Instance | None, snapshot: Snapshot, scaling: Scaling) -> Fate:
     if node.state is NodeState.VACATING:
         return Fate(Settle(node.id, node.settled_until, ended=True))
+    if not snapshot.clock_is_checked:  # if it is ahead, every lease would seem to have run out
+        return Fate(Settle(node.id, node.settled_until))
+    scaling = scaling.with_margin(node.retire_margin)
     if instance and instance.power is not Power.ON:
         return _ended(node, instance, snapshot, scaling)
     if not instance and node.state is NodeState.LAUNCHING:
@@ -63,16 +66,19 @@ def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling)
         confirmed = Move(node.id, to, "EC2 confirms that the instance has ended")
         return Fate(settle, confirmed if to is NodeState.VACATING else None)
     reason = node.fault or instance.end_reason or "its instance ended"
-    if ended_at >= node.told_until - scaling.closing_seconds and node.state not in ARRIVING:
+    is_due = ended_at >= node.told_until - scaling.closing_seconds and node.state not in ARRIVING
+    if is_due:
         reason = _why_lease_ended(node)
     # A node that was reclaimed, or that ended while nobody watched, says nothing about the image.
     watched = (
         snapshot.queue is not None
         and snapshot.now - node.settled_until <= 2 * scaling.interval + WATCH_SLACK
     )
-    blameless = node.closed_because or "spot" in reason or _has_joined(node, snapshot)
-    failed_boot = node.state in ARRIVING and bool(node.fault or (watched and not blameless))
-    return Fate(settle, Move(node.id, to, reason, failed_boot))
+    to_blame = watched and not (is_due or node.closed_because or "spot" in reason)
+    has_joined = node.state not in ARRIVING or _has_joined(node, snapshot)
+    failed_boot = node.state in ARRIVING and bool(node.fault or (to_blame and not has_joined))
+    lost = to_blame and has_joined and node.state is not NodeState.RETIRING
+    return Fate(settle, Move(node.id, to, reason, failed_boot, lost))
 
 
 def _unanswered(node: Node, snapshot: Snapshot) -> Fate:

@@ -60,11 +60,13 @@ class Progress:
                 return JobState.CANCELLING, None
             if activity is Activity.ERROR:
                 return JobState.FAILED, f"Eqw: {self.error or 'see qstat -j'}"
+            if activity is Activity.HELD and result and result.conclusive and result.failure:
+                return JobState.FAILED, result.failure  # cut short, and held for its owner
             earlier = f"last run: {result.failure}" if result and result.failure else None
             return _STATE_OF[activity], earlier
         if result and not result.failure:
             return JobState.SUCCEEDED, None
-        if self.cancelled:
+        if self.cancelled and not (result and result.conclusive):
             return JobState.CANCELLED, None
         if result and (result.conclusive or self.out_of_patience):
             return JobState.FAILED, result.failure
@@ -81,4 +83,7 @@ class Progress:
             counts[state] += 1
             if reason and (not first_reason or (state in JOB_ENDS and counts[state] == 1)):
                 first_reason = reason if self.tasks == SINGLE else f"task {task}: {reason}"
-        return next(state for state in _PRECEDENCE if counts[state]), first_reason, counts
+        state = next(state for state in _PRECEDENCE if counts[state])
+        if self.cancelled and state is JobState.FAILED:
+            state = JobState.CANCELLED
+        return state, first_reason, counts

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain, takewhile
 
+from gridburst.core import health
 from gridburst.core.accounts import SITE, Charges, Payer
 from gridburst.core.backlog import Backlog
 from gridburst.core.needs import Matcher, Need
@@ -115,7 +116,15 @@ class Outlook:
         at_once = min(count, self._backlog.unbought_slots // platform.slots)
         busy = sorted(self._backlog.cloud) if at_once < count else []
         later = busy[platform.slots - 1 :: platform.slots][: count - at_once]
-        return +Counter({earliest: at_once}) + Counter(max(at, earliest) for at, _ in later)
+        on_trial = max(at_once - self._trial_nodes(platform.pool.name), 0)
+        # The first nodes are seen to run a job at one tick, and then the rest have to boot.
+        proven_at = earliest + self.scaling.interval + self.scaling.boot_time
+        opening = Counter({earliest: at_once - int(on_trial), proven_at: int(on_trial)})
+        return +opening + Counter(max(at, earliest) for at, _ in later)
+
+    def _trial_nodes(self, pool: str) -> float:
+        most = health.most_untried(self._snapshot.health.get(pool))
+        return max(most - health.untried_nodes(self._snapshot)[pool], 0)
 
 
 def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
@@ -123,6 +132,7 @@ def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
     queue = snapshot.queue or Queue()
     pools = settings.priced_pools(snapshot.prices)
     usable = [pool for pool in pools if pool.price_per_hour and not pool.spot]
+    usable = [pool for pool in usable if not health.is_stopped(snapshot.health.get(pool.name))]
     platforms = pool_platforms(usable, queue.rules, settings.grid)
     return Matcher(queue, platforms, settings.local_only, frozenset(), settings.grid.queues)
 

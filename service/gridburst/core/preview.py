@@ -38,7 +38,7 @@ def intentions(decision: Decision, snapshot: Snapshot, settings: Settings) -> li
 
 def shadowed(decision: Decision, snapshot: Snapshot, settings: Settings) -> Decision:
     """For a cluster with no node, where not launching and not asking is changing nothing."""
-    would_buy = (verdicts.BOOTING, verdicts.NEXT_BATCH, verdicts.ASKING)
+    would_buy = (verdicts.BOOTING, verdicts.NEXT_BATCH, verdicts.ON_TRIAL, verdicts.ASKING)
     told = {job: verdicts.SHADOW if v in would_buy else v for job, v in decision.verdicts.items()}
     lines = (f"Shadow mode: {line}" for line in intentions(decision, snapshot, settings))
     return replace(

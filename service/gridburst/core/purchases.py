@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gridburst.core import verdicts
+from gridburst.core import health, verdicts
 from gridburst.core.accounts import SITE, Payer, Scope
 from gridburst.core.actions import Launch
 from gridburst.core.demand import Demand
@@ -67,6 +67,8 @@ class Purchases:
         self._pledges = snapshot.pledges
         self._unplaced = _unplaced(snapshot)
         self._orders: dict[Tenancy, Order] = {}
+        self._launches = 0
+        self._untried = health.untried_nodes(snapshot)
         self._sold_out: dict[Need, Verdict] = {}  # until a new node brings new room
         self._wished_rooms: Rooms[list[Scope]] = Rooms(matcher)  # with the budgets that are asked
         self._wish_counts: Counter[str] = Counter()
@@ -85,6 +87,12 @@ class Purchases:
         """By pool, the nodes that wait only for another tick."""
         later = (order for order in self._orders.values() if order.verdict is not verdicts.BOOTING)
         return Counter(order.platform.pool.name for order in later)
+
+    @property
+    def is_impatient(self) -> bool:
+        """Whether a tick within seconds would launch more."""
+        soon = (verdicts.NEXT_BATCH, verdicts.MONEY_RETURNING)
+        return any(order.verdict in soon for order in self._orders.values())
 
     def provide_for(self, demands: Sequence[Demand]) -> None:
         due_if_before = self._snapshot.now - self._patience if self._patience else float("inf")
@@ -132,7 +140,8 @@ class Purchases:
         for offer, subnet in self._shop.offers(need, missing, runtime, self._backlog_slots, pool):
             claims = [self._claim(work, offer)] * offer.nodes
             if (funding := self._purse.take(*claims)) is not Funding.SHORT:
-                seating += self._order(need, missing, offer, subnet, claims, funding)
+                verdict = self._admission(need, offer, seating, funding)
+                seating += self._order(need, missing, offer, subnet, claims, verdict)
                 return self._seat(work, need, seating), True
             first_choice = first_choice or offer
         if first_choice:
@@ -174,17 +183,35 @@ class Purchases:
         return None
 
     def _claim(self, work: Work, offer: Offer) -> Claim:
-        until = self._leases.end_for(offer.meter, work, arriving=True)
+        until = self._leases.end_for(offer.meter, work)
         return Claim(offer.meter, Payer.of(work), self._snapshot.now, until)
 
+    def _admission(
+        self, need: Need, offer: Offer, seating: Seating[Tenancy | None], funding: Funding
+    ) -> Verdict:
+        """BOOTING if the offer's nodes may be launched in this tick, or else what they wait for."""
+        pool = offer.platform.pool.name
+        untried = self._untried[pool]
+        self._untried[pool] += offer.nodes
+        if self._untried[pool] > health.most_untried(self._snapshot.health.get(pool)):
+            # A job that spans more hosts than that could never start, so it may be the trial.
+            own = sum(room.place is not None for room, _, _ in seating)
+            if need.shape.pieces == 1 or untried > own:
+                return verdicts.ON_TRIAL
+        if self._launches >= self._snapshot.launch_limit:
+            return verdicts.NEXT_BATCH
+        self._launches += offer.nodes
+        return verdicts.MONEY_RETURNING if funding is Funding.SOON else verdicts.BOOTING
+
     def _order(
-        self, need: Need, pieces: int, offer: Offer, subnet: str, claims: list[Claim], how: Funding
+        self,
+        need: Need,
+        pieces: int,
+        offer: Offer,
+        subnet: str,
+        claims: list[Claim],
+        verdict: Verdict,
     ) -> Seating[Tenancy | None]:
-        verdict = verdicts.BOOTING
-        if len(self._orders) >= self._snapshot.launch_limit:
-            verdict = verdicts.NEXT_BATCH
-        elif how is Funding.SOON:
-            verdict = verdicts.MONEY_RETURNING
         self._shop.sell(offer, subnet)
         self._sold_out.clear()
         platform, fit = offer.platform, need.pools[offer.platform]

@@ -72,6 +72,7 @@ class Queue:
     rerunnable: frozenset[int] = frozenset()  # waiting jobs; read only if some pool is spot
     unreadable: frozenset[int] = frozenset()  # jobs of which only the number and place are known
     in_transfer: frozenset[TaskId] = frozenset()  # sent to a host that has yet to start them
+    cut_short: Mapping[int, str] = field(default_factory=dict)  # jobs that we hold, and why
 
     def work_on(self, host: str | None) -> tuple[Work, ...]:
         return self.hosts[host].work if host and host in self.hosts else ()

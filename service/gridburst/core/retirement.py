@@ -15,7 +15,7 @@ def standing(
     tenancy: Tenancy, node: Node, closed_because: str | None, snapshot: Snapshot, scaling: Scaling
 ) -> Move | None:
     """The move, if any, of a node that has joined."""
-    soon = snapshot.now + snapshot.blind_seconds
+    soon, scaling = snapshot.now + snapshot.blind_seconds, tenancy.timings(scaling)
     known = snapshot.queue is not None and snapshot.instances is not None
     if known and not tenancy.running and (reason := _why_retire(tenancy, node, soon, scaling)):
         return _move(node, NodeState.RETIRING, reason)
@@ -58,7 +58,7 @@ def _move(node: Node, to: NodeState, reason: str) -> Move | None:
 
 def due_moments(tenancy: Tenancy, now: Moment, scaling: Scaling) -> list[Moment]:
     """The moments at which this node needs a tick, wherever the regular ones fall."""
-    claim, node = tenancy.granted, tenancy.node
+    claim, node, scaling = tenancy.granted, tenancy.node, tenancy.timings(scaling)
     moments = [
         now + scaling.interval,  # a cron schedule may have long gaps
         claim.until - scaling.closing_seconds,

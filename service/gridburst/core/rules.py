@@ -27,6 +27,13 @@ class Access:
         )
 
 
+class Calendar(NamedTuple):
+    name: str
+    year: str
+    week: str
+    is_everywhere: bool  # the queue has it on all its hosts
+
+
 @dataclass(frozen=True, slots=True)
 class QueueRules:
     """A queue, as it stands on one kind of host."""
@@ -36,6 +43,7 @@ class QueueRules:
     values: Mapping[str, str] = field(default_factory=dict)  # its limits and complex_values
     access: Access = Access()
     reruns: bool = False
+    calendar: Calendar | None = None
     closed_because: str | None = None  # why a new host would get no job from it
 
 

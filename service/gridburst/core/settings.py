@@ -125,6 +125,12 @@ class Scaling(Section):
         """Short enough that a last-minute renewal reaches the node with beats to spare."""
         return max(self.shutdown_seconds // 4, 1)
 
+    def with_margin(self, margin: Seconds | None) -> Self:
+        """A node keeps the timings that it was launched with, whatever the settings say later."""
+        if margin in (None, self.retire_margin):
+            return self
+        return self.model_copy(update={"retire_margin": margin})
+
 
 class ProjectBudget(Section):
     cap: Dollars

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gridburst.core import verdicts
 from gridburst.core.billing import Meter
+from gridburst.core.health import is_stopped
 from gridburst.core.needs import Need
 from gridburst.core.platforms import PoolPlatform
 from gridburst.core.settings import Cloud
@@ -34,6 +35,7 @@ class Shop:
     def __init__(self, snapshot: Snapshot, cloud: Cloud) -> None:
         self._now = snapshot.now
         self._resting = snapshot.resting
+        self._stopped = {pool for pool, each in snapshot.health.items() if is_stopped(each)}
         self._bought = Counter(node.pool for node in snapshot.nodes if not node.ended_at)
         # A preview or a replay has no subnets, and so no lack of addresses.
         self._addresses = {
@@ -63,7 +65,9 @@ class Shop:
 
     def subnet_for(self, offer: Offer) -> str | None:
         """None if the offer cannot be had now."""
-        for subnet, left in self._addresses.items() if self.has_room(offer) else ():
+        if offer.platform.pool.name in self._stopped or not self.has_room(offer):
+            return None
+        for subnet, left in self._addresses.items():
             if left >= offer.nodes and (offer.platform.pool.name, subnet) not in self._resting:
                 return subnet
         return None
@@ -80,6 +84,8 @@ class Shop:
         if not any(platform.pool.price_per_hour for platform in need.pools):
             return verdicts.NO_PRICE
         offers = self._ranking(need, pieces, 0, 0)
+        if any(each.platform.pool.name in self._stopped for each in offers):
+            return verdicts.POOL_STOPPED
         if len(self._ranking(need, pieces, runtime, 0)) < len(offers):
             return verdicts.TOO_LONG_FOR_SPOT
         if not (counts := [offer.nodes for offer in offers if self.has_room(offer)]):

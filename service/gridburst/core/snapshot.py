@@ -1,19 +1,20 @@
 """Everything that a decision may depend on, frozen at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum
+from typing import NamedTuple
 
 from gridburst.core.accounts import Books, Payer, Scope
 from gridburst.core.billing import Meter
 from gridburst.core.queue import Queue
-from gridburst.core.states import ApprovalState, NodeState
+from gridburst.core.states import ApprovalState, NodeState, Worth
 from gridburst.core.units import Micros, Moment, Seconds
 
 MISSED_BEATS = 4
 LAUNCHES_PER_TICK = 100
-"""EC2 takes two launches a second, and a tick must not keep the next one's renewals waiting."""
+"""EC2 takes two launches a second, and a tick should not keep the next one waiting."""
 
 
 class Power(StrEnum):
@@ -64,6 +65,9 @@ class Node:
     fault: str | None = None  # why its own checks keep it from joining
     closed_because: str | None = None  # a spot notice or an admin's drain; never reopened
     booking: int | None = None  # that it was launched for
+    image: str | None = None  # with its instance type; see `core.health`
+    worth: Worth | None = None
+    retire_margin: Seconds | None = None  # that it was launched with
 
     @property
     def held_until(self) -> Moment:
@@ -72,6 +76,24 @@ class Node:
     def is_silent(self, now: Moment, heartbeat_seconds: Seconds) -> bool:
         """Such a node cannot be counted on to hand money back, or to end itself."""
         return self.heard_at is None or now - self.heard_at > MISSED_BEATS * heartbeat_seconds
+
+
+class Run(NamedTuple):
+    """A task that started on a host and ended there."""
+
+    owner: str
+    name: str
+    ended_at: Moment
+    seconds: Seconds
+    succeeded: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PoolHealth:
+    image: str  # with its instance type. Nothing that is known of another carries over
+    proven: bool = False  # a node has run a job since the last useless one
+    useless_nodes: int = 0  # in a row
+    cause: str | None = None  # of the last of them
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,8 +151,16 @@ class Snapshot:
     prices: Mapping[str, Decimal] = field(default_factory=dict)  # looked up, by pool
     addresses: Mapping[str, int] = field(default_factory=dict)  # free, by subnet, where known
     tunnels: tuple[Tunnel, ...] = ()
+    health: Mapping[str, PoolHealth] = field(default_factory=dict)  # a pool left out is trusted
+    runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)  # the latest few, by host
     launch_limit: float = LAUNCHES_PER_TICK
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # see `core.declines`
     failed_boots: int = 0  # since the last node that joined
     halted_because: str | None = None  # why nothing may be bought
+    clock_is_checked: bool = True  # against AWS's, since the service started
     blind_seconds: Seconds = 0  # how long until another tick can be had, if not on request
+
+    def runs_on(self, node: Node) -> list[Run]:
+        """Its host name may have been another node's."""
+        runs = self.runs.get(node.host or "", ())
+        return [run for run in runs if run.ended_at > node.meter.started_at]

@@ -20,6 +20,14 @@ class NodeState(StrEnum):
     TERMINATED = "terminated"
 
 
+class Worth(StrEnum):
+    """What a node has shown of itself. See `core.health`."""
+
+    STARTED = "started"  # a job has run on it for a while
+    FINISHED = "finished"  # a job has run on it to its end
+    USELESS = "useless"
+
+
 class JobState(StrEnum):
     SUBMITTING = "submitting"
     QUEUED = "queued"
@@ -87,11 +95,12 @@ _NODE_MOVES: Mapping[State, Set[State]] = {
 
 _IN_PLAY = {J.QUEUED, J.HELD, J.RUNNING, J.AWAITING_RESULT, J.CANCELLING}
 _JOB_MOVES: Mapping[State, Set[State]] = {
-    J.SUBMITTING: {J.QUEUED, J.FAILED, J.UNKNOWN},
+    J.SUBMITTING: {J.QUEUED, J.CANCELLING, J.FAILED, J.UNKNOWN},
     **dict.fromkeys(_IN_PLAY, _IN_PLAY | JOB_ENDS),
-    # A job in Eqw is reported as failed, so that nothing waits on it for ever. It is still in
-    # the queue, though, and `qmod -cj` or a cancellation moves it on.
+    # A job in Eqw, or held after being cut short, is reported as failed so that nothing waits on
+    # it for ever. It is still in the queue, and `qmod -cj`, `qrls` or a cancellation moves it on.
     J.FAILED: _IN_PLAY | JOB_ENDS,
+    J.CANCELLED: {J.SUCCEEDED},  # it had ended by itself, and its record came late
 }
 
 _APPROVAL_MOVES: Mapping[State, Set[State]] = {

@@ -1,21 +1,22 @@
-"""Read how tasks ended from the accounting file. See accounting(5).
+"""Read how tasks ended from the accounting file. See accounting(5)."""
 
-The file is followed by offset, because `qacct` reads a site's whole history for each question.
-"""
-
-import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from signal import Signals
 
-from gridburst.core.errors import Unavailable
 from gridburst.core.outcomes import Result
 from gridburst.core.resources import seconds
 from gridburst.core.units import Moment, Seconds
+from gridburst.grid.accounting_files import Cursor, lines_after
 from gridburst.grid.accounting_formats import Row, parse_row
 
 _KILLED_AT_LIMIT = 37
 _KILLED_BY_SIGNAL = 100
+_NOT_STARTED = (26, 27, 28)
 _RUN_AGAIN_STATUSES = (99, 100)
+# `qdel` warns with SIGUSR2 under -notify, and a queue's terminate_method may name another.
+_DELETING = (Signals.SIGKILL, Signals.SIGTERM, Signals.SIGINT, Signals.SIGHUP, Signals.SIGUSR2)
 _FAILURES = {
     25: "Grid Engine requeued it",
     26: "its input or output file could not be opened",
@@ -33,33 +34,14 @@ class Record:
     name: str
     submitted_at: Moment
     result: Result
+    ended_at: Moment = 0  # 0 if it never started
+    may_be_deletion: bool = False  # it ended as `qdel` ends a task
+    is_in_error: bool = False  # its host could not start it, and it is now in Eqw
 
 
-def end_of(file: Path) -> int:
-    try:
-        return file.stat().st_size
-    except OSError:
-        return 0
-
-
-def read_records(file: Path, offset: int) -> tuple[list[Record], int]:
-    """The whole records after `offset`, and the offset to go on from."""
-    try:
-        with file.open("rb") as stream:
-            if os.fstat(stream.fileno()).st_size < offset:  # the file has been rotated
-                offset = 0
-            stream.seek(offset)
-            whole, newline, _ = stream.read().rpartition(b"\n")
-    except FileNotFoundError:  # a new cell has none until its first job ends
-        return [], 0
-    except OSError as error:
-        raise Unavailable(
-            f"Cannot read {file}: {error.strerror}. Until the service may read it, "
-            "jobs end as `unknown`."
-        ) from error
-    rows = map(parse_row, whole.decode(errors="replace").split("\n"))
-    records = [_record(row) for row in rows if row and not row.is_slave_task]
-    return records, offset + len(whole + newline)
+def records_after(file: Path, cursor: Cursor) -> Iterator[Record]:
+    rows = (parse_row(line.decode(errors="replace")) for line in lines_after(file, cursor))
+    return (_record(row) for row in rows if row and not row.is_slave_task)
 
 
 def time_limit(row: Row) -> Seconds | None:
@@ -68,7 +50,7 @@ def time_limit(row: Row) -> Seconds | None:
 
 def _record(row: Row) -> Record:
     runtime, failure = round(row.wallclock_seconds), _failure(row)
-    if not (failure or row.wallclock_seconds or row.peak_memory):
+    if is_forced := not (failure or row.wallclock_seconds or row.peak_memory):
         # `qdel -f` writes zero in every field, which would otherwise read as success.
         failure = "it was deleted by force, so its end was never reported"
     conclusive = row.failed in (_KILLED_AT_LIMIT, _KILLED_BY_SIGNAL) or (
@@ -76,20 +58,38 @@ def _record(row: Row) -> Record:
     )
     status = row.exit_status if row.started_at else None
     result = Result(failure, status, row.host, conclusive, runtime)
-    return Record(row.job, row.task, row.owner, row.name, int(row.submitted_at), result)
+    signalled = row.exit_status - 128 in _DELETING or row.exit_status <= 128
+    is_killed = row.failed == _KILLED_BY_SIGNAL and signalled and not _limit_reached(row)
+    return Record(
+        job=row.job,
+        task=row.task,
+        owner=row.owner,
+        name=row.name,
+        submitted_at=int(row.submitted_at),
+        result=result,
+        ended_at=int(row.ended_at) if row.started_at else 0,
+        may_be_deletion=is_forced or is_killed,
+        is_in_error=row.failed in _NOT_STARTED,
+    )
 
 
 def _failure(row: Row) -> str | None:
     failed, status = row.failed, row.exit_status
     if failed in (_KILLED_AT_LIMIT, _KILLED_BY_SIGNAL):
-        limits, runtime, cpu = row.limits, round(row.wallclock_seconds), round(row.cpu_seconds)
-        for name, used in (("h_rt", runtime), ("s_rt", runtime), ("h_cpu", cpu), ("s_cpu", cpu)):
-            if (limit := seconds(limits.get(name, ""))) and used >= limit:
-                return f"killed at its limit {name}={limits[name]}"
+        if limit := _limit_reached(row):
+            return f"killed at its limit {limit}"
         if failed == _KILLED_BY_SIGNAL:
             return f"killed by signal {status - 128}" if status > 128 else "killed"
-        named = ", ".join(f"{name}={value}" for name, value in limits.items())
+        named = ", ".join(f"{name}={value}" for name, value in row.limits.items())
         return f"killed at a limit ({named or 'the h_rt, h_cpu or h_vmem of its queue'})"
     if failed:
         return _FAILURES.get(failed, f"Grid Engine could not run it (failed {failed})")
     return f"exit status {status}" if status else None
+
+
+def _limit_reached(row: Row) -> str | None:
+    limits, runtime, cpu = row.limits, round(row.wallclock_seconds), round(row.cpu_seconds)
+    for name, used in (("h_rt", runtime), ("s_rt", runtime), ("h_cpu", cpu), ("s_cpu", cpu)):
+        if (limit := seconds(limits.get(name, ""))) and used >= limit:
+            return f"{name}={limits[name]}"
+    return None

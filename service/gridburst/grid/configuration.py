@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from gridburst.core.queue import Request
 from gridburst.core.resources import Complex, amount, is_built_in
-from gridburst.core.rules import Access, Environment, QueueRules, Quota, Rules, host_group
+from gridburst.core.rules import Access, Calendar, Environment, QueueRules, Quota, Rules, host_group
 from gridburst.grid.cell import Cell
 
 Fields = Mapping[str, str]
@@ -44,8 +44,14 @@ def read_rules(cell: Cell, pools: Collection[str], requests: Collection[Request]
         tasks_per_array=int(settings["max_aj_instances"]),
         dispatch_seconds=_dispatch_seconds(scheduler),
     )
+    named = {name for fields in queues for name in re.split(r"[][,=]", fields["calendar"])}
+    calendars = {
+        name: cell.show("-scal", name)
+        for name in (names(cell, "-scall") if named != {"NONE"} else ())
+        if name in named
+    }
     by_pool = {
-        pool: tuple(parse_queue_rules(fields, host_group(pool), rules) for fields in queues)
+        pool: tuple(parse_queue_rules(each, host_group(pool), rules, calendars) for each in queues)
         for pool in pools
     }
     return replace(rules, queues=by_pool)
@@ -79,7 +85,9 @@ def parse_quota_sets(text: str) -> tuple[tuple[Quota, ...], ...]:
     return tuple(sets)
 
 
-def parse_queue_rules(fields: Fields, group: str, rules: Rules) -> QueueRules:
+def parse_queue_rules(
+    fields: Fields, group: str, rules: Rules, calendars: Mapping[str, Fields]
+) -> QueueRules:
     """Each field is a default and exceptions, as in ``4,[@big=16]``."""
     own = {}
     for name, text in fields.items():
@@ -87,12 +95,21 @@ def parse_queue_rules(fields: Fields, group: str, rules: Rules) -> QueueRules:
         applying = (exceptions[each] for each in exceptions if rules.is_host(group, each))
         own[name] = exceptions.get(group) or next(applying, text.partition(",[")[0])
     limits = {name: own[name] for name in own if name[:2] in ("h_", "s_") and is_built_in(name)}
+    calendar, closed_because = None, None
+    if days := calendars.get(name := own["calendar"]):
+        calendar = Calendar(name, days["year"], days["week"], "[" not in fields["calendar"])
+    if own["initial_state"] == "disabled":
+        closed_because = "starts disabled on a new host (initial_state)"
+    elif own["slots"] == "0":
+        closed_because = "has no slots on cloud nodes"
     return QueueRules(
         name=own["qname"],
         environments=_list(own["pe_list"]),
         values=limits | _values(own["complex_values"]),
         access=_access(own),
         reruns=bool(amount(own["rerun"])),
+        calendar=calendar,
+        closed_because=closed_because,
     )
 
 
@@ -123,11 +140,11 @@ def _environments(cell: Cell) -> dict[str, Environment]:
 
 
 def _host_groups(cell: Cell, places: Iterable[str]) -> dict[str, frozenset[str]]:
-    named = {place.removeprefix("!") for place in places}
+    """Users write some of these names, so only those that Grid Engine lists are passed to it."""
+    named = {name for place in places if (name := place.removeprefix("!")).startswith("@")}
     trees = {
         group: cell.run("qconf", "-shgrp_tree", group, harmless=("does not exist",)).split()
-        for group in named
-        if group.startswith("@")
+        for group in (named.intersection(names(cell, "-shgrpl")) if named else ())
     }
     return {
         group: frozenset(name if name.startswith("@") else name.partition(".")[0] for name in tree)

@@ -3,7 +3,7 @@
 import os
 import pwd
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -11,7 +11,8 @@ from gridburst.core.errors import Unavailable
 from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.settings import Settings
 from gridburst.core.tasks import TaskId, Tasks
-from gridburst.grid import accounting
+from gridburst.grid.accounting import Record, records_after
+from gridburst.grid.accounting_files import Cursor, end_of
 from gridburst.grid.cell import Cell
 from gridburst.grid.helpers import HelperProcess, unix_account
 from gridburst.grid.hosts import Hosts
@@ -21,6 +22,8 @@ from gridburst.grid.script import Submission, Understood
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 
+_ANY_REFUSAL = ("",)
+_INTERACTIVE = ("is a qsh, qlogin, qrsh", "Pushed rescheduling")
 _ACTIVITIES = {
     "queued_active": Activity.QUEUED,
     "system_on_hold": Activity.HELD,
@@ -103,11 +106,11 @@ class GridEngine:
         reasons = self._details(job, r"error reason +\d+")
         return re.sub(r"^.*?\]: (error: )?", "", reasons[0]) if reasons else None
 
-    def accounting_end(self) -> int:
-        return accounting.end_of(self._cell.accounting_file)
+    def accounting_end(self, back_bytes: int = 0) -> Cursor | None:
+        return end_of(self._cell.accounting_file, back_bytes)
 
-    def accounting_after(self, offset: int) -> tuple[list[accounting.Record], int]:
-        return accounting.read_records(self._cell.accounting_file, offset)
+    def accounting_after(self, cursor: Cursor) -> Iterator[Record]:
+        return records_after(self._cell.accounting_file, cursor)
 
     def limit_tasks(self, job: int, at_once: int) -> None:
         self._cell.run("qalter", "-tc", str(at_once), str(job), harmless=("does not exist",))
@@ -125,19 +128,34 @@ class GridEngine:
             self._cell.run("qdel", *spans)
         self._cell.run("qrls", str(job))
 
-    def requeue(self, task: TaskId, note: str) -> bool:
-        """Requeue a task whose host is gone. False if the task is not rerunnable."""
-        answer = self._cell.run("qmod", "-rj", _spelled(task))
-        if re.search("not restartable|not rerunable|deleted state", answer):
-            return False
-        context = "gridburst=" + re.sub(r"[^\w .-]", "", note)
-        with suppress(Unavailable):  # a courtesy for those who look with `qstat -j`
-            self._cell.run("qalter", "-ac", context, str(task[0]))
-        return True
+    def delete(self, tasks: Collection[TaskId]) -> None:
+        """Never by force, which would be recorded as a success."""
+        self._cell.run("qdel", *map(_spelled, tasks), harmless=("does not exist",))
 
-    def abandon(self, task: TaskId) -> None:
-        """Delete a task whose host is gone, without waiting to hear from that host."""
-        self._cell.run("qdel", "-f", _spelled(task), harmless=("does not exist",))
+    def requeue(self, tasks: Collection[TaskId], note: str) -> None:
+        """Put those back in the queue that are rerunnable. A listing tells which they were."""
+        if "ENABLE_RESCHEDULE_KILL" in self._cell.show("-sconf").get("qmaster_params", "").upper():
+            # The others would be deleted, so only those are tried that say `-r y` themselves.
+            tasks = [task for task in tasks if self._details(task[0], "restart") == ["y"]]
+        if tasks:
+            self._note(tasks, note)
+            self._cell.run("qmod", "-rj", *map(_spelled, tasks), harmless=_ANY_REFUSAL)
+
+    def hold_back(self, tasks: Collection[TaskId], note: str) -> None:
+        """Take tasks off their hosts and leave them on hold, whether rerunnable or not.
+
+        Accounting records a failure, and jobs that depend on them go on waiting. An interactive
+        job stays where it is. Raises `Unavailable`, with none moved, if a hold is refused.
+        """
+        self._cell.run("qhold", *map(_spelled, tasks))
+        self._note(tasks, note)
+        self._cell.run("qmod", "-f", "-rj", *map(_spelled, tasks), harmless=_INTERACTIVE)
+
+    def _note(self, tasks: Collection[TaskId], note: str) -> None:
+        """For `qstat -j`. A site with a server JSV may refuse it."""
+        context = "gridburst=" + re.sub(r"[^\w .-]", "", note)
+        with suppress(Unavailable):
+            self._cell.run("qalter", "-ac", context, *sorted({str(job) for job, _ in tasks}))
 
     def _helper(self, user: str) -> HelperProcess:
         return self._helpers.setdefault(user, HelperProcess(self._cell, user))

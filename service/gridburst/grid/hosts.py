@@ -1,6 +1,7 @@
 """Put cloud nodes into Grid Engine and take them out. Every step may be repeated."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 from gridburst.core.errors import Unavailable
 from gridburst.core.rules import host_group
@@ -32,7 +33,7 @@ class Hosts:
     def allow_on_spot(self, users: Collection[str]) -> None:
         self._write_list(SPOT_USERS, users)
 
-    def admit(self, host: str, pool: str, resources: Mapping[str, object], spot: bool) -> None:
+    def create(self, host: str, resources: Mapping[str, object], spot: bool) -> None:
         """Create the execution host for a node, so that the node need never be an admin host.
 
         It has its bars from birth: if they cannot be set, it never gets a job.
@@ -47,17 +48,31 @@ class Hosts:
             **dict.fromkeys(unset, "NONE"),
         }
         self._add_or_replace("e", fields)
-        self._group("-aattr", host, pool)
-        self._qmod("-e", [host])
+
+    def admit(self, hosts: Sequence[str], pool: str) -> None:
+        """Put hosts that have been created into their pool's queues, and open them."""
+        self._group("-aattr", hosts, pool)
+        self._qmod("-e", hosts)
 
     def close(self, hosts: Sequence[str]) -> None:
-        """Grid Engine starts no job on these hosts once this has returned."""
+        """Grid Engine starts no job on these hosts, in any queue, once this has returned."""
         self._qmod("-d", hosts)
 
-    def remove(self, host: str, pool: str) -> None:
-        """Grid Engine refuses this while the host has a job."""
-        self._group("-dattr", host, pool)
-        self._cell.run("qconf", "-de", host, harmless=("does not exist",))
+    def purge(self, host: str) -> None:
+        """Drop the jobs that are still listed on a host that is gone. They leave no record."""
+        self._cell.run("qconf", "-cq", f"*@{host}")
+
+    def remove(self, hosts: Sequence[str], pool: str) -> None:
+        """Grid Engine refuses this while a host has a job, or anything else refers to it."""
+        self._group("-dattr", hosts, pool)
+        try:
+            self._cell.run("qconf", "-de", ",".join(hosts), harmless=("does not exist",))
+        except Unavailable:
+            # This marks it unheard. Otherwise the next node of its name would be sent jobs before
+            # its sge_execd is up, and they would hang in `t`.
+            with suppress(Unavailable):
+                self._cell.run("qconf", "-ke", ",".join(hosts))
+            raise
 
     def _write_list(self, name: str, users: Collection[str]) -> None:
         if self._written.get(name) != frozenset(users):
@@ -75,9 +90,8 @@ class Hosts:
                 raise
             self._cell.load(f"-M{kind}", fields)
 
-    def _group(self, flag: str, host: str, pool: str) -> None:
-        self._cell.run("qconf", flag, "hostgroup", "hostlist", host, host_group(pool))
+    def _group(self, flag: str, hosts: Sequence[str], pool: str) -> None:
+        self._cell.run("qconf", flag, "hostgroup", "hostlist", " ".join(hosts), host_group(pool))
 
     def _qmod(self, flag: str, hosts: Sequence[str]) -> None:
-        instances = [f"{queue}@{host}" for host in hosts for queue in self._cell.settings.queues]
-        self._cell.run("qmod", flag, *instances, harmless=_NO_CHANGE)
+        self._cell.run("qmod", flag, *(f"*@{host}" for host in hosts), harmless=_NO_CHANGE)

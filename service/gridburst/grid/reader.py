@@ -4,7 +4,8 @@ import io
 import re
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC
 from pathlib import PurePath
@@ -13,15 +14,18 @@ from typing import NamedTuple
 from gridburst.core.queue import Activity, Queue, Request
 from gridburst.core.rules import Rules
 from gridburst.core.settings import Settings
-from gridburst.core.tasks import SINGLE
 from gridburst.core.units import MINUTE, Seconds
 from gridburst.grid import qstat
 from gridburst.grid.cell import Cell
+from gridburst.grid.closures import with_closures
 from gridburst.grid.configuration import read_rules
 
 JOBS_PER_REPORT = 1000
+MOST_DOUBTED = 10
 MEMORY_SECONDS: Seconds = 5 * MINUTE
 """While no new job is queued, a `qalter` or a `qconf` change may go unseen for this long."""
+
+_SECTION = re.compile(r"(?m)^job_number: +(?=\d{1,18}$)")
 
 
 class _Details(NamedTuple):
@@ -74,7 +78,7 @@ class QueueReader:
         details = self._details.items()
         return replace(
             queue,
-            rules=self._rules,
+            rules=with_closures(self._rules, queue, time.time(), self._settings.scaling.boot_time),
             postponed=frozenset(map(int, postponed)),
             task_limits={job: each.task_limit for job, each in details if each.task_limit},
             off_mounts=frozenset(job for job, each in details if each.is_off_mounts),
@@ -95,24 +99,28 @@ class QueueReader:
         requests = {*planned, *(work.request for work in queue.all_work())}
         self._rules = read_rules(self._cell, [pool.name for pool in self._pools], requests)
         self._requests = requests
-        settings = self._settings
-        of_all = settings.mount or settings.market.enabled or any(pool.spot for pool in self._pools)
-        asked = sorted({work.job for work in new if of_all or work.tasks != SINGLE})
-        found = dict(self._read_details(asked))
+        found = self._read_details(sorted({work.job for work in new}))
         self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}
 
-    def _read_details(self, jobs: Sequence[int]) -> Iterator[tuple[int, _Details]]:
+    def _read_details(self, jobs: Sequence[int]) -> dict[int, _Details]:
+        found: dict[int, _Details] = {}
         for first in range(0, len(jobs), JOBS_PER_REPORT):
-            report = self.report(jobs[first : first + JOBS_PER_REPORT])
-            for section in re.split(r"(?m)^job_number: +(?=\d+$)", report)[1:]:
-                limit = re.search(r"(?m)^maximum concurrency: +([1-9]\d*)$", section)
-                rerun = re.search(r"(?m)^restart: +([yn])$", section)
-                # Without -cwd or -wd, a job runs in its owner's home.
-                folders = re.findall(r"(?m)^(?:sge_o_home|cwd): +(.*)$", section)
-                details = _Details(
-                    int(limit[1]) if limit else None,
-                    rerun[1] == "y" if rerun else None,
-                    bool(folders) and not self._settings.nodes_see(str(PurePath(*folders[:2]))),
-                    bool(re.search(r"(?m)^ar_id: +\d+$", section)),
-                )
-                yield int(section.partition("\n")[0]), details
+            sections = _SECTION.split(self.report(jobs[first : first + JOBS_PER_REPORT]))[1:]
+            numbers = [int(section.partition("\n")[0]) for section in sections]
+            found |= dict(zip(numbers, map(self._details_in, sections), strict=True))
+            # A job's context or environment can imitate the section of another.
+            doubled = [job for job, count in Counter(numbers).items() if count > 1]
+            found |= {job: self._details_in(self.report([job])) for job in doubled[:MOST_DOUBTED]}
+        return found
+
+    def _details_in(self, section: str) -> _Details:
+        limit = re.search(r"(?m)^maximum concurrency: +([1-9]\d{0,9})$", section)
+        rerun = re.search(r"(?m)^restart: +([yn])$", section)
+        # Without -cwd or -wd, a job runs in its owner's home.
+        folders = re.findall(r"(?m)^(?:sge_o_home|cwd): +(.*)$", section)
+        return _Details(
+            int(limit[1]) if limit else None,
+            rerun[1] == "y" if rerun else None,
+            bool(folders) and not self._settings.nodes_see(str(PurePath(*folders[:2]))),
+            bool(re.search(r"(?m)^ar_id: +\d+$", section)),
+        )

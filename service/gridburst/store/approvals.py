@@ -1,5 +1,7 @@
 """Requests to overrun a budget. Each budget has at most one that is pending."""
 
+from collections.abc import Collection
+
 from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
@@ -31,7 +33,7 @@ def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, .
             id=row.id,
             scope=row.scope,
             state=row.state,
-            jobs=frozenset(row.jobs),
+            jobs=frozenset(row.jobs).difference(row.left_jobs or ()),
             expires_at=row.expires_at,
             closed_at=row.closed_at,
             ceilings={int(period): ceiling for period, ceiling in row.ceilings.items()},
@@ -71,6 +73,12 @@ def pass_on(session: Session, job: int, successor: int) -> None:
     for row in session.scalars(select(ApprovalRow).where(answered)):
         if job in row.jobs and successor not in row.jobs:
             row.jobs = [*row.jobs, successor]
+
+
+def forget(session: Session, approval: int, jobs: Collection[int]) -> None:
+    """An answer does not bind a later job that is given one of these numbers."""
+    row = session.get_one(ApprovalRow, approval)
+    row.left_jobs = sorted({*(row.left_jobs or ()), *jobs})
 
 
 def close(session: Session, row: ApprovalRow, to: ApprovalState, reason: str, now: Moment) -> None:

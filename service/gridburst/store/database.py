@@ -5,12 +5,14 @@ import secrets
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from alembic import command
 from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import Connection, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, OperationalError
@@ -34,9 +36,9 @@ _SITE_LOCKED = _SITE.with_for_update()
 
 
 class Database:
-    def __init__(self, settings: Service) -> None:
+    def __init__(self, settings: Service, migrate: bool = True) -> None:
         try:
-            url = make_url(settings.database or f"sqlite:///{_default_file(settings)}")
+            url = make_url(_url(settings))
             self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
             if self._file:
                 self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -58,7 +60,8 @@ class Database:
         except (ArgumentError, OSError) as error:
             raise Invalid(f"Cannot open the database: {error}. Check [service].") from error
         self._writer = self.engine.execution_options(writing=True)
-        self._migrate()
+        if migrate:
+            self.migrate()
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -110,31 +113,49 @@ class Database:
         except (OSError, sqlite3.Error) as error:
             raise Invalid(f"Cannot write the backup: {error}. Choose another path.") from error
 
-    def _migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "gridburst.store:migrations")
+    def revision(self) -> str | None:
+        with _available(), self.engine.connect() as connection:
+            return MigrationContext.configure(connection).get_current_revision()
+
+    def migrate(self, to: str = "head") -> None:
+        config = _migrations()
         with self.lock("migration", wait=True), _available(), self._writer.begin() as connection:
+            if not self._file:  # summing a long ledger takes its time
+                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
             config.attributes["connection"] = connection
             try:
-                command.upgrade(config, "head")
+                command.upgrade(config, to)
             except CommandError as error:
                 raise Invalid(f"A newer Gridburst wrote this database ({error}).") from error
             with Session(connection) as session:
-                if not session.get(SiteRow, 1):
+                if to == "head" and not session.get(SiteRow, 1):
                     session.add(SiteRow(id=1, installation=secrets.token_hex(8)))
                     session.flush()
 
 
 def is_created(settings: Service) -> bool:
-    return bool(settings.database) or _default_file(settings).exists()
+    with suppress(ArgumentError):
+        if (url := make_url(_url(settings))).get_backend_name() == "sqlite":
+            return Path(url.database or "").exists()
+    return True
+
+
+def latest_revision() -> str | None:
+    return ScriptDirectory.from_config(_migrations()).get_current_head()
+
+
+def _migrations() -> Config:
+    config = Config()
+    config.set_main_option("script_location", "gridburst.store:migrations")
+    return config
 
 
 def site_row(session: Session) -> SiteRow:
     return session.info.get("site") or session.scalars(_SITE).one()
 
 
-def _default_file(settings: Service) -> Path:
-    return settings.state_dir.expanduser() / "gridburst.db"
+def _url(settings: Service) -> str:
+    return settings.database or f"sqlite:///{settings.state_dir.expanduser() / 'gridburst.db'}"
 
 
 @contextmanager

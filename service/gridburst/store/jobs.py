@@ -1,9 +1,10 @@
 """A job's stored facts, as the value that its state is worked out from."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import fields
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.core.outcomes import Progress, Result
@@ -20,6 +21,8 @@ _RESULTS = select(
 _INTERRUPTIONS = (
     select(InterruptionRow)
     .where(InterruptionRow.grid_id == bindparam("job"), InterruptionRow.at >= bindparam("since"))
+    .where(InterruptionRow.at <= bindparam("until"))
+    .where(or_(InterruptionRow.owner.is_(None), InterruptionRow.owner == bindparam("owner")))
     .order_by(InterruptionRow.at)
 )
 
@@ -36,9 +39,11 @@ def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress
     results = {each.task: Result(*each[1:]) for each in session.execute(_RESULTS, {"job": row.id})}
 
     # We know better than accounting does why a task on a lost node ended.
-    for each in session.scalars(_INTERRUPTIONS, {"job": row.grid_id, "since": row.submitted_at}):
-        later = results.get(each.task)
-        if not (each.requeued and later and later.conclusive):
+    until = now if row.watched else row.finished_at  # its number may have been given out again
+    own = {"job": row.grid_id, "owner": row.user, "since": row.submitted_at, "until": until}
+    concluded = {task for task, result in results.items() if result.conclusive}
+    for each in session.scalars(_INTERRUPTIONS, own):
+        if not ((each.requeued or each.held) and each.task in concluded):
             results[each.task] = Result(each.cause, conclusive=not each.requeued)
 
     waited = now - row.missing_since if row.missing_since else 0
@@ -71,3 +76,13 @@ def runtimes_by_host(session: Session, row: JobRow) -> dict[str, list[Seconds]]:
     for host, runtime in session.execute(succeeded):
         runtimes[(host or "").partition(".")[0]].append(runtime)
     return runtimes
+
+
+def conclude(session: Session, row: JobRow, failures: Mapping[int, str | None]) -> None:
+    """These tasks have failed for good, whatever is recorded when they are deleted."""
+    for task, failure in failures.items():
+        result = session.get(ResultRow, (row.id, task)) or ResultRow(
+            job=row.id, task=task, runtime=0
+        )
+        result.failure, result.conclusive = failure, True
+        session.add(result)

@@ -5,76 +5,90 @@ that it has or may believe in. Callers change those moments; this module books t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Select, bindparam, case, desc, func, insert, or_, select
+from sqlalchemy import and_, bindparam, case, false, func, insert, or_, select
 from sqlalchemy.orm import Session
 
-from gridburst.core.accounts import Account, Books, Charges, Payer
-from gridburst.core.billing import midnight, period_start
+from gridburst.core.accounts import LIFETIME, Account, Books, Charges, Payer
+from gridburst.core.billing import midnight, period_end, period_start
 from gridburst.core.settings import Budget
 from gridburst.core.snapshot import Booking
 from gridburst.core.units import Micros, Moment
-from gridburst.store.tables import ApprovalRow, Entry, JobRow, LedgerRow, NodeRow
-
-_SPENT = func.sum(case((LedgerRow.entry == Entry.SETTLE, LedgerRow.amount), else_=0))
-_RESERVED = func.sum(case((LedgerRow.entry == Entry.RESERVE, 1), else_=-1) * LedgerRow.amount)
-
-_JOB_CAPS = select(JobRow.grid_id, JobRow.cap).where(JobRow.watched, JobRow.cap.is_not(None))
-_IS_CAPPED = LedgerRow.job.in_(bindparam("capped"))
-_IS_CURRENT = or_(LedgerRow.day >= bindparam("start"), _IS_CAPPED)
-_GRANTS = select(LedgerRow).where(_IS_CURRENT, LedgerRow.entry == Entry.GRANT)
-_CAPPED_JOB = case((_IS_CAPPED, LedgerRow.job), else_=0).label("capped_job")
-_BY_ACCOUNT = (LedgerRow.day, _CAPPED_JOB, LedgerRow.user, LedgerRow.project, LedgerRow.scope)
-_COSTS = (
-    select(*_BY_ACCOUNT, _SPENT, _RESERVED)
-    .where(_IS_CURRENT, LedgerRow.entry != Entry.GRANT)
-    .group_by(*_BY_ACCOUNT)
+from gridburst.store import balances
+from gridburst.store.nodes import LIVE
+from gridburst.store.tables import (
+    ApprovalRow,
+    BalanceRow,
+    Entry,
+    JobRow,
+    LedgerRow,
+    NodeBalanceRow,
+    NodeRow,
 )
-_BY_NODE = (LedgerRow.node, LedgerRow.day, LedgerRow.job, LedgerRow.user, LedgerRow.project)
-_OUTSTANDING = (
-    select(*_BY_NODE, _RESERVED)
-    .where(LedgerRow.node.in_(select(NodeRow.id).where(NodeRow.ended_at.is_(None))))
-    .group_by(*_BY_NODE)
+
+_IS_CAPPED = and_(JobRow.watched, JobRow.cap.is_not(None), JobRow.grid_id.is_not(None))
+_JOB_CAPS = select(JobRow.grid_id, JobRow.cap, JobRow.submitted_at).where(_IS_CAPPED)
+_JOB_TOTALS = (
+    select(JobRow.grid_id, func.sum(NodeBalanceRow.spent), func.sum(NodeBalanceRow.reserved))
+    .join(NodeBalanceRow, NodeBalanceRow.job == JobRow.grid_id)
+    .where(_IS_CAPPED, NodeBalanceRow.user == JobRow.user)
+    .where(NodeBalanceRow.last_at >= JobRow.submitted_at)
+    .group_by(JobRow.grid_id)
+)
+# The days of the present period come as one.
+_DAY = case((BalanceRow.day < bindparam("end"), bindparam("start")), else_=BalanceRow.day)
+_TOTALS = (
+    select(BalanceRow.scope, _DAY.label("first_day"))
+    .add_columns(*map(func.sum, (BalanceRow.spent, BalanceRow.reserved, BalanceRow.booked)))
+    .where(BalanceRow.scope.in_(bindparam("scopes")), BalanceRow.day >= bindparam("start"))
+    .group_by(BalanceRow.scope, "first_day")
+)
+_GRANTS = select(LedgerRow.scope, LedgerRow.day, LedgerRow.at, LedgerRow.amount).where(
+    LedgerRow.scope.in_(bindparam("scopes")), LedgerRow.day >= bindparam("start")
+)
+_OUTSTANDING = select(NodeBalanceRow.__table__).where(
+    NodeBalanceRow.node.in_(select(NodeRow.id).where(LIVE)), NodeBalanceRow.reserved != 0
 )
 
 
 def read_books(session: Session, budget: Budget, now: Moment) -> Books:
     """The totals of the present budget period, and of any later one that a lease reaches into."""
-    job_caps = {job: cap for job, cap in session.execute(_JOB_CAPS) if job and cap is not None}
-    books = Books.empty(budget, job_caps)
-    current = {"start": period_start(budget.period, now), "capped": list(job_caps)}
+    jobs = session.execute(_JOB_CAPS).all()
+    books = Books.empty(budget, {job or 0: cap or 0 for job, cap, _ in jobs})
+    submitted_at = {f"job:{job}": at for job, _, at in jobs}
+    current = {
+        "scopes": [scope for scope in books.caps if scope not in submitted_at],
+        "start": period_start(budget.period, now),
+        "end": period_end(budget.period, now),
+    }
+    for scope, day, spent, reserved, booked in session.execute(_TOTALS, current):
+        account = books.account(scope, day)
+        books.spent[account] += int(spent)
+        books.reserved[account] += int(reserved)
+        books.booked[account] += int(booked)
+    for scope, day, _, amount in session.execute(_GRANTS, current):
+        books.approved[books.account(scope or "", day)] += amount
+    if not jobs:
+        return books
 
-    for day, job, user, project, booking, spent, reserved in session.execute(_COSTS, current):
-        payer = Payer(job, user or "", project)
-        books.spent.update(books.charges(payer, {day: int(spent)}))
-        books.reserved.update(books.charges(payer, {day: int(reserved)}))
-        if booking:
-            books.booked.update(books.charges(payer, {day: int(reserved)}))
-
-    for grant in session.scalars(_GRANTS, current):
-        books.approved[books.account(grant.scope or "", grant.day)] += grant.amount
+    for job, spent, reserved in session.execute(_JOB_TOTALS):
+        account = Account(f"job:{job}", LIFETIME)
+        books.spent[account], books.reserved[account] = int(spent), int(reserved)
+    for scope, _, at, amount in session.execute(_GRANTS, {"scopes": [*submitted_at], "start": 0}):
+        if scope and at >= submitted_at[scope]:  # else it was for an older job of that number
+            books.approved[Account(scope, LIFETIME)] += amount
     return books
 
 
-def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
-    """What each instance cost each payer on the days from `start` up to `end`."""
-    payer = (LedgerRow.project, LedgerRow.user, LedgerRow.job)
-    node = (NodeRow.id, NodeRow.instance_id, NodeRow.pool, NodeRow.launched_at, NodeRow.ended_at)
-    return (
-        select(*node, *payer, _SPENT.label("cost"))
-        .join(NodeRow)
-        .where(LedgerRow.entry == Entry.SETTLE, LedgerRow.day >= start, LedgerRow.day < end)
-        .group_by(*node, *payer)
-        .order_by(NodeRow.number, LedgerRow.job)
+def granted_to(session: Session, jobs: Sequence[JobRow]) -> Micros:
+    """On top of their own caps."""
+    own = (
+        and_(LedgerRow.scope == f"job:{job.grid_id}", LedgerRow.at >= job.submitted_at)
+        for job in jobs
     )
-
-
-def costs_by_payer(start: Moment) -> Select[*tuple[Any, ...]]:
-    payer, settled = (LedgerRow.project, LedgerRow.user), LedgerRow.entry == Entry.SETTLE
-    costs = select(*payer, _SPENT.label("cost")).where(settled, LedgerRow.day >= start)
-    return costs.group_by(*payer).order_by(desc("cost"))
+    return int(session.scalar(select(func.sum(LedgerRow.amount)).where(or_(false(), *own))) or 0)
 
 
 def grant(session: Session, approval: ApprovalRow, now: Moment) -> None:
@@ -102,8 +116,9 @@ class Ledger:
         self._committed: Charges = self._books.spent + self._books.reserved
         self._entries: list[dict[str, Any]] = []
         self._reserved: dict[str, Counter[tuple[Payer, Moment]]] = defaultdict(Counter)
-        for node, day, job, user, project, amount in session.execute(_OUTSTANDING):
-            self._reserved[node or ""][Payer(job or 0, user or "", project), day] = int(amount)
+        for row in session.execute(_OUTSTANDING):
+            payer = Payer(row.job, row.user, row.project or None)
+            self._reserved[row.node][payer, row.day] = row.reserved
 
     def settle(self, node: NodeRow, until: Moment, ended: bool) -> None:
         """Book what has been used. Time used beyond the reservation is booked too: it is a fact."""
@@ -152,6 +167,7 @@ class Ledger:
         self._session.flush()
         if self._entries:
             self._session.execute(insert(LedgerRow), self._entries)
+            balances.post(self._session, map(_posting, self._entries))
         self._entries = []
 
     def _would_overspend(self, account: Account, extra: Micros) -> bool:
@@ -185,3 +201,11 @@ class Ledger:
     ) -> None:
         fields = {"at": self._now, "entry": entry, "amount": amount, "day": day, "node": node.id}
         self._entries.append(fields | payer._asdict())
+
+
+def _posting(entry: Mapping[str, Any]) -> balances.Posting:
+    kind, amount, at = entry["entry"], entry["amount"], entry["at"]
+    spent = amount if kind is Entry.SETTLE else 0
+    reserved = amount if kind is Entry.RESERVE else -amount
+    payer = Payer(entry["job"], entry["user"], entry["project"])
+    return balances.Posting(entry.get("node"), entry["day"], payer, spent, reserved, at, at)

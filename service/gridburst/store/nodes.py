@@ -43,4 +43,7 @@ def as_node(row: NodeRow) -> Node:
         fault=row.fault,
         closed_because=row.closed_because,
         booking=row.booking,
+        image=row.image,
+        worth=row.worth,
+        retire_margin=row.retire_margin,
     )

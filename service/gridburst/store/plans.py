@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.core.accounts import Payer
 from gridburst.core.snapshot import Pledge
 from gridburst.core.states import PlanState
 from gridburst.core.units import Micros
-from gridburst.store.tables import Entry, JobRow, LedgerRow, PlanRow
+from gridburst.store.balances import spent_by
+from gridburst.store.ledger import granted_to
+from gridburst.store.tables import JobRow, PlanRow
 
 _IS_ACTIVE = PlanRow.state == PlanState.ACTIVE
 _ACTIVE = select(PlanRow).where(_IS_ACTIVE).order_by(PlanRow.id)
@@ -43,17 +45,7 @@ def pledge(plan: PlanRow, job: JobRow) -> Pledge:
     return Pledge(payer(plan, job), terms.pool, terms.width, ahead.needs, ahead.finish_at)
 
 
-def total(session: Session, entry: Entry, jobs: Sequence[JobRow]) -> Micros:
-    """What these jobs have spent, or been granted on top of their own caps."""
-    own = (
-        LedgerRow.entry == entry,
-        LedgerRow.job.in_([job.grid_id for job in jobs if job.grid_id]),
-        LedgerRow.at >= min((job.submitted_at for job in jobs), default=0),
-    )
-    return int(session.scalar(select(func.sum(LedgerRow.amount)).where(*own)) or 0)
-
-
 def cap_left(session: Session, cap: Micros | None, jobs: Sequence[JobRow]) -> Micros | None:
     if cap is None:
         return None
-    return max(cap + total(session, Entry.GRANT, jobs) - total(session, Entry.SETTLE, jobs), 0)
+    return max(cap + granted_to(session, jobs) - spent_by(session, jobs), 0)

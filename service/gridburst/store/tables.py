@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.core.accounts import Payer
@@ -11,7 +11,7 @@ from gridburst.core.billing import Meter
 from gridburst.core.estimates import Estimate
 from gridburst.core.forecast import Stage
 from gridburst.core.options import Quote
-from gridburst.core.states import ApprovalState, JobState, NodeState, PlanState
+from gridburst.core.states import ApprovalState, JobState, NodeState, PlanState, Worth
 from gridburst.core.steering import Remedy, Terms, Trouble
 from gridburst.store.columns import Row, Value
 
@@ -45,6 +45,9 @@ class SiteRow(Row):
     ticked_at: Mapped[int | None]
     report: Mapped[dict[str, Any] | None]  # what the last tick saw and said
     verdicts: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # see `control.why`
+    accounting: Mapped[dict[str, Any] | None]  # a `grid.accounting.Cursor`, for our own jobs
+    accounting_read_at: Mapped[int | None]
+    audited_at: Mapped[int | None]  # see `store.balances`
 
 
 class NodeRow(Row):
@@ -86,6 +89,10 @@ class NodeRow(Row):
     closed_because: Mapped[str | None]
     console: Mapped[str | None]  # of a node that failed to join
     booking: Mapped[int | None] = mapped_column(index=True)
+    image: Mapped[str | None]
+    worth: Mapped[Worth | None]
+    retire_margin: Mapped[int | None]
+    host_left: Mapped[str | None] = mapped_column(index=True)  # why Grid Engine still has its host
 
     @property
     def meter(self) -> Meter:
@@ -100,21 +107,68 @@ class NodeRow(Row):
         return f"node {self.id}"
 
 
+class PoolRow(Row):
+    """`core.snapshot.PoolHealth` explains the fields."""
+
+    __tablename__ = "pools"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    image: Mapped[str]
+    proven: Mapped[bool]
+    useless_nodes: Mapped[int]
+    cause: Mapped[str | None]
+
+
+_HAS_SCOPE = text("scope IS NOT NULL")
+
+
 class LedgerRow(Row):
     """Never changed or deleted. Grants and holds have a scope; the other entries have a node."""
 
     __tablename__ = "ledger"
+    __table_args__ = (
+        Index(None, "scope", "day", sqlite_where=_HAS_SCOPE, postgresql_where=_HAS_SCOPE),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     at: Mapped[int]
     entry: Mapped[Entry]
     amount: Mapped[int]
     day: Mapped[int] = mapped_column(index=True)  # the UTC day on which the cost falls
-    node: Mapped[str | None] = mapped_column(ForeignKey("nodes.id"), index=True)
-    job: Mapped[int | None] = mapped_column(index=True)
+    node: Mapped[str | None] = mapped_column(ForeignKey("nodes.id"))
+    job: Mapped[int | None]
     user: Mapped[str | None]
     project: Mapped[str | None]
     scope: Mapped[str | None]
+
+
+class BalanceRow(Row):
+    """The ledger's total for the site, a project or a user on one day."""
+
+    __tablename__ = "balances"
+
+    scope: Mapped[str] = mapped_column(primary_key=True)
+    day: Mapped[int] = mapped_column(primary_key=True, index=True)
+    project: Mapped[str] = mapped_column(primary_key=True)  # splits a user's total; else empty
+    spent: Mapped[int]
+    reserved: Mapped[int]
+    booked: Mapped[int]  # the part of `reserved` that no node has yet
+
+
+class NodeBalanceRow(Row):
+    """The ledger's total for one payer on one node on one day."""
+
+    __tablename__ = "node_balances"
+
+    node: Mapped[str] = mapped_column(primary_key=True)
+    day: Mapped[int] = mapped_column(primary_key=True, index=True)
+    job: Mapped[int] = mapped_column(primary_key=True, index=True)
+    user: Mapped[str] = mapped_column(primary_key=True)
+    project: Mapped[str] = mapped_column(primary_key=True)  # empty for none
+    spent: Mapped[int]
+    reserved: Mapped[int]
+    first_at: Mapped[int]  # of its entries, which tells apart two jobs with one number
+    last_at: Mapped[int]
 
 
 class ApprovalRow(Row):
@@ -125,6 +179,7 @@ class ApprovalRow(Row):
     reason: Mapped[str]
     scope: Mapped[str]
     jobs: Mapped[list[int]]
+    left_jobs: Mapped[list[int] | None]  # gone from the queue, so their numbers may be reused
     buys: Mapped[str]
     amounts: Mapped[dict[str, int]]  # by budget period, as are the ceilings
     ceilings: Mapped[dict[str, int]]
@@ -170,7 +225,6 @@ class JobRow(Row):
     in_queue: Mapped[dict[str, Any]]  # task lists by activity
     task_counts: Mapped[dict[str, int]]
     error: Mapped[str | None]
-    accounting_offset: Mapped[int]
     submitted_at: Mapped[int]
     attempted_at: Mapped[int]
     missing_since: Mapped[int | None]  # when it was first looked for in the queue in vain
@@ -260,7 +314,11 @@ class InterruptionRow(Row):
     node: Mapped[str] = mapped_column(ForeignKey("nodes.id"), primary_key=True)
     at: Mapped[int]
     cause: Mapped[str]
-    requeued: Mapped[bool]
+    requeued: Mapped[bool]  # it runs again without being asked
+    held: Mapped[bool] = mapped_column(default=False)  # it waits for its owner's `qrls`
+    told: Mapped[bool] = mapped_column(default=False)  # its owner knows of the hold
+    owner: Mapped[str | None]
+    closed_at: Mapped[int | None] = mapped_column(index=True)  # when the task left the queue
 
 
 class RestRow(Row):

@@ -1,0 +1,28 @@
+"""Check the running balances against the ledger, one day of it each hour."""
+
+from gridburst.control.alarms import Alarms
+from gridburst.control.site import Site
+from gridburst.core.billing import period_start
+from gridburst.core.units import DAY, HOUR, utc
+from gridburst.store import balances
+from gridburst.store.database import site_row
+
+
+def audit(site: Site, alarms: Alarms) -> None:
+    """The days of the budget period take turns, up to tomorrow, which leases reach into."""
+    now = site.clock.now()
+    days = range(period_start(site.settings.budget.period, now), now + DAY + 1, DAY)
+    day = days[now // HOUR % len(days)]
+    with site.database.read() as session:
+        if (site_row(session).audited_at or 0) // HOUR == now // HOUR:
+            return
+        agreed = balances.agree_with_ledger(session, day)
+    with site.database.write() as session:
+        site_row(session).audited_at = now
+        # Without the lock, a writer may have come between the two sums.
+        if not (agreed or balances.agree_with_ledger(session, day)):
+            balances.rebuild(session, day)
+            alarms.raise_(
+                f"The balances of {utc(day):%Y-%m-%d} differed from the ledger, and were summed "
+                "from it again. Compare `gridburst budget` with AWS's bill."
+            )

@@ -1,0 +1,85 @@
+"""What a release stored opens whole. `released/write.py` made the data, at that commit."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+import tomli_w
+from sqlalchemy import select
+
+from gridburst.core.settings import Service
+from gridburst.store import balances
+from gridburst.store.database import Database, latest_revision
+from gridburst.store.looking import look_at
+from gridburst.store.tables import LedgerRow
+from tests.store.released.figures import SITE, figures
+from tests.world.world import SETTINGS, World
+
+RELEASE = Path(__file__).parent / "released/a562185"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def released(request, tmp_path):
+    """Its [service] settings, and what the release showed of it."""
+    dump = (RELEASE / f"{request.param}.sql").read_text()
+    storage = {"state_dir": str(tmp_path)}
+    if request.param == "sqlite":
+        with closing(sqlite3.connect(tmp_path / "gridburst.db")) as connection:
+            connection.executescript(dump)
+    else:
+        server, name = request.getfixturevalue("postgres_url"), f"old_{uuid.uuid4().hex}"
+        with psycopg.connect(server, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        storage["database"] = server.replace("/postgres?", f"/{name}?")
+        with psycopg.connect(storage["database"]) as connection:
+            connection.execute(dump)
+    return storage, json.loads((RELEASE / f"{request.param}.json").read_text())
+
+
+def revision(storage):
+    return Database(Service(**storage), migrate=False).revision()
+
+
+def test_every_figure_is_unchanged(released):
+    storage, before = released
+    world = World(storage, start=before["now"], **SITE)
+    assert revision(storage) == latest_revision() != "0003"
+    assert world.nodes() and world.pending()
+    assert figures(world.site) == before["figures"]
+    with world.database.read() as session:
+        days = session.scalars(select(LedgerRow.day).distinct()).all()
+        assert [balances.agree_with_ledger(session, day) for day in days] == [True, True]
+
+
+def test_nodes_of_the_release_are_seen_to_their_end(released):
+    storage, before = released
+    world = World(storage, start=before["now"], **SITE)  # in which EC2 has lost them all
+    world.run_until(lambda: not world.nodes())
+    assert (world.budget()["reserved"], world.violations) == (0, [])
+
+
+def test_a_look_shows_the_same_and_migrates_nothing(released):
+    storage, before = released
+    with look_at(Service(**storage)) as database:
+        world = World(storage, database=database, start=before["now"], **SITE)
+        assert figures(world.site) == before["figures"]
+    assert revision(storage) == "0003"
+
+
+@pytest.mark.parametrize("command", ["plan", "doctor", "token list", "backup copy.db"])
+def test_commands_that_change_nothing_do_not_migrate(released, tmp_path, command):
+    storage, _ = released
+    settings = SETTINGS | {"service": SETTINGS["service"] | storage, "cloud": {}}
+    (tmp_path / "site.toml").write_text(tomli_w.dumps(settings))
+    arguments = [sys.executable, "-m", "gridburst", *command.split(), "--config", "site.toml"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr and "Usage" not in done.stderr
+    assert revision(storage) == "0003"
+    if command.startswith("backup") and "database" not in storage:
+        assert revision({"database": f"sqlite:///{tmp_path}/copy.db"}) == "0003"
