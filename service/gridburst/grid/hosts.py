@@ -25,10 +25,13 @@ class Hosts:
         self._written: dict[str, frozenset[str]] = {}  # user lists
 
     def bar_local_work(self, hosts: Sequence[str]) -> None:
-        """Bring hosts that were admitted under other settings up to date."""
+        """Bring hosts that were admitted under other settings up to date.
+
+        They name the user list from birth. Naming it again with `-rattr` would abort qmaster if
+        one of them has an advance reservation.
+        """
         self._write_list(LOCAL_USERS, self._local_users)
-        for name, value in self._bars.items():
-            self._cell.run("qconf", "-rattr", "exechost", name, value, *hosts)
+        self._cell.run("qconf", "-rattr", "exechost", "xprojects", self._bars["xprojects"], *hosts)
 
     def allow_on_spot(self, users: Collection[str]) -> None:
         self._write_list(SPOT_USERS, users)
