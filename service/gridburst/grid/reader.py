@@ -45,6 +45,7 @@ class QueueReader:
         self._rules = Rules()
         self._details: dict[int, _Details] = {}  # by queued job
         self._requests: set[Request] = set()  # that the rules were read for
+        self._held: set[int] = set()  # jobs with a task on hold, at the last reading
         self._forget_at = 0.0
         self._lock = threading.Lock()  # ticks and quotes share what was learnt
 
@@ -57,6 +58,10 @@ class QueueReader:
         """The rules also cover the `planned` requests, which need not be in the queue."""
         with self._lock:
             queue = self.listing()
+            held = {work.job for work in queue.pending if work.activity is Activity.HELD}
+            for job in self._held - held:  # it may have been moved into or out of a reservation
+                self._details.pop(job, None)
+            self._held = held
             queued = any(work.activity is Activity.QUEUED for work in queue.pending)
             return self._with_rules(queue, planned) if queued or planned else queue
 
