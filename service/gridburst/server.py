@@ -39,8 +39,7 @@ def serve(settings: Settings, autoscale: bool) -> None:
         stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
         stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
         threading.Thread(target=courier.run, args=(site, stopping), daemon=True).start()
-        if settings.market.enabled:
-            threading.Thread(target=broker.run, args=(site, stopping), daemon=True).start()
+        threading.Thread(target=broker.run, args=(site, stopping), daemon=True).start()
         if autoscale:
             autoscaler = Autoscaler(site)
             autoscaler.start()

@@ -134,3 +134,4 @@ def test_a_market_that_is_off_costs_no_query_and_says_how_to_turn_it_on(tmp_path
     for response in (member.get("orders"), visitor.get("/market")):
         assert response.status_code == 404 and "enabled = true" in response.text
     assert statements and not any("market_" in each for each in statements)
+    assert [member.get(path).status_code for path in ("contracts", "balances")] == [200, 200]

@@ -182,6 +182,16 @@ def test_a_lost_node_is_refunded_and_its_neighbours_job_finishes(new_market):
     assert job.ending == "finished" and not market.reservations() and not checker.leaks(world)
 
 
+def test_a_cloud_contract_is_refunded_if_qmaster_is_down_for_it(new_market):
+    market = new_market()
+    market.buy("genomics", 2, nodes(1))
+    market.run_to(ONE)
+    market.world.grid.down = True
+    market.run_to(END + 60)
+    assert market.contracts()[0].reason == "Grid Engine did not answer"
+    assert market.balances()["genomics"] == (100, 0)
+
+
 def test_a_job_that_waits_for_a_reservation_buys_nothing(new_market):
     world = new_market().world
     world.grid.qsub(8, reservation=7)

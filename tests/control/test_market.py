@@ -3,14 +3,14 @@
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from gridburst.control.market import clearing, orders, projects, reports
 from gridburst.control.market.settlement import settle
 from gridburst.control.market.windows import Wish
 from gridburst.core.errors import Conflict, TooOften
 from gridburst.core.units import HOUR
-from gridburst.store.market_tables import ContractRow
+from gridburst.store.market_tables import ContractRow, TradeRow
 from tests.world.trading import FOUR, ONE, SETTINGS, THREE, TWO, Trading
 from tests.world.world import ADMIN, MEMBER, World
 
@@ -46,9 +46,9 @@ def test_an_offer_says_what_it_has_sold_refunds_apart(market):
     market.step()
     assert market.order(offer).reason == "75% of it has sold, for $10.00"
     with market.world.database.write() as session:
-        session.scalars(select(ContractRow).filter_by(project="climate")).one().impaired_since = 1
+        session.scalars(select(ContractRow).filter_by(start=ONE)).one().impaired_since = 1
     settle(market.world.site)
-    assert market.order(offer).reason == "50% of it has sold, for $7.00"
+    assert market.order(offer).reason == "25% of it has sold, for $3.00"
 
 
 def test_forward_bids_wait_for_the_round_and_spot_bids_clear_on_arrival(market):
@@ -74,12 +74,12 @@ def test_a_spot_offer_fills_a_resting_bid(market):
 @pytest.mark.parametrize(
     ("contiguous", "spans"), [(False, [(ONE, TWO), (THREE, FOUR)]), (True, [(ONE, THREE)])]
 )
-def test_each_unbroken_stretch_is_one_reservation(market, contiguous, spans):
+def test_each_unbroken_stretch_is_one_contract(market, contiguous, spans):
     for start, price in ((ONE, 1), (TWO, 3), (THREE, 2)):
         market.sell(start=start, price=price)
     market.buy("genomics", 20, Wish(2, ONE, FOUR, length=2 * HOUR, contiguous=contiguous))
     market.step()
-    assert [(each.start, each.end) for each in market.reservations()] == spans
+    assert [(c.start.timestamp(), c.end.timestamp()) for c in market.contracts()] == spans
 
 
 def test_slots_are_promised_only_once(market):
@@ -136,7 +136,7 @@ def test_a_bundle_that_cannot_be_delivered_is_refunded_whole(market):
     market.world.run(30)
     market.buy("genomics", 20, Wish(4, ONE), Wish(1, TWO))
     market.step()
-    assert [each.state for each in market.contracts()] == ["agreed", "delivered"]
+    assert [each.state for each in market.contracts()] == ["agreed", "agreed"]
     market.skip_to(ONE + 120)
     market.step()
     first, second = market.contracts()
@@ -159,7 +159,7 @@ def test_a_reservation_that_someone_deletes_is_made_again(market):
     market.sell()
     market.buy("genomics", 10, Wish(4, ONE))
     market.step()
-    market.world.grid.reservations.delete(1)
+    market.world.grid.reservations.delete([1])
     market.run_to(market.world.now + 120)
     assert [(each.state, each.reservation) for each in market.contracts()] == [("delivered", 2)]
 
@@ -179,6 +179,163 @@ def test_a_local_host_that_stays_down_past_the_grace_costs_the_buyer_nothing(mar
     market.step()
     assert [each.state for each in market.contracts()] == [state]
     assert market.balances()["genomics"] == (100 if state == "refunded" else 93, 0)
+
+
+def delivered(market, slots=4, start=ONE):
+    market.sell(slots, start)
+    market.buy("genomics", 10, Wish(slots, start))
+    market.step()
+    return market.contracts()[-1].reservation
+
+
+def states(market):
+    return [each.state for each in market.contracts()]
+
+
+@pytest.mark.parametrize("crash", [None, "evict", "qrdel", "unreserved"])
+def test_at_the_end_unfinished_jobs_are_held_and_the_slots_return(market, crash):
+    grid = market.world.grid
+    grid.qsub(5, reservation=delivered(market), runtime=9999)
+    sellers = grid.qsub()
+    market.skip_to(TWO - 120)
+    market.step()
+    assert len(grid.on("local")) == 4 and not sellers.host
+    market.world.crash_at(crash)
+    market.run_to(TWO - 60)
+    market.restart()
+    market.run_to(TWO + 60)
+    assert [job.held for job in grid.queued() if job is not sellers] == [True] * 5
+    assert sellers.starts and not market.reservations() and states(market) == ["fulfilled"]
+
+
+def test_contracts_take_turns_and_the_next_has_what_remains_set_aside(market):
+    grid, first = market.world.grid, delivered(market, 4, TWO)
+    job = grid.qsub(reservation=first, runtime=9999)
+    market.skip_to(market.world.now + 300)
+    delivered(market, 1, ONE)
+    market.step()
+    later, earlier = market.contracts()
+    assert (later.state, earlier.state) == ("agreed", "delivered") and "earlier" in later.reason
+    assert [(each.slots, each.start) for each in market.reservations()] == [(1, ONE), (3, TWO)]
+
+    market.skip_to(TWO - 120)
+    market.run_to(TWO + 60)
+    assert states(market) == ["delivered", "fulfilled"]
+    assert [each.slots for each in market.reservations()] == [4]
+    assert job.started_at >= TWO and job.reservation == market.contracts()[0].reservation
+
+
+def test_a_contract_that_cannot_be_reserved_displaces_no_other(market):
+    market.world.grid.qsub(runtime=9999)
+    market.world.run(30)
+    number = delivered(market, 3, TWO)
+    market.skip_to(market.world.now + 300)
+    delivered(market, 4, ONE)
+    market.run_to(ONE + 120)
+    assert [each.reservation for each in market.contracts()] == [number, None]
+
+
+def test_a_reservation_that_would_expire_is_replaced_and_keeps_its_jobs(market):
+    grid, old = market.world.grid, delivered(market)
+    grid.reservations.expiring.add(old)
+    job = grid.qsub(reservation=old)
+    market.step()
+    assert [job.reservation] == [market.contracts()[0].reservation] == [*grid.reservations.made]
+    assert job.reservation != old and not job.held
+
+
+def test_one_that_would_expire_is_replaced_even_under_way_and_its_contract_stands(market):
+    grid, old = market.world.grid, delivered(market, 1)
+    running, waiting = (grid.qsub(reservation=old, runtime=9999) for _ in range(2))
+    market.skip_to(ONE + 600)
+    grid.reservations.expiring.add(old)
+    market.step()
+    assert [waiting.reservation] == [market.contracts()[0].reservation] == [*grid.reservations.made]
+    assert waiting.reservation != old and (running.held, waiting.held) == (True, False)
+    market.skip_to(TWO)
+    market.step()
+    assert states(market) == ["fulfilled"]
+
+
+@pytest.mark.parametrize("expires", [False, True])
+def test_jobs_may_finish_after_a_refund_unless_their_reservation_would_expire(market, expires):
+    grid, number = market.world.grid, delivered(market)
+    job = grid.qsub(reservation=number, runtime=9999)
+    market.skip_to(ONE + 60)
+    grid.down = True
+    market.run_to(ONE + 300)
+    grid.down, grid.reservations.expiring = False, {number} if expires else set()
+    market.step()
+    assert states(market) == ["refunded"]
+    assert (job.held, not market.reservations()) == (expires, expires)
+
+
+def test_a_reservation_that_the_database_does_not_know_is_deleted(market):
+    delivered(market)
+    with market.world.database.write() as session:
+        session.execute(delete(TradeRow))
+        session.execute(delete(ContractRow))
+    market.restart()
+    market.step()
+    assert not market.reservations()
+
+
+def test_a_market_that_is_turned_off_closes_its_orders_and_keeps_its_contracts(market):
+    delivered(market)
+    open_ones = market.sell(start=TWO), market.buy("climate", 10, Wish(4, TWO))
+    market.turn_off()
+    market.step()
+    assert {market.order(each).reason for each in open_ones} == {"the market was turned off"}
+    assert states(market) == ["delivered"] and market.balances()["climate"] == (100, 0)
+    market.skip_to(TWO)
+    market.step()
+    assert states(market) == ["fulfilled"] and not market.reservations()
+    assert market.balances() == {"physics": (7, 0), "genomics": (93, 0), "climate": (100, 0)}
+
+
+def test_a_contract_is_refunded_if_qmaster_is_down_for_it(market):
+    delivered(market)
+    market.world.grid.down = True
+    market.skip_to(ONE)
+    market.run_to(ONE + 180)
+    assert market.contracts()[0].reason == "Grid Engine did not answer"
+    assert market.balances()["genomics"] == (100, 0)
+    market.skip_to(TWO + HOUR)
+    market.world.grid.down = False
+    market.step()
+    assert not market.reservations()
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "state"),
+    [
+        (lambda grid: None, "fulfilled"),
+        (lambda grid: setattr(grid.reservations, "qmaster_started_at", ONE + 60), "fulfilled"),
+        (lambda grid: setattr(grid.reservations, "qmaster_started_at", TWO), "refunded"),
+        (lambda grid: grid.reservations.made.clear(), "refunded"),
+        (lambda grid: setattr(grid, "down", True), "refunded"),
+    ],
+    ids=["nothing", "early restart", "late restart", "qrdel", "still down"],
+)
+def test_a_contract_that_the_service_missed_is_paid_only_on_evidence(market, meanwhile, state):
+    delivered(market)
+    market.skip_to(TWO + 600)
+    meanwhile(market.world.grid)
+    market.restart()
+    market.run_to(TWO + 840)
+    assert states(market) == [state]
+    assert market.balances()["genomics"] == (100 if state == "refunded" else 93, 0)
+
+
+def test_what_the_service_saw_of_a_contract_outlasts_its_restart(market):
+    delivered(market)
+    market.skip_to(ONE + 600)
+    market.step()
+    market.world.grid.reservations.qmaster_started_at = ONE + 630
+    market.skip_to(TWO)
+    market.restart()
+    market.step()
+    assert states(market) == ["fulfilled"]
 
 
 def test_orders_are_limited_in_rate_and_number(market):

@@ -16,9 +16,7 @@ SETTINGS = {
     "scaling": {"interval": "2s", "boot_time": "12s"},
     "sandbox": {"local_slots": 2, "users": ["alice", "bob"]},
 }
-# Grid Engine ends a reservation's jobs this many seconds early, and 60 by default.
 SET_UP = """
-qconf -ssconf | sed 's/^params.*/params DURATION_OFFSET=1/' >conf && qconf -Msconf conf
 for name in physics genomics climate optics; do
   printf 'name %s\\noticket 0\\nfshare 0\\nacl NONE\\nxacl NONE\\n' $name >conf && qconf -Aprj conf
 done
@@ -58,14 +56,13 @@ def qsub(sandbox, user, options):
 def test_two_projects_bid_for_a_slot_and_a_cloud_contract_is_delivered(sandbox):
     """All of this must happen before the slot ends, so it uses nothing that is slow to start."""
     start = (int(time.time()) // SLOT + 3) * SLOT
-    item = {"slots": 2, "start": datetime.fromtimestamp(start, UTC).isoformat()}
     for project, value, wanted in (
-        ("climate", 1, item | {"service": "small"}),
-        ("genomics", 6, item),
-        ("climate", 4, item),
+        ("climate", 1, item(start) | {"service": "small"}),
+        ("genomics", 6, item(start)),
+        ("climate", 4, item(start)),
     ):
         post(sandbox, "orders", side="buy", project=project, value=value, items=[wanted])
-    post(sandbox, "orders", side="sell", project="physics", price=240, **item)
+    post(sandbox, "orders", side="sell", project="physics", price=240, **item(start))
 
     local = contract(sandbox, "genomics", "delivered")["reservation"]
     assert qsub(sandbox, "alice", f"-P genomics -ar {local}").returncode == 0
@@ -121,6 +118,123 @@ def test_a_bid_from_the_page_wins_a_reservation_that_the_page_says_how_to_use(sa
     series = {(each["service"], each["market"]) for each in sandbox.get("/market/prices")["items"]}
     expect(page.locator("#chart-prices .trace")).to_have_count(len(series))
     expect(page.locator("#chart-prices .legend")).to_contain_text("local, forward")
+
+
+def trading(new_sandbox):
+    sandbox = new_sandbox(**SETTINGS | {"sandbox": {"local_slots": 2}})
+    sandbox.sh(SET_UP)
+    post(sandbox, "grants", project="physics", slots=2)
+    for project in ("genomics", "climate", "optics"):
+        post(sandbox, "grants", project=project, credits=10, traders=[sandbox.sh("id -un")])
+    return sandbox
+
+
+def item(start, end=None):
+    moments = {"start": start, "end": end or start + SLOT}
+    return {"slots": 2} | {
+        name: datetime.fromtimestamp(moment, UTC).isoformat() for name, moment in moments.items()
+    }
+
+
+def win(sandbox, project, start, service="local", end=None):
+    if service == "local":
+        post(sandbox, "orders", side="sell", project="physics", price=1, **item(start, end))
+    items = [item(start, end) | {"service": service}]
+    post(sandbox, "orders", side="buy", project=project, value=1, items=items)
+
+
+def queue(sandbox):
+    """Each job's states, and the reservation that it names."""
+    jobs = {}
+    for words in map(str.split, sandbox.sh("qstat | tail -n +3").splitlines()):
+        named = sandbox.sh(f"qstat -j {words[0]} | sed -n 's/^ar_id: *//p'")
+        jobs.setdefault(int(words[0]), (set(), int(named or 0)))[0].add(words[4])
+    return jobs
+
+
+def test_qmaster_survives_part_done_arrays_at_a_contracts_end_with_the_service_dead(new_sandbox):
+    sandbox, script = trading(new_sandbox), '[ "$SGE_TASK_ID" = 1 ] || exec sleep 6001'
+    start = (int(time.time()) // SLOT + 3) * SLOT
+    win(sandbox, "genomics", start)
+    win(sandbox, "climate", start, "small")
+    win(sandbox, "optics", start + 40 * SLOT)
+    local, cloud = (
+        contract(sandbox, p, "delivered")["reservation"] for p in ("genomics", "climate")
+    )
+
+    def submit(options):
+        return int(sandbox.sh(f"qsub -terse -cwd -j y {options}", script).partition(".")[0])
+
+    cut = [
+        submit(f"-ar {local} -t 1-2 -l h_rt=600"),
+        submit(f"-ar {local} -pe mpi 1"),
+        submit(f"-ar {cloud} -t 1-3"),
+    ]
+    in_line = submit(f"-h -ac gridburst_contract={contract(sandbox, 'optics', 'agreed')['id']}")
+    until(lambda: sandbox.running() == 4 and sandbox.sh("qacct -j | grep -c '^taskid *1 '") == "2")
+    sandbox.kill_service()
+    waiting, dependent = submit(f"-ar {local} -t 1-5"), submit(f"-hold_jid {cut[0]},{cut[2]}")
+    until(lambda: time.time() > start + SLOT and not sandbox.instances("running"))
+    assert sandbox.running() == 4
+
+    sandbox.start_service()
+    for project in ("genomics", "climate"):
+        contract(sandbox, project, "fulfilled")
+    following = contract(sandbox, "optics", "delivered")["reservation"]
+    jobs = queue(sandbox)
+    jobs.pop(cut[2], None)  # its node was lost, and the tick may have dealt with it first
+    assert jobs == {
+        **dict.fromkeys(cut[:2], ({"hRq"}, 0)),
+        **dict.fromkeys((waiting, dependent), ({"hqw"}, 0)),
+        in_line: ({"qw"}, following),
+    }
+    assert sandbox.sh("qrstat | tail -n +3 | awk '{print $1}'") == str(following)
+    until(lambda: sandbox.run("pgrep -xf 'sleep 6001'").returncode and sandbox.is_clean())
+    sandbox.sh("timeout 60 qsub -sync y -cwd -l h_rt=10 -pe smp 2 -b y true")
+    assert len(sandbox.instances()) == 1  # the job that was moved in bought nothing
+
+
+def test_a_reservation_that_would_expire_is_replaced_with_its_jobs_as_they_were(new_sandbox):
+    sandbox = trading(new_sandbox)
+    start = (int(time.time()) // SLOT + 40) * SLOT
+    win(sandbox, "genomics", start)
+    number = contract(sandbox, "genomics", "delivered")["reservation"]
+    sandbox.kill_service()
+    name = sandbox.sh(f"qrstat -ar {number} | awk '$1 == \"name\" {{print $2}}'")
+    when = f"-a $(date -d @{start} +%Y%m%d%H%M.%S) -d {SLOT}"
+    sandbox.sh(f"qrdel {number} && qrsub -N {name} -pe '*' 2 {when}")
+    free, held = (sandbox.qsub("true", f"-ar {number + 1} {each}")[0] for each in ("", "-h"))
+
+    sandbox.start_service()
+    until(lambda: contract(sandbox, "genomics", "delivered")["reservation"] == number + 2)
+    assert queue(sandbox) == {free: ({"qw"}, number + 2), held: ({"hqw"}, number + 2)}
+
+
+def test_a_market_that_is_off_replaces_a_reservation_under_way_and_settles(new_sandbox):
+    sandbox = trading(new_sandbox)
+    start = (int(time.time()) // SLOT + 2) * SLOT
+    end = start + 3 * SLOT
+    win(sandbox, "genomics", start, end=end)
+    post(sandbox, "orders", side="buy", project="climate", value=1, items=[item(end + 9 * SLOT)])
+    number = contract(sandbox, "genomics", "delivered")["reservation"]
+    sandbox.kill_service()
+    name = sandbox.sh(f"qrstat -ar {number} | awk '$1 == \"name\" {{print $2}}'")
+    sandbox.sh(f"qrdel {number} && qrsub -N {name} -pe '*' 2 -d 600")
+    script = '[ "$SGE_TASK_ID" = 1 ] || exec sleep 600'
+    sandbox.sh(f"qsub -cwd -j y -ar {number + 1} -t 1-4", script)
+    until(lambda: sandbox.sh("qstat | grep -c ' r .* [23]$' || true") == "2")
+    (waiting,) = sandbox.qsub("sleep 600", f"-ar {number + 1}")
+    until(lambda: time.time() > start + 10)
+
+    sandbox.sh("sed 's/^enabled = true/enabled = false/' $GRIDBURST_CONFIG >off.toml")
+    sandbox.start_service("env GRIDBURST_CONFIG=$PWD/off.toml")
+    assert sandbox.api.get("/market/orders").status_code == 404
+    until(lambda: contract(sandbox, "genomics", "delivered")["reservation"] == number + 2)
+    until(lambda: queue(sandbox)[waiting] == ({"r"}, number + 2))
+    assert queue(sandbox)[waiting - 1] == ({"hRq", "hqw"}, 0)
+    contract(sandbox, "genomics", "fulfilled")
+    assert not sandbox.sh("qrstat") and queue(sandbox)[waiting] == ({"hRq"}, 0)
+    assert not any(Decimal(each["escrowed"]) for each in sandbox.get("/market/balances")["items"])
 
 
 @pytest.mark.trial

@@ -1,9 +1,10 @@
 """Advance reservations, behind the methods of `grid.reservations.Reservations`."""
 
+import math
 from itertools import count
 
 from gridburst.core.errors import Unavailable
-from gridburst.grid.reservations import QueueInstance
+from gridburst.grid.reservations import Granted, QueueInstance
 
 
 class FakeReservations:
@@ -11,24 +12,20 @@ class FakeReservations:
         self._grid = grid
         self._numbers = count(1)
         self.made = {}  # by number, each with the slots that it has on each host
+        self.expiring = set()  # as earlier versions made them
+        self.waiting = {}  # by job, the contract in its context
+        self.qmaster_started_at = 0
 
-    def current(self):
-        now = self._grid.world.now
-        return {number: made for number, made in self.made.items() if made[0].end > now}
-
-    def slots_on(self, host, start=None, end=None):
-        """Those that are reserved at some time from `start` to `end`; by default, now."""
-        start = start or self._grid.world.now
-        return sum(
-            slots.get(host, 0)
-            for wanted, slots in self.made.values()
-            if (wanted.start or 0) < (end or start + 1) and start < wanted.end
-        )
+    def slots_on(self, host, end=None):
+        """Those that are reserved at some time before `end`; by default, now."""
+        end = end or self._grid.world.now + 1
+        made = self.made.values()
+        return sum(slots.get(host, 0) for wanted, slots in made if (wanted.start or 0) < end)
 
     def schedule(self):
         grid, now = self._grid, self._grid.world.now
-        for job in (job for job in grid.queued() if job.reservation and not job.host):
-            wanted, slots = self.current().get(job.reservation, (None, {}))
+        for job in (job for job in grid.queued() if job.reservation and not job.held):
+            wanted, slots = self.made.get(job.reservation, (None, {}))
             for name, most in slots.items():
                 host = grid.exec_hosts.get(name)
                 used = sum(each.reservation == job.reservation for each in grid.on(name))
@@ -40,37 +37,59 @@ class FakeReservations:
 
     def by_name(self):
         self._grid._enter("qrstat")
-        return {wanted.name: number for number, (wanted, _) in self.current().items()}
-
-    def impaired(self):
-        self._grid._enter("qrstat")
-        hosts = self._grid.exec_hosts
+        up = {name for name, host in self._grid.exec_hosts.items() if host.up}
         return {
-            number
-            for number, (_, slots) in self.current().items()
-            if any(slots[name] and not (name in hosts and hosts[name].up) for name in slots)
+            wanted.name: Granted(
+                number, any(slots[name] for name in slots.keys() - up), number not in self.expiring
+            )
+            for number, (wanted, slots) in self.made.items()
         }
+
+    def fits(self, wanted):
+        self._grid._enter("qrsub -w v")
+        return sum(self._assign(wanted, wanted.end).values()) == wanted.slots
 
     def make(self, wanted):
         self._grid._enter("qrsub")
-        slots = {}
-        for place in wanted.places:
-            busy = sum(job.slots for job in self._grid.on(place.host) if not job.reservation)
-            free = place.slots - busy - self.slots_on(place.host, wanted.start, wanted.end)
-            slots[place.host] = min(free, wanted.slots - sum(slots.values()))
+        slots = self._assign(wanted, math.inf)
         if sum(slots.values()) < wanted.slots:
             raise Unavailable("qrsub failed: no suitable queues")
         self.made[next(self._numbers)] = wanted, slots
         self._grid.world.step("reserved")
 
-    def delete(self, reservation):
+    def evict(self, reservations):
+        self._grid._enter("evict")
+        for job in self._grid.queued():
+            if job.reservation in reservations:
+                job.held, job.running, job.host, job.reservation = True, False, None, None
+
+    def set_aside(self, contracts):
+        self._grid._enter("set_aside")
+        for job in self._grid.queued():
+            if job.reservation in contracts and not job.host:
+                self.waiting[job] = contracts[job.reservation]
+                job.held, job.reservation = True, None
+
+    def admit(self, contracts):
+        self._grid._enter("admit jobs")
+        for reservation, contract in contracts.items():
+            for job in [job for job, tag in self.waiting.items() if tag == contract]:
+                del self.waiting[job]
+                job.held, job.reservation = False, reservation
+
+    def delete(self, reservations):
         self._grid._enter("qrdel")
-        if reservation in self.in_use():
-            self._grid.world.violations.append(f"reservation {reservation} went with its jobs")
-        del self.made[reservation]
+        empty = set(reservations) - {job.reservation for job in self._grid.queued()}
+        self.made = {number: made for number, made in self.made.items() if number not in empty}
+        self._grid.world.step("unreserved")
+        return empty
 
     def in_use(self):
         return {job.reservation for job in self._grid.queued() if job.running}
+
+    def qmaster_uptime(self):
+        self._grid._enter("qping")
+        return self._grid.world.now - self.qmaster_started_at
 
     def places(self):
         self._grid._enter("places")
@@ -81,3 +100,11 @@ class FakeReservations:
 
     def projects(self):
         return {"physics", "genomics", "climate"}
+
+    def _assign(self, wanted, end):
+        slots = {}
+        for place in wanted.places:
+            busy = sum(job.slots for job in self._grid.on(place.host) if not job.reservation)
+            free = place.slots - busy - self.slots_on(place.host, end)
+            slots[place.host] = min(free, wanted.slots - sum(slots.values()))
+        return slots

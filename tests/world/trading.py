@@ -56,6 +56,11 @@ class Trading:
         self.world.start_service()
         self.broker = Broker(self.world.site)
 
+    def turn_off(self):
+        off = self.world.settings.market.model_copy(update={"enabled": False})
+        self.world.settings = self.world.settings.model_copy(update={"market": off})
+        self.restart()
+
     def order(self, order):
         return orders.get_order(self.world.site, ADMIN, order.id)
 
@@ -64,7 +69,7 @@ class Trading:
         return sorted(found, key=lambda each: int(each.id[1:]))
 
     def reservations(self):
-        return [wanted for wanted, _ in self.world.grid.reservations.current().values()]
+        return [wanted for wanted, _ in self.world.grid.reservations.made.values()]
 
     def balances(self):
         return {

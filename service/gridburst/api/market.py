@@ -2,7 +2,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Depends
+from fastapi import APIRouter, Body, Depends, Request
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
@@ -25,8 +25,10 @@ Slots = Annotated[int, Field(strict=True, ge=0, le=MOST_SLOTS)]
 User = Annotated[str, Field(pattern=r"^\w[\w.$-]*$", max_length=64)]
 
 
-def _enabled(site: TheSite, _: TheCaller) -> None:
-    reports.require_enabled(site)
+def _enabled(site: TheSite, _: TheCaller, request: Request) -> None:
+    """Contracts outlast the market, and their buyers must still find their reservations."""
+    if request.scope["endpoint"] not in (list_contracts, list_balances):
+        reports.require_enabled(site)
 
 
 router = APIRouter(prefix="/market", tags=["market"], dependencies=[Depends(_enabled)])

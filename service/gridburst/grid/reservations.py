@@ -1,15 +1,31 @@
-"""Advance reservations, and what the market must know in order to promise them."""
+"""Advance reservations, and what the market must know in order to promise them.
+
+Son of Grid Engine's qmaster aborts if a reservation expires, or is deleted, while it has an array
+of which some tasks have ended and others have not. It aborts again at each restart. So ours never
+expire, and are deleted only once no job names them.
+"""
 
 import os
 import pwd
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from gridburst.core.units import Moment, utc
+from gridburst.core.errors import Unavailable
+from gridburst.core.units import DAY, HOUR, Moment, Seconds, utc
 from gridburst.grid.cell import Cell
 
-_SUMMARY = re.compile(r"<id>(\d+)</id>\s*<name>([^<]*)</name>.*?<state>(\w*)</state>", re.DOTALL)
+ENDLESS: Seconds = 20 * 365 * DAY
+CONTRACT_TAG = "gridburst_contract"
+"""In a held job's context, the contract whose reservation it waits for."""
+
+_STAYS_HELD = ".held"
+_UNREACHED = re.compile(r"commlib|unable to .* qmaster|got no answer")
+_SUMMARY = re.compile(
+    r"<id>(\d+)</id>\s*<name>([^<]*)</name>.*?<state>(\w*)</state>.*?<duration>(\d+)", re.DOTALL
+)
+_JOB = re.compile(r"(\d+)</JB_job_number>\s*<JB_ar>(\d+)<")
+_TAG = re.compile(rf"<context_list>\s*<VA_variable>{CONTRACT_TAG}<.*\s*<VA_value>([^<]*)<")
 _INSTANCE = re.compile(r"<name>([^<@]+)@([^<]+)</name>.*?<slots_total>(\d+)(.*?)</Q", re.DOTALL)
 
 
@@ -33,40 +49,89 @@ class Reservation(NamedTuple):
     users: Collection[str]
 
 
+class Granted(NamedTuple):
+    number: int
+    is_impaired: bool  # it has begun, with a queue that is out of touch, disabled or in error
+    is_endless: bool  # earlier versions made reservations that expire
+
+
+class _Job(NamedTuple):
+    number: str
+    reservation: int
+    tag: str
+
+
 class Reservations:
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
 
-    def by_name(self) -> dict[str, int]:
+    def by_name(self) -> dict[str, Granted]:
         """The service's own, less those that are being deleted. Anyone could copy a name."""
-        return {name: int(id_) for id_, name, state in self._own() if state != "d"}
+        listing = self._cell.run("qrstat", "-xml", "-u", pwd.getpwuid(os.getuid()).pw_name)
+        return {
+            name: Granted(int(number), state == "E", int(hours) * HOUR >= ENDLESS)
+            for number, name, state, hours in _SUMMARY.findall(listing)
+            if state != "d"
+        }
 
-    def impaired(self) -> set[int]:
-        """Those that have begun, with a queue that is out of touch, disabled or in error."""
-        return {int(id_) for id_, _, state in self._own() if state == "E"}
+    def fits(self, wanted: Reservation) -> bool:
+        """Whether the slots are free from its start to its end."""
+        return self._attempt("qrsub", "-w", "v", *_options(wanted))
 
     def make(self, wanted: Reservation) -> None:
-        options = {
-            "-N": wanted.name,
-            "-q": ",".join(f"{each.queue}@{each.host}" for each in wanted.places),
-            "-u": ",".join(wanted.users),
-            "-e": _stamp(wanted.end),
-            **({"-a": _stamp(wanted.start)} if wanted.start else {}),
-        }
-        # Only a parallel environment can ask for several slots. Serial jobs may then use them.
-        width = ("-pe", "*", str(wanted.slots)) if wanted.slots > 1 else ()
-        self._cell.run("qrsub", *(word for pair in options.items() for word in pair), *width)
+        """It lasts beyond its end, until it is deleted."""
+        self._cell.run("qrsub", *_options(wanted._replace(end=wanted.end + ENDLESS)))
 
-    def delete(self, reservation: int) -> None:
-        """Grid Engine deletes its jobs with it."""
-        self._cell.run("qrdel", str(reservation), harmless=("does not exist",))
+    def evict(self, reservations: Collection[int]) -> None:
+        """Stop their jobs and leave them held outside, so that none is lost or looks finished."""
+        jobs = self._jobs_in(reservations)
+        self._on_jobs(jobs, "qhold")
+        self._on_jobs(jobs, "qalter", "-ac", "gridburst=held because its reservation ended")
+        self._on_jobs(jobs, "qmod", "-f", "-rj")  # unlike qdel, it needs no answer from the host
+        self._on_jobs(jobs, "qalter", "-ar", "0")
+        # An interactive job cannot be requeued, and a server JSV may forbid `qalter -ar`.
+        self._on_jobs(jobs & self._jobs_in(reservations), "qdel")
+
+    def set_aside(self, contracts: Mapping[int, str]) -> None:
+        """Hold the waiting jobs of these reservations outside, for `admit` to bring back."""
+        jobs, held, running = self._jobs(), self._in_state("hu"), self._in_state("rs")
+        for reservation, contract in contracts.items():
+            own = {job.number for job in jobs if job.reservation == reservation} - running
+            for numbers, tag in ((own - held, contract), (own & held, contract + _STAYS_HELD)):
+                tagged = f"{CONTRACT_TAG}={tag}"
+                self._on_jobs(numbers, "qalter", "-ar", "0", "-h", "u", "-ac", tagged)
+
+    def admit(self, contracts: Mapping[int, str]) -> None:
+        """Move into each reservation the jobs that wait for its contract, and release them."""
+        jobs = self._jobs()
+        for reservation, contract in contracts.items():
+            for tag, release in ((contract, ("-h", "U")), (contract + _STAYS_HELD, ())):
+                numbers = [job.number for job in jobs if job.tag == tag]
+                move = ("-ar", str(reservation), "-dc", CONTRACT_TAG)
+                self._on_jobs(numbers, "qalter", *move, *release)
+
+    def delete(self, reservations: Collection[int]) -> set[int]:
+        """Delete those that no job names, and return them."""
+        empty = set(reservations) - {job.reservation for job in self._jobs()}
+        if empty:
+            self._cell.run("qrdel", *map(str, empty), harmless=("does not exist",))
+        return empty
 
     def in_use(self) -> set[int]:
         """Those in which some job is running."""
-        jobs = set(re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "rs", "-u", "*")))
-        asked = ("qstat", "-j", ",".join(jobs))
-        report = self._cell.run(*asked, harmless=("do not exist",)) if jobs else ""
-        return set(map(int, re.findall(r"(?m)^ar_id: +(\d+)$", report)))
+        running = self._in_state("rs")
+        return {job.reservation for job in self._jobs(",".join(running))} if running else set()
+
+    def qmaster_uptime(self) -> Seconds:
+        grid = self._cell.settings
+        try:
+            host = (grid.root / grid.cell / "common" / "act_qmaster").read_text().strip()
+        except OSError as error:
+            raise Unavailable(f"Cannot tell where sge_qmaster runs: {error}") from error
+        report = self._cell.run("qping", "-info", host, str(grid.qmaster_port), "qmaster", "1")
+        if not (found := re.search(r"(?m)^run time \[s\]: +(\d+)", report)):
+            raise Unavailable("qping did not say how long sge_qmaster has run.")
+        return int(found[1])
 
     def places(self) -> list[QueueInstance]:
         """The instances of the queues that cloud nodes also serve."""
@@ -80,9 +145,50 @@ class Reservations:
     def projects(self) -> set[str]:
         return set(self._cell.run("qconf", "-sprjl", harmless=("no project",)).split())
 
-    def _own(self) -> list[tuple[str, str, str]]:
-        user = pwd.getpwuid(os.getuid()).pw_name
-        return _SUMMARY.findall(self._cell.run("qrstat", "-xml", "-u", user))
+    def _jobs(self, which: str = "*") -> list[_Job]:
+        """From XML, in which a job's environment cannot pose as a field. It may be ill-formed."""
+        report = self._cell.run("qstat", "-xml", "-j", which, harmless=("do not exist",))
+        jobs = []
+        for section in report.split("<JB_job_number>")[1:]:
+            if not (head := _JOB.match(section)):
+                raise Unavailable("qstat does not show which reservation each job is in.")
+            tag = _TAG.search(section)
+            jobs.append(_Job(head[1], int(head[2]), tag[1] if tag else ""))
+        return jobs
+
+    def _jobs_in(self, reservations: Collection[int]) -> set[str]:
+        return {job.number for job in self._jobs() if job.reservation in reservations}
+
+    def _in_state(self, state: str) -> set[str]:
+        return set(re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", state, "-u", "*")))
+
+    def _on_jobs(self, jobs: Collection[str], *command: str) -> None:
+        """A job that has just ended, or refuses the change, does not keep it from the others."""
+        if jobs:
+            self._attempt(*command, *jobs)
+
+    def _attempt(self, *command: str) -> bool:
+        """False if qmaster refuses. Raises `Unavailable` if it was not reached."""
+        try:
+            self._cell.run(*command)
+        except Unavailable as error:
+            if _UNREACHED.search(str(error)):
+                raise
+            return False
+        return True
+
+
+def _options(wanted: Reservation) -> list[str]:
+    options = {
+        "-N": wanted.name,
+        "-q": ",".join(f"{each.queue}@{each.host}" for each in wanted.places),
+        "-u": ",".join(wanted.users),
+        "-e": _stamp(wanted.end),
+        **({"-a": _stamp(wanted.start)} if wanted.start else {}),
+    }
+    # Only a parallel environment can ask for several slots. Serial jobs may then use them.
+    width = ("-pe", "*", str(wanted.slots)) if wanted.slots > 1 else ()
+    return [*(word for pair in options.items() for word in pair), *width]
 
 
 def _is_open(fields: str) -> bool:

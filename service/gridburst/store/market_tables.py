@@ -99,7 +99,8 @@ class ContractRow(Row):
     amount: Mapped[int]
     reservation: Mapped[int | None]  # Grid Engine's number for it
     retry_at: Mapped[int] = mapped_column(default=0)
-    impaired_since: Mapped[int | None]  # while one of its local hosts is out of service
+    confirmed_at: Mapped[int] = mapped_column(server_default="0", default=0)  # last seen usable
+    impaired_since: Mapped[int | None]  # while its reservation cannot be used
 
     # `core.snapshot.Booking` explains these.
     nodes: Mapped[int] = mapped_column(default=0)

@@ -1,8 +1,13 @@
-"""Run the market on a thread of its own, so that a slow solver never holds up a tick."""
+"""Run the market on a thread of its own, so that a slow solver never holds up a tick.
+
+It runs while the market is off too, to close the orders and see the contracts to their ends.
+"""
 
 import logging
 import threading
 from contextlib import suppress
+
+from sqlalchemy import func, select
 
 from gridburst.control.market import orders
 from gridburst.control.market.clearing import clear_round
@@ -10,7 +15,7 @@ from gridburst.control.market.delivery import deliver
 from gridburst.control.market.timetable import Timetable
 from gridburst.control.site import Site
 from gridburst.core.errors import Conflict, GridburstError
-from gridburst.store.market_tables import Venue
+from gridburst.store.market_tables import ContractRow, Venue
 
 LONGEST_PAUSE_SECONDS = 5
 STEPS_PER_GRACE = 10
@@ -37,13 +42,24 @@ class Broker:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._round_at = 0  # one may have been missed while the service was down
+        # The contracts up to this one are settled, and have no reservations. A database that was
+        # restored may know of none, so a market that is on begins by looking.
+        self._finished = None if site.settings.market.enabled else 0
 
     def step(self) -> None:
         try:
             orders.expire(self._site)
-            self._clear()
+            if self._site.settings.market.enabled:
+                self._clear()
         finally:  # contracts are kept whatever becomes of a round
-            deliver(self._site)
+            self._deliver()
+
+    def _deliver(self) -> None:
+        """Grid Engine is left alone while there is nothing to deliver or to clear away."""
+        with self._site.database.read() as session:
+            newest = session.scalar(select(func.max(ContractRow.id))) or 0
+        if newest != self._finished and not deliver(self._site):
+            self._finished = newest
 
     def _clear(self) -> None:
         """A round that was overtaken is due again at the next step."""

@@ -84,14 +84,19 @@ def cancel(site: Site, caller: Caller, order: str) -> views.Order:
 
 
 def expire(site: Site) -> None:
-    now = site.clock.now()
-    due = select(OrderRow).where(_IS_OPEN, OrderRow.expires_at <= now)
+    """Close the orders whose time has passed, or all of them if the market is off."""
+    now, due = site.clock.now(), select(OrderRow).where(_IS_OPEN)
+    if site.settings.market.enabled:
+        due = due.where(OrderRow.expires_at <= now)
     with site.database.read() as session:
         if not session.scalar(due.limit(1)):
             return
     with site.database.write() as session:
         for row in session.scalars(due).all():
-            _close(session, row, OrderState.EXPIRED, row.reason or "its time has passed", now)
+            if row.expires_at <= now:
+                _close(session, row, OrderState.EXPIRED, row.reason or "its time has passed", now)
+            else:
+                _close(session, row, OrderState.CANCELLED, "the market was turned off", now)
 
 
 def get_order(site: Site, caller: Caller, order: str) -> views.Order:

@@ -18,8 +18,7 @@ from gridburst.store.market_tables import ContractRow, TradeRow
 GIVEN_UP = "its contract was refunded"
 
 
-def settle(site: Site) -> set[str]:
-    """Return the contracts that still stand."""
+def settle(site: Site) -> None:
     grace = site.settings.market.grace
     with site.database.write() as session:
         now = site.clock.now()
@@ -29,7 +28,7 @@ def settle(site: Site) -> set[str]:
         for row in rows:
             if row in failures:
                 _refund(session, row, failures[row], now)
-            elif _is_over(session, row, now):
+            elif was_kept(row, grace) and _is_over(session, row, now):
                 _fulfil(session, row, now)
             elif row.order in broken:  # an order is all or nothing
                 _refund(session, row, f"{broken[row.order].subject} of its order failed", now)
@@ -40,7 +39,11 @@ def settle(site: Site) -> set[str]:
             ledger.flush()
     if booked:
         site.request_tick()
-    return {row.label for row in rows if row.state in BINDING}
+
+
+def was_kept(row: ContractRow, grace: Seconds) -> bool:
+    """Whether its reservation is known to have been usable until less than `grace` was left."""
+    return row.state is ContractState.DELIVERED and row.confirmed_at > row.end - grace
 
 
 def _failure(session: Session, row: ContractRow, grace: Seconds, now: Moment) -> str | None:
@@ -48,7 +51,7 @@ def _failure(session: Session, row: ContractRow, grace: Seconds, now: Moment) ->
         is_late = now >= row.start + grace
         return f"not delivered: {row.reason or 'Grid Engine was not reached'}" if is_late else None
     if row.impaired_since and now >= row.impaired_since + grace:
-        return "a host of its reservation went out of service"
+        return row.reason
     nodes = bookings.nodes_of(session, row)
     lost = [
         each
