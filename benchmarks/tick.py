@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks import long_ledger
 from gridburst.control.site import Site
 from gridburst.control.tick import Controller
 from gridburst.core.settings import Scaling
@@ -25,6 +26,7 @@ def main() -> None:
     from benchmarks.tick import long_queue  # under its own name, so that the sandbox finds it
 
     with TemporaryDirectory() as folder:
+        ageing = long_ledger.compare(Path(folder))
         rows = large_fleet(Path(folder))
         settings = {"scaling": {"interval": "1h", "shadow": True}, "jobs": {"allow_root": True}}
         with running_sandbox(Path(folder), quiet=True, **settings) as sandbox:
@@ -32,11 +34,18 @@ def main() -> None:
     print("| Tick | Seconds | Part of the interval |\n|---|---:|---:|")
     for name, seconds in rows.items():
         print(f"| {name} | {seconds:.1f} | {seconds / Scaling().interval:.1%} |")
+    print(
+        f"\n| CPU time of | No ledger | {long_ledger.ROWS:,} rows | Ratio |\n|---|---:|---:|---:|"
+    )
+    for name, (new, old) in ageing.items():
+        print(f"| {name} | {new * 1000:.0f} ms | {old * 1000:.0f} ms | {old / new:.2f} |")
 
 
 def large_fleet(folder: Path) -> dict[str, float]:
     pool = POOL | {"max_nodes": NODES}
     world = World({"state_dir": str(folder)}, pool=[pool], budget={"cap": 10**5})
+    world.grid.qsub()  # proves the image, so that launches are not held to ten
+    world.run_until(world.settled)
     world.grid.qsub(2 * NODES, runtime=3000, h_rt=3600)
     launching = max(timed(world.tick) for _ in range(NODES // 100))
     world.run_until(lambda: all(job.running for job in world.grid.queued()))

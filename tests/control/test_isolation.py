@@ -83,14 +83,14 @@ def test_a_refusal_by_the_ledger_is_an_alarm(world, monkeypatch):
 
 
 def test_balances_that_differ_from_the_ledger_are_summed_again(new_world):
-    world = new_world(budget={"period": "day"})
+    world = new_world(budget={"period": "day"}, scaling={"interval": "5m"})
     world.grid.qsub()
     world.run_until(world.settled)
     right = world.budget()
     with world.database.write() as session:
         session.execute(update(BalanceRow).values(spent=0))
     assert world.budget() != right
-    world.run_until(lambda: world.status().alarms, within=3 * 3600)
+    world.run_until(lambda: world.status().alarms, within=7 * 3600)
     assert "differed from the ledger" in world.status().alarms[0]
     assert world.budget() == right
 

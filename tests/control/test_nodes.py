@@ -246,3 +246,13 @@ def test_a_heartbeat_cannot_lengthen_a_lease(world):
     world.tick()
     assert orders.lease_until == granted
     assert world.budget()["reserved"] <= before["reserved"]
+
+
+def test_lowering_the_retire_margin_cuts_no_job_short(new_world):
+    world = new_world(scaling={"retire_margin": "20m", "outage_allowance": 0})
+    job, _ = start(world, runtime=3000)
+    scaling = world.settings.scaling.model_copy(update={"retire_margin": 30})
+    world.settings = world.settings.model_copy(update={"scaling": scaling})
+    world.start_service()
+    world.run_until(lambda: job.ending or job.cut_short)
+    assert job.ending == "finished"

@@ -242,3 +242,12 @@ def test_a_plan_whose_job_is_deleted_behind_our_back_ends_without_a_question(wor
     world.grid.cancel("daemon", world.accept(plan).grid_id)
     done, _ = finish(world, plan)
     assert (done.state, "as after a qdel" in done.reason) == ("failed", True)
+
+
+def test_a_plan_whose_tasks_take_no_time_spoils_nobodys_quote(new_world):
+    world = new_world(local_slots=1)
+    plan = world.offer(3600, {"runtime": 0, "expects": 60, "tasks": 40})
+    world.accept(plan, "local")
+    world.run(300)
+    assert world.plan(plan).state == "active"
+    assert world.offer(3600, {"runtime": 100, "tasks": 4}, caller=OTHER_MEMBER).options

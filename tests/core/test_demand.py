@@ -116,3 +116,15 @@ def test_a_job_that_has_started_is_not_remembered_as_declined():
     offered = {"offered_at": {"7.0 cloud": NOON - 600}}
     assert decision([job(number=7)], snapshot=offered).launches == ()
     assert decision(nodes=[node(running=[job(number=7)])], snapshot=offered).offered_at == {}
+
+
+@pytest.mark.parametrize(("left", "each", "tasks"), [("35", "0.1", 350), ("0.3", "0.1", 3)])
+def test_a_fraction_of_a_licence_is_counted_exactly(left, each, tasks):
+    array = job(tasks="1-500", asks={"matlab": each})
+    made = decision(
+        [array],
+        queue={"global_values": {"matlab": left}},
+        pool=[POOL | {"slots": 1, "max_nodes": 999}],
+        budget={"cap": 999},
+    )
+    assert len(made.launches) + sum(made.deferred.values()) == tasks

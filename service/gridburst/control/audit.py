@@ -1,20 +1,23 @@
-"""Check the running balances against the ledger, one day of it each hour."""
+"""Check the running balances against the ledger, one day of it at a time."""
 
 from gridburst.control.alarms import Alarms
 from gridburst.control.site import Site
 from gridburst.core.billing import period_start
-from gridburst.core.units import DAY, HOUR, utc
+from gridburst.core.units import DAY, HOUR, Seconds, utc
 from gridburst.store import balances
 from gridburst.store.database import site_row
+
+PERIOD: Seconds = 3 * HOUR
+"""A day of 100 nodes takes most of a second to sum."""
 
 
 def audit(site: Site, alarms: Alarms) -> None:
     """The days of the budget period take turns, up to tomorrow, which leases reach into."""
     now = site.clock.now()
     days = range(period_start(site.settings.budget.period, now), now + DAY + 1, DAY)
-    day = days[now // HOUR % len(days)]
+    day = days[now // PERIOD % len(days)]
     with site.database.read() as session:
-        if (site_row(session).audited_at or 0) // HOUR == now // HOUR:
+        if (site_row(session).audited_at or 0) // PERIOD == now // PERIOD:
             return
         agreed = balances.agree_with_ledger(session, day)
     with site.database.write() as session:

@@ -136,7 +136,9 @@ def _spool(environment: dict[str, str]) -> None:
 
 def _configure(cell: Cell, settings: Settings) -> None:
     cell.run("qconf", "-as", layout.MASTER)
-    cell.load("-Msconf", cell.show("-ssconf") | {"schedule_interval": "0:0:1"})
+    # The weights are those that Grid Engine's installer sets. Without them `qsub -p` does nothing.
+    weights = {"weight_priority": 1, "weight_urgency": 0.1, "weight_ticket": 0.01}
+    cell.load("-Msconf", {**cell.show("-ssconf"), **weights, "schedule_interval": "0:0:1"})
     for name, rule in (("smp", "$pe_slots"), ("mpi", "$fill_up")):
         cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **_PARALLEL_ENVIRONMENT})
     cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "slots": settings.sandbox.local_slots})
