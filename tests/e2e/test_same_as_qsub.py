@@ -274,14 +274,19 @@ def test_a_file_name_that_cannot_name_a_job_is_refused(sandbox):
 
 def test_a_job_goes_in_when_qmaster_has_no_session_to_give(sandbox):
     post(sandbox, f"#$ -sync y -jsv {new_jsv(sandbox, RENAME)}\n")  # this ends the helper
-    sandbox.sh("echo 'echo $$ >holder; exec qsub -sync y -b y true' | setsid -f sh >/dev/null 2>&1")
+
+    def is_out_of_sessions():
+        """Each call takes one more, and keeps it."""
+        holder = "echo $$ >>holders; exec qsub -sync y -b y true 2>>refusals"
+        sandbox.sh('touch refusals; setsid -f sh -c "$(cat)" >/dev/null 2>&1', holder)
+        return "event client" in sandbox.sh("cat refusals")
+
     try:
-        until(lambda: "qsub" in sandbox.sh("qconf -secl"))
         with configured(sandbox, "qmaster_params", "MAX_DYN_EC=1"):
-            assert sandbox.run("timeout 10 qsub -sync y -b y true").returncode == 1
+            until(is_out_of_sessions)
             assert name_of(sandbox, post(sandbox, "#$ -N job\n")) == "job"
     finally:
-        sandbox.sh("kill $(cat holder)")
+        sandbox.run("kill $(cat holders)")
 
 
 @pytest.mark.parametrize("script", REFUSED.values(), ids=REFUSED)
