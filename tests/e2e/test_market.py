@@ -182,7 +182,7 @@ def test_qmaster_survives_part_done_arrays_at_a_contracts_end_with_the_service_d
         contract(sandbox, project, "fulfilled")
     following = contract(sandbox, "optics", "delivered")["reservation"]
     jobs = queue(sandbox)
-    jobs.pop(cut[2], None)  # its node was lost, and the tick may have dealt with it first
+    assert "hRq" in jobs.pop(cut[2])[0]  # its node was lost
     assert jobs == {
         **dict.fromkeys(cut[:2], ({"hRq"}, 0)),
         **dict.fromkeys((waiting, dependent), ({"hqw"}, 0)),
