@@ -3,9 +3,9 @@
 import pytest
 from sqlalchemy import select
 
-from gridburst.control import jobs, why
+from gridburst.control import jobs, plans, why
 from gridburst.store.tables import NoticeRow
-from tests.world.world import EVERYTHING, MEMBER
+from tests.world.world import EVERYTHING, MEMBER, POOL
 
 pytestmark = pytest.mark.postgres_in_trials
 
@@ -98,3 +98,26 @@ def test_an_ended_job_takes_nothing_from_a_later_one_of_its_number(world):
     world.run(180)
     (task,) = jobs.list_tasks(world.site, MEMBER, ours, None, EVERYTHING).items
     assert task.state == "succeeded"
+
+
+def test_held_tasks_that_fill_an_arrays_limit_buy_no_node_until_released(world):
+    tasks = world.grid.qsub_array(6, runtime=600, task_limit=2)
+    lose_node(world, tasks[0])
+    world.run(1800)
+    assert len(world.ec2.boxes) == 1
+    assert "qrls 1" in why.explain(world.site, MEMBER, "1").next_step
+    for task in tasks:
+        task.held = False
+    world.run_until(world.settled)
+
+
+def test_a_plan_goes_on_past_its_held_tasks_and_can_run_them_again(new_world):
+    world = new_world(pool=[POOL | {"max_nodes": 1}])
+    plan = world.offer(4 * 3600, {"runtime": 600, "tasks": 5})
+    world.accept(plan, "fastest")
+    lose_node(world, world.grid.jobs[1])
+    world.run_until(lambda: len(world.grid.queued()) == 2)
+    assert world.plan(plan).question
+    plans.answer(world.site, MEMBER, plan.id, "rerun", None)
+    world.run_until(lambda: world.plan(plan).state == "succeeded")
+    assert world.grid.queued() == []

@@ -109,3 +109,63 @@ def test_a_refusal_of_spot_does_not_rest_on_demand_pools(new_world, code):
     world.grid.qsub(rerun=True)
     world.run(60)
     assert [node.pool for node in world.nodes()] == ["small"]
+
+
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_a_typo_in_a_script_that_used_to_work_stops_no_pool(new_world, nodes):
+    world = new_world(local_slots=1, pool=[POOL | {"max_nodes": nodes}])
+    for _ in range(4):
+        world.grid.qsub(name="sim", runtime=20)
+        world.run(60)
+    world.grid.qsub(runtime=10**5, owner="nobody")
+    world.grid.qsub_array(120, name="sim", runtime=1, exit_status=127)
+    world.run_until(lambda: len(world.grid.queued()) == 1)
+    is_drained = any("fails every job" in node.reason for node in world.nodes(ended_too=True))
+    assert is_drained == (nodes == 1)  # several nodes clear one another
+    assert not any("has stopped" in alarm for alarm in world.status().alarms)
+
+
+@pytest.mark.parametrize("is_proven", [False, True])
+def test_one_job_that_will_not_start_stops_no_pool(world, is_proven):
+    if is_proven:
+        world.grid.qsub()
+        world.run_until(world.settled)
+    world.grid.qsub(slots=6, spans_hosts=True, startable=False)
+    world.run(1800)
+    assert (len(world.ec2.boxes), world.nodes()) == (3 + is_proven, [])
+    job = world.grid.qsub(owner="nobody")
+    world.run_until(lambda: job.ending)
+
+
+def test_nodes_that_are_lost_together_stop_no_pool(world):
+    world.grid.qsub(6, runtime=900, rerun=True)
+    world.run(400)
+    for box in world.ec2.running():
+        world.ec2.end(box, "Server.InternalError")
+    world.run_until(world.settled)
+    assert {job.ending for job in world.grid.jobs.values()} == {"finished"}
+
+
+@pytest.mark.parametrize(("alarm_seconds", "nodes"), [(200, 1), (600, 2)])
+def test_a_node_may_cool_down_after_booting_but_not_for_ever(world, alarm_seconds, nodes):
+    job = world.grid.qsub()
+    world.tick()
+    (host,) = (host for name, host in world.grid.exec_hosts.items() if name != "local")
+    host.in_alarm = True
+    world.run(alarm_seconds)
+    host.in_alarm = False
+    world.run_until(world.settled)
+    assert (job.ending, len(world.ec2.boxes)) == ("finished", nodes)
+
+
+def test_an_image_that_fails_what_local_hosts_can_run_stops_its_pool(new_world):
+    world = new_world(local_slots=1, pool=[POOL | {"max_nodes": 1}])
+
+    def spoil_nodes(_):
+        for name, host in world.grid.exec_hosts.items():
+            host.black_hole = name != "local"
+
+    world.on_step = spoil_nodes
+    world.grid.qsub_array(200, runtime=30)
+    world.run_until(lambda: any("has stopped" in alarm for alarm in world.status().alarms))
+    assert len(world.ec2.boxes) == 3

@@ -14,6 +14,7 @@ from gridburst.config import merged, validate
 from gridburst.control.site import Site
 from gridburst.setup.doctor import examine
 from tests.e2e.sandbox import POOL, running_sandbox, settings_inside, until
+from tests.e2e.test_same_as_qsub import RENAME, configured, new_jsv
 
 DUMP = """
 for list in -sm -ss -sh -sel -sul -shgrpl -sc -ssconf -sconf; do qconf $list; done 2>&1
@@ -103,6 +104,14 @@ def test_each_of_doctors_checks_fails_on_wrong_settings(healthy):
     expected = {"settings", "drmaa", "cell", "submission", "exports", "image", "quota", "prices"}
     assert found.keys() == expected
     assert "no NFS server answers at master" in found["exports"]
+
+
+@pytest.mark.xdist_group("doctor")
+def test_doctor_finds_a_server_jsv_that_forbids_holds(healthy):
+    with configured(healthy, "jsv_url", new_jsv(healthy, RENAME)):
+        assert failing(healthy) == {}
+        healthy.sh("qconf -sconf | sed '/^jsv_allowed_mod/s/ .*/ ac/' >global; qconf -Mconf global")
+        assert failing(healthy).keys() == {"holds"}
 
 
 @pytest.mark.xdist_group("doctor")

@@ -6,6 +6,7 @@ import tracemalloc
 import pytest
 
 from gridburst.core.errors import Unavailable
+from gridburst.grid import accounting_files
 from gridburst.grid.accounting_files import Cursor, end_of, lines_after
 
 HEADER = "# Version: 8.1.9\n"
@@ -89,3 +90,14 @@ def test_a_file_whose_place_is_lost_is_not_held_in_memory(file):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < file.stat().st_size / 20) == (20_000, True)
+
+
+def test_a_damaged_copy_is_waited_for_and_then_passed_over(file, monkeypatch):
+    cursor = end_of(file)
+    file.with_name("accounting.0.gz").write_bytes(gzip.compress(file.read_bytes())[:-9])
+    file.write_text(lines(9))
+    monkeypatch.setattr(accounting_files, "COMPRESSING_NS", 10**15)
+    with pytest.raises(Unavailable):
+        after(file, cursor._replace(last_line="gone\n"))
+    monkeypatch.setattr(accounting_files, "COMPRESSING_NS", -(10**15))
+    assert after(file, cursor) == [9]

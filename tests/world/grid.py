@@ -63,7 +63,13 @@ class ExecHost:
     closed: bool = False
     slowness: int = 1
     in_error: bool = False  # its queue is, so it takes no job
+    in_alarm: bool = False
     black_hole: bool = False  # every job fails on it at once
+
+    @property
+    def unusable_because(self):
+        why = PROLOG_FAILED if self.in_error else "load alarm" if self.in_alarm else None
+        return why if self.up else None
 
 
 class FakeGrid:
@@ -149,7 +155,8 @@ class FakeGrid:
         queue = replace(self.read_listing(), rules=RULES, in_reservations=in_reservations)
         for box in self.world.ec2.running() if queue.pending else ():
             is_useless = (host := queue.hosts.get(box.host)) and host.unusable_because
-            if is_useless and box not in self.seen_useless:
+            is_excused = box.spot_notice or self.world.disk_full  # it may go for that reason
+            if is_useless and not is_excused and box not in self.seen_useless:
                 self.seen_useless.append(box)
         return replace(queue, rerunnable=rerunnable, task_limits=limits)
 
@@ -160,7 +167,8 @@ class FakeGrid:
                 self._usable(name),
                 host.up,
                 tuple(_work(job, name) for job in self.on(name)),
-                unusable_because=PROLOG_FAILED if host.in_error and host.up else None,
+                states={"all.q": "E" * host.in_error + "a" * host.in_alarm},
+                unusable_because=host.unusable_because,
             )
             for name, host in self.exec_hosts.items()
         }
@@ -319,7 +327,7 @@ class FakeGrid:
 
     def _may_start(self, job, host):
         at_limit = job.task_limit and job.task_limit <= sum(
-            bool(task.host) for task in self.tasks(job.number)
+            bool(task.host) or (task.held and task.cut_short) for task in self.tasks(job.number)
         )
         barred = job.reservation or (job.local_only and host != "local")
         welcome = not self.exec_hosts[host].spot or job.owner in self.spot_users
@@ -352,7 +360,7 @@ class FakeGrid:
 
     def _usable(self, name):
         host = self.exec_hosts[name]
-        return self._free(name) if host.up and not host.in_error else 0
+        return self._free(name) if host.up and not host.unusable_because else 0
 
     def _free(self, name):
         host = self.exec_hosts[name]

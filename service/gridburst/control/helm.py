@@ -170,6 +170,7 @@ class Helm:
         if not (work := next((w for w in self._waiting if w.activity is Activity.QUEUED), None)):
             return
         limit = steering.task_limit(self._outlook, now.stages[0], course.width)
+        limit += limit and self._outlook.queue.cut_short_tasks()[work.job]
         if work.tasks != SINGLE and limit != self._outlook.queue.task_limits.get(work.job, 0):
             grid.limit_tasks(work.job, limit)
         resources = dict(work.request.resources)

@@ -42,7 +42,6 @@ class Chronicle(History):
         # A job that cannot be started at all is put in error, and is an instant failure too.
         is_telling = (result.conclusive or record.is_in_error) and not record.may_be_deletion
         if result.host and record.ended_at and is_telling:
-            run = Run(
-                record.owner, record.name, record.ended_at, result.runtime, not result.failure
-            )
+            who = (record.job, record.owner, record.name, record.submitted_at)
+            run = Run(*who, record.ended_at, result.runtime, not result.failure)
             self._by_host[result.host.partition(".")[0]].append(run)

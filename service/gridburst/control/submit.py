@@ -16,7 +16,7 @@ from gridburst.core.errors import Conflict, Forbidden, Invalid, Unavailable
 from gridburst.core.queue import Queue
 from gridburst.core.states import JobState
 from gridburst.core.tasks import spell_out
-from gridburst.core.units import HOUR, Micros, Moment, Seconds
+from gridburst.core.units import Micros, Moment
 from gridburst.grid.accounting import Record
 from gridburst.grid.helpers import unix_account
 from gridburst.grid.script import Submission, Understood
@@ -28,7 +28,7 @@ from gridburst.store.tables import JobRow
 
 CLOCK_SLACK = 120
 """Seconds by which qmaster's clock, which stamps submissions, may differ from ours."""
-SUBMISSION_PATIENCE: Seconds = HOUR
+MOST_RESUBMISSIONS = 10
 
 
 class Planned(NamedTuple):
@@ -136,7 +136,7 @@ def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: 
             session.get_one(JobRow, job).missing_since = row.missing_since or now
     elif row.cancelled_at:
         _give_up(site, job, JobState.CANCELLED, "it never reached Grid Engine")
-    elif row.attempted_at > row.submitted_at + SUBMISSION_PATIENCE:
+    elif row.resubmissions >= MOST_RESUBMISSIONS:
         _give_up(site, job, JobState.FAILED, "Grid Engine answers, but has never taken it")
     else:
         _submit_again(site, row, submission, understood)
@@ -146,6 +146,7 @@ def _submit_again(site: Site, seen: JobRow, submission: Submission, understood: 
     with site.database.write() as session:
         row = session.get_one(JobRow, seen.id)
         row.attempted_at, row.missing_since = site.clock.now(), None
+        row.resubmissions += 1
     try:
         _accept(site, row.id, site.grid.submit(row.user, submission, understood))
     except Invalid as error:

@@ -4,9 +4,9 @@ Such a node is always free, so Grid Engine feeds it the whole queue.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from functools import partial
 from itertools import takewhile
-from operator import attrgetter
 
 from gridburst.core.snapshot import Node, Run, Snapshot
 from gridburst.core.units import Seconds
@@ -24,11 +24,29 @@ def is_instant_failure(run: Run) -> bool:
 
 
 def is_black_hole(node: Node, snapshot: Snapshot) -> bool:
-    failures = list(takewhile(is_instant_failure, reversed(snapshot.runs_on(node))))
-    if len(failures) < FEWEST_FAILURES:
+    if len(failures := _latest_failures(node, snapshot)) < FEWEST_FAILURES:
         return False
     elsewhere = _runs_elsewhere(node, snapshot)
     return math.prod(_chance_to_fail(run, elsewhere) for run in failures) < BY_CHANCE
+
+
+def sole_witness(node: Node, snapshot: Snapshot) -> str | None:
+    """The owner of all that failed on it, if nothing shows that those jobs can work at all."""
+    failures, elsewhere = _latest_failures(node, snapshot), _runs_elsewhere(node, snapshot)
+    sound = [run for runs in elsewhere for run in runs if not is_instant_failure(run)]
+    owners = {run.owner for run in failures}
+    is_cleared = any(_speaks_for(failure, run) for failure in failures for run in sound)
+    return owners.pop() if len(owners) == 1 and not is_cleared else None
+
+
+def _latest_failures(node: Node, snapshot: Snapshot) -> list[Run]:
+    return list(takewhile(is_instant_failure, reversed(snapshot.runs_on(node))))
+
+
+def _speaks_for(failure: Run, other: Run) -> bool:
+    """An owner's earlier jobs do not, since the script may have been edited in between."""
+    is_no_older = other.job == failure.job or other.submitted_at >= failure.submitted_at
+    return other.owner == failure.owner and is_no_older
 
 
 def _runs_elsewhere(node: Node, snapshot: Snapshot) -> list[list[Run]]:
@@ -37,7 +55,7 @@ def _runs_elsewhere(node: Node, snapshot: Snapshot) -> list[list[Run]]:
     by_host = {name: list(runs) for name, runs in snapshot.runs.items()}
     for name, host in queue.hosts.items() if queue else ():
         by_host.setdefault(name, []).extend(
-            Run(work.request.owner, work.name, now, now - work.since, succeeded=True)
+            Run(work.job, work.request.owner, work.name, work.since, now, now - work.since, True)
             for work in host.work
             if now - work.since >= INSTANT
         )
@@ -47,14 +65,13 @@ def _runs_elsewhere(node: Node, snapshot: Snapshot) -> list[list[Run]]:
 def _chance_to_fail(run: Run, elsewhere: list[list[Run]]) -> float:
     """On a sound host, judged by the most similar jobs that have run on others."""
 
-    def alike(key: Callable[[Run], Hashable]) -> list[list[Run]]:
-        return [[each for each in runs if key(each) == key(run)] for runs in elsewhere]
+    def alike(is_alike: Callable[[Run], bool]) -> list[list[Run]]:
+        return [own for runs in elsewhere if (own := list(filter(is_alike, runs)))]
 
-    if any(same := alike(attrgetter("owner", "name"))):
-        # Other black holes are no evidence.
+    if same := alike(lambda other: other.name == run.name and _speaks_for(run, other)):
+        # Other black holes are no evidence, so a job that fails everywhere has none.
         return _rate([runs for runs in same if not all(map(is_instant_failure, runs))])
-    of_owner = alike(attrgetter("owner"))
-    return max(_rate(of_owner if any(of_owner) else elsewhere), UNLIKE_JOBS)
+    return max(_rate(alike(partial(_speaks_for, run)) or elsewhere), UNLIKE_JOBS)
 
 
 def _rate(by_host: list[list[Run]]) -> float:

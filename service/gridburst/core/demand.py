@@ -24,7 +24,7 @@ def demands(
     """In order of priority; and by job, why the rest buys nothing."""
     wanted: list[Demand] = []
     passed_over: dict[int, Verdict] = {}
-    started = queue.running_tasks()
+    started = queue.running_tasks() + queue.cut_short_tasks()
     for work in queue.pending:
         job, _, activity, _, request, numbers, _ = work
         if job in queue.unreadable:
@@ -43,7 +43,7 @@ def demands(
         elif job in queue.in_reservations:
             passed_over[job] = verdicts.IN_RESERVATION
         elif count <= 0:
-            passed_over[job] = verdicts.AT_TASK_LIMIT
+            passed_over.setdefault(job, verdicts.AT_TASK_LIMIT)
         elif isinstance(needs, Verdict):
             passed_over[job] = needs
         elif job in queue.off_mounts:

@@ -9,9 +9,10 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gridburst.core.actions import Move, Review
-from gridburst.core.black_holes import INSTANT, is_black_hole, is_instant_failure
+from gridburst.core.black_holes import INSTANT, is_black_hole, is_instant_failure, sole_witness
 from gridburst.core.queue import Activity, Queue
 from gridburst.core.rules import QueueRules
 from gridburst.core.settings import Cloud, Pool
@@ -24,6 +25,11 @@ USELESS_LIMIT = 3
 """So many useless nodes in a row stop their pool."""
 
 BLACK_HOLE = "it fails every job at once, while other hosts do not"
+
+
+class Fault(NamedTuple):
+    cause: str
+    incident: str | None = None  # nodes that one job, user or outage made useless count as one
 
 
 def image_of(pool: Pool, cloud: Cloud) -> str:
@@ -63,15 +69,16 @@ def review(snapshot: Snapshot, moves: Mapping[str, Move], declined: Collection[i
             continue
         shown, fault = _shown(node, snapshot, queue), None
         if not node.closed_because and is_black_hole(node, snapshot):
-            fault = closed[node.id] = BLACK_HOLE
+            owner = sole_witness(node, snapshot)
+            fault, closed[node.id] = Fault(BLACK_HOLE, owner and f"jobs of {owner}"), BLACK_HOLE
         elif not (node.closed_because or node.booking):
-            fault = _fault(node, moves.get(node.id), queue, jobs_wait, declined)
+            fault = _fault(node, moves.get(node.id), snapshot, jobs_wait, declined)
         if fault and shown is not Worth.FINISHED:
             shown = Worth.USELESS
         if shown and shown is not node.worth:
             worth[node.id] = shown
             if (before := health.get(node.pool)) and before.image == node.image:
-                health[node.pool] = _after(before, shown, f"{node.host}: {fault}")
+                health[node.pool] = _after(before, shown, node, fault)
     changed = {pool: each for pool, each in health.items() if each != snapshot.health[pool]}
     return Review(worth, closed, changed)
 
@@ -109,20 +116,23 @@ def _shown(node: Node, snapshot: Snapshot, queue: Queue) -> Worth | None:
 
 
 def _fault(
-    node: Node, move: Move | None, queue: Queue, jobs_wait: bool, declined: Collection[int]
-) -> str | None:
+    node: Node, move: Move | None, snapshot: Snapshot, jobs_wait: bool, declined: Collection[int]
+) -> Fault | None:
+    queue = snapshot.queue or Queue()
     host = queue.hosts.get(node.host or "")
     if move and move.lost and (jobs_wait or queue.work_on(node.host)):
-        return move.reason
+        return Fault(move.reason, f"lost at {snapshot.now}")
     is_open = (move.to if move else node.state) is NodeState.READY
     if not (is_open and jobs_wait) or queue.work_on(node.host):
         return None
     if _are_all_closed(queue.rules.queues.get(node.pool, ())):
         return None  # so nothing is being bought, and the pool is not to blame
     if not host or host.unusable_because:
-        return host.unusable_because if host else "it is in no queue"
-    if node.payer.job in declined:
-        return f"Grid Engine did not start job {node.payer.job} there, and `qstat -j` says why"
+        return Fault((host and host.unusable_because) or "it is in no queue")
+    # Where the pool has run other jobs, this one is to blame, and `core.declines` deals with it.
+    is_proven = (health := snapshot.health.get(node.pool)) and health.proven
+    if (job := node.payer.job) in declined and not is_proven:
+        return Fault(f"Grid Engine did not start job {job} there; see `qstat -j`", f"job {job}")
     return None
 
 
@@ -130,9 +140,11 @@ def _are_all_closed(queues: Sequence[QueueRules]) -> bool:
     return bool(queues) and all(each.closed_because for each in queues)
 
 
-def _after(health: PoolHealth, shown: Worth, cause: str) -> PoolHealth:
+def _after(health: PoolHealth, shown: Worth, node: Node, fault: Fault | None) -> PoolHealth:
     if shown is Worth.FINISHED:
         return PoolHealth(health.image, proven=True)
-    if shown is Worth.STARTED:
+    if not fault:
         return replace(health, proven=True)
-    return PoolHealth(health.image, False, health.useless_nodes + 1, cause)
+    is_new = not fault.incident or fault.incident != health.incident
+    cause = f"{node.host}: {fault.cause}"
+    return PoolHealth(health.image, False, health.useless_nodes + is_new, cause, fault.incident)

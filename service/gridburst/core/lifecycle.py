@@ -109,13 +109,14 @@ def _overdue(node: Node, snapshot: Snapshot, scaling: Scaling) -> Move | None:
         # With the queue unreadable we cannot tell who has joined, nor blame the image.
         known = snapshot.queue is not None
         if node.fault or out_of_lease or (known and waited >= scaling.join_deadline):
-            reason = node.fault or f"it had not joined Grid Engine after {duration(waited)}"
+            step = "been admitted to" if node.state is NodeState.BOOTING else "joined"
+            reason = node.fault or f"it had not {step} Grid Engine after {duration(waited)}"
             return Move(node.id, NodeState.TERMINATING, reason, failed_boot=known)
     if out_of_lease:
         return Move(node.id, NodeState.TERMINATING, _why_lease_ended(node))
     if node.state is NodeState.LAUNCHING:
         return Move(node.id, NodeState.BOOTING, "EC2 lists its instance")
-    if node.state is NodeState.JOINING and _has_joined(node, snapshot):
+    if _has_joined(node, snapshot) and not _is_cooling_down(node, snapshot, scaling):
         return Move(node.id, NodeState.READY, "its sge_execd has reported")
     return None
 
@@ -132,3 +133,12 @@ def _has_joined(node: Node, snapshot: Snapshot) -> bool:
     host = snapshot.queue.hosts.get(node.host or "") if snapshot.queue else None
     seen = host is not None and (host.reachable or bool(host.work))
     return node.state is NodeState.JOINING and (seen or node.reports_busy)
+
+
+def _is_cooling_down(node: Node, snapshot: Snapshot, scaling: Scaling) -> bool:
+    """Booting can leave a small instance over its queues' load thresholds for a while."""
+    host = snapshot.queue.hosts.get(node.host or "") if snapshot.queue else None
+    if not host or host.work or not host.unusable_because:
+        return False
+    is_in_alarm = any(state and set(state) <= set("aA") for state in host.states.values())
+    return is_in_alarm and snapshot.now < node.meter.started_at + 2 * scaling.boot_time

@@ -66,7 +66,8 @@ class Outlook:
 
     def waiting_tasks(self) -> int:
         own = (work for work in self.queue.pending if work.job == self._payer.job)
-        return sum(len(work.tasks) for work in own if work.activity is not Activity.ERROR)
+        waiting = sum(len(work.tasks) for work in own if work.activity is not Activity.ERROR)
+        return waiting - self.queue.cut_short_tasks()[self._payer.job]
 
     def runs(self, host: str) -> bool:
         """Whether EC2 lists this node's instance as running."""

@@ -80,6 +80,14 @@ class Queue:
     def all_work(self) -> list[Work]:
         return [*(work for host in self.hosts.values() for work in host.work), *self.pending]
 
+    def cut_short_tasks(self) -> Counter[int]:
+        """By job. Grid Engine counts them against an array's `-tc` while they are held."""
+        tasks = Counter[int]()
+        for work in self.pending if self.cut_short else ():
+            if work.activity is Activity.HELD and work.job in self.cut_short:
+                tasks[work.job] += len(work.tasks)
+        return tasks
+
     def running_tasks(self) -> Counter[int]:
         """By job. A parallel task is listed on each of its hosts, and counts once."""
         tasks = {(work.job, work.tasks) for host in self.hosts.values() for work in host.work}

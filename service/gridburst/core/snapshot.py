@@ -81,8 +81,10 @@ class Node:
 class Run(NamedTuple):
     """A task that started on a host and ended there."""
 
+    job: int
     owner: str
     name: str
+    submitted_at: Moment
     ended_at: Moment
     seconds: Seconds
     succeeded: bool
@@ -94,6 +96,7 @@ class PoolHealth:
     proven: bool = False  # a node has run a job since the last useless one
     useless_nodes: int = 0  # in a row
     cause: str | None = None  # of the last of them
+    incident: str | None = None  # which it may share with the next; see `health.Fault`
 
 
 @dataclass(frozen=True, slots=True)

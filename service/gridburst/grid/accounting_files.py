@@ -8,6 +8,7 @@ import bz2
 import gzip
 import lzma
 import os
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -22,7 +23,9 @@ LONGEST_LINE_BYTES = 1 << 20
 TAIL_BYTES = 1 << 16
 STAMP_SLACK_NS = 2 * 10**9
 """A copy's time of modification may have been rounded down."""
+COMPRESSING_NS = 60 * 10**9
 
+_UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error)
 _OPENERS: dict[str, Callable[[Path], BufferedIOBase]] = {
     ".gz": gzip.GzipFile,
     ".bz2": bz2.BZ2File,
@@ -64,7 +67,7 @@ def lines_after(file: Path, cursor: Cursor) -> Iterator[bytes]:
     except FileNotFoundError as error:
         if cursor.last_line:  # a new cell has no file until its first job ends
             raise Unavailable(f"{file} is missing, so results may come late.") from error
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise Unavailable(
             f"Cannot read {file} or a rotated copy: {error}. Until the service may read it, "
             "jobs end as `unknown`."
@@ -78,7 +81,8 @@ def _places(file: Path, cursor: Cursor) -> list[tuple[Path, int]]:
         return [(file, cursor.offset)]
     since = cursor.modified_ns - (STAMP_SLACK_NS if last_line else 0)
     rotated = _rotated(file)
-    files = [*sorted((p for p in rotated if rotated[p] > since), key=rotated.__getitem__), file]
+    newer = (path for path, at in rotated.items() if at > since and not _is_beyond_use(path, at))
+    files = [*sorted(newer, key=rotated.__getitem__), file]
     if not last_line and files == [file]:
         return [(file, cursor.offset if cursor.offset <= file.stat().st_size else 0)]
     for index, path in reversed(list(enumerate(files))) if last_line else ():
@@ -96,6 +100,18 @@ def _rotated(file: Path) -> dict[Path, int]:
                 if path.is_file():
                     found[path] = path.stat().st_mtime_ns
     return found
+
+
+def _is_beyond_use(copy: Path, modified_ns: int) -> bool:
+    """A damaged copy must not keep later results waiting. A fresh one may be half written."""
+    if copy.suffix not in _OPENERS or time.time_ns() - modified_ns < COMPRESSING_NS:
+        return False
+    try:
+        with _open(copy) as stream:
+            stream.seek(0, os.SEEK_END)
+    except _UNREADABLE:
+        return True
+    return False
 
 
 def _ends_at(path: Path, line: bytes, offset: int) -> bool:

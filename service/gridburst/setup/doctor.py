@@ -42,6 +42,7 @@ def examine(site: Site, users: Sequence[str]) -> Iterator[Finding]:
         (doctor.manager, f"Run `qconf -am {getpass.getuser()}`, and `qconf -ah` for this host."),
         (doctor.cell, install),
         (doctor.accounting, "Let this user read it, and set accounting=true with `qconf -mconf`."),
+        (doctor.holds, "Add h to jsv_allowed_mod with `qconf -mconf`."),
         (doctor.submission, "Install deploy/sudoers, and add the user to gridburst-users."),
         (doctor.subnets, "Set cloud.subnets to private subnets that have addresses free."),
         (doctor.names, install),
@@ -96,6 +97,13 @@ class _Doctor:
         if not os.access(file if file.exists() else file.parent, os.R_OK):
             raise Invalid(f"{file} cannot be read.")
         return f"{file} can be read"
+
+    def holds(self) -> str:
+        site = self._cell.show("-sconf")
+        has_jsv = site.get("jsv_url", "none").lower() != "none"
+        if has_jsv and "h" not in re.split(r"[\s,]+", site.get("jsv_allowed_mod", "")):
+            raise Invalid("The server JSV forbids qhold, so a lost job would stay `running`.")
+        return "a job that is cut short can be held"
 
     def submission(self) -> str:
         for user in self._users:

@@ -39,7 +39,8 @@ def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress
     results = {each.task: Result(*each[1:]) for each in session.execute(_RESULTS, {"job": row.id})}
 
     # We know better than accounting does why a task on a lost node ended.
-    until = now if row.watched else row.finished_at  # its number may have been given out again
+    # After its end, its number may have been given out again.
+    until = row.cancelled_at or (now if row.watched else row.finished_at)
     own = {"job": row.grid_id, "owner": row.user, "since": row.submitted_at, "until": until}
     concluded = {task for task, result in results.items() if result.conclusive}
     for each in session.scalars(_INTERRUPTIONS, own):

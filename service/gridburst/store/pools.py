@@ -13,7 +13,9 @@ from gridburst.store.tables import PoolRow
 
 def read_health(session: Session, settings: Settings) -> dict[str, PoolHealth]:
     known = {
-        (row.name, row.image): PoolHealth(row.image, row.proven, row.useless_nodes, row.cause)
+        (row.name, row.image): PoolHealth(
+            row.image, row.proven, row.useless_nodes, row.cause, row.incident
+        )
         for row in session.scalars(select(PoolRow))
     }
     images = {pool.name: image_of(pool, settings.cloud) for pool in settings.pools}

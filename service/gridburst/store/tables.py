@@ -117,6 +117,7 @@ class PoolRow(Row):
     proven: Mapped[bool]
     useless_nodes: Mapped[int]
     cause: Mapped[str | None]
+    incident: Mapped[str | None]
 
 
 _HAS_SCOPE = text("scope IS NOT NULL")
@@ -227,6 +228,7 @@ class JobRow(Row):
     error: Mapped[str | None]
     submitted_at: Mapped[int]
     attempted_at: Mapped[int]
+    resubmissions: Mapped[int] = mapped_column(default=0)
     missing_since: Mapped[int | None]  # when it was first looked for in the queue in vain
     cancelled_at: Mapped[int | None]
     finished_at: Mapped[int | None]

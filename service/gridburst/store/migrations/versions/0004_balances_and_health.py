@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("proven", sa.Boolean(), nullable=False),
         sa.Column("useless_nodes", INTEGER, nullable=False),
         sa.Column("cause", sa.Text(), nullable=True),
+        sa.Column("incident", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_pools")),
     )
     # A cancelled job's task now counts as failed if its result is conclusive.
@@ -59,6 +60,7 @@ def _add_columns() -> None:
     for name in ("held", "told"):
         flag = sa.Column[bool](name, sa.Boolean(), nullable=False, server_default=sa.false())
         op.add_column("interruptions", flag)
+    op.add_column("jobs", sa.Column("resubmissions", INTEGER, nullable=False, server_default="0"))
     op.create_index(op.f("ix_nodes_host_left"), "nodes", ["host_left"])
     op.create_index(op.f("ix_interruptions_closed_at"), "interruptions", ["closed_at"])
 
