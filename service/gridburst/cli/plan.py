@@ -62,6 +62,7 @@ def plan(
         *(f"Alarm: {alarm}" for alarm in alarms.messages),
     ]
     say(as_json, value, "\n".join(lines))
+    gc.freeze()  # or they would all be looked through once more on the way out
 
 
 def _from_file(path: Path, settings: "Settings") -> "Snapshot":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from gridburst.core.accounts import Payer
 from gridburst.core.billing import Meter
@@ -49,6 +49,7 @@ class Leases:
         self._now = snapshot.now
         self._closing_seconds = scaling.closing_seconds  # of a new node
         self.runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)
+        self._end = cache(self._work_out_end)  # a burst asks the same for thousands of jobs
 
     def open(self, node: Node, settled_until: Moment) -> Tenancy:
         """Start from what the node has and still needs. The rest was headroom, and is free."""
@@ -107,14 +108,17 @@ class Leases:
 
     def end_for(self, meter: Meter, work: Work) -> Moment:
         """The lease that a new node needs if this task starts on it as soon as it can."""
-        return self._end(meter, work, True, self._closing_seconds)
+        return self._end(meter, self.runtimes.expected(work), True, self._closing_seconds)
 
     def _end_on(self, tenancy: Tenancy, work: Work) -> Moment:
-        return self._end(tenancy.claim.meter, work, not _serves(tenancy), self._closing(tenancy))
+        runtime, arriving = self.runtimes.expected(work), not _serves(tenancy)
+        return self._end(tenancy.claim.meter, runtime, arriving, self._closing(tenancy))
 
-    def _end(self, meter: Meter, work: Work, arriving: bool, closing: Seconds) -> Moment:
+    def _work_out_end(
+        self, meter: Meter, runtime: Seconds, arriving: bool, closing: Seconds
+    ) -> Moment:
         ready_at = meter.started_at + self._scaling.boot_time if arriving else self._now
-        runtime = max(self.runtimes.expected(work), self._snapshot.blind_seconds)
+        runtime = max(runtime, self._snapshot.blind_seconds)
         return meter.boundary(max(ready_at, self._now) + runtime + closing)
 
     def could_finish(self, tenancy: Tenancy, work: Work, is_full: bool) -> bool:

@@ -222,6 +222,7 @@ def _moment(zone: tzinfo | None, stamp: str) -> Moment:
     return int(datetime.fromisoformat(stamp).replace(tzinfo=zone).timestamp())
 
 
+@cache
 def _waiting(state: str) -> Activity:
     if state in ("qw", "Rq"):
         return Activity.QUEUED
