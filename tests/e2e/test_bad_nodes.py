@@ -57,3 +57,12 @@ def test_a_host_that_is_still_referred_to_ends_and_its_name_serves_again(new_san
     assert sandbox.ended(sandbox.submit("#$ -cwd\ntrue\n"))["state"] == "succeeded"
     sandbox.sh(f"qconf -dattr hostgroup hostlist {host} @allhosts")
     until(sandbox.is_clean)
+
+
+def test_a_prolog_that_sends_every_job_back_stops_the_pool(new_sandbox):
+    sandbox = new_sandbox()
+    sandbox.sh("cat >prolog; chmod +x prolog", "#!/bin/sh\nsleep 2; exit 99\n")
+    sandbox.sh("qconf -mattr queue prolog $PWD/prolog all.q")
+    sandbox.qsub("true")
+    until(lambda: "Pool small has stopped" in alarms(sandbox), within=240)
+    assert "exits 99" in alarms(sandbox)

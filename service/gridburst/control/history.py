@@ -41,7 +41,11 @@ class Chronicle(History):
             self.add(record.owner, record.name, result.runtime)
         # A job that cannot be started at all is put in error, and is an instant failure too.
         is_telling = (result.conclusive or record.is_in_error) and not record.may_be_deletion
-        if result.host and record.ended_at and is_telling:
-            who = (record.job, record.owner, record.name, record.submitted_at)
-            run = Run(*who, record.ended_at, result.runtime, not result.failure)
-            self._by_host[result.host.partition(".")[0]].append(run)
+        who = (record.job, record.owner, record.name, record.submitted_at)
+        host = (result.host or "").partition(".")[0]
+        if record.is_bounced:
+            self._by_host[host].append(Run(*who, record.submitted_at, 0, False, bounced=True))
+        elif record.ended_at and is_telling:
+            self._by_host[host].append(
+                Run(*who, record.ended_at, result.runtime, not result.failure)
+            )

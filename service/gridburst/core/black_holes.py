@@ -30,6 +30,11 @@ def is_black_hole(node: Node, snapshot: Snapshot) -> bool:
     return math.prod(_chance_to_fail(run, elsewhere) for run in failures) < BY_CHANCE
 
 
+def bounces_every_job(node: Node, snapshot: Snapshot) -> bool:
+    latest = snapshot.runs_on(node)[-FEWEST_FAILURES:]
+    return sum(run.bounced for run in latest) == FEWEST_FAILURES
+
+
 def sole_witness(node: Node, snapshot: Snapshot) -> str | None:
     """The owner of all that failed on it, if nothing shows that those jobs can work at all."""
     failures, elsewhere = _latest_failures(node, snapshot), _runs_elsewhere(node, snapshot)

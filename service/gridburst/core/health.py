@@ -12,7 +12,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gridburst.core.actions import Move, Review
-from gridburst.core.black_holes import INSTANT, is_black_hole, is_instant_failure, sole_witness
+from gridburst.core.black_holes import (
+    INSTANT,
+    bounces_every_job,
+    is_black_hole,
+    is_instant_failure,
+    sole_witness,
+)
 from gridburst.core.queue import Activity, Queue
 from gridburst.core.rules import QueueRules
 from gridburst.core.settings import Cloud, Pool
@@ -25,6 +31,7 @@ USELESS_LIMIT = 3
 """So many useless nodes in a row stop their pool."""
 
 BLACK_HOLE = "it fails every job at once, while other hosts do not"
+BOUNCES = "every job that is sent to it is requeued unstarted, as by a prolog that exits 99"
 
 
 class Fault(NamedTuple):
@@ -68,7 +75,9 @@ def review(snapshot: Snapshot, moves: Mapping[str, Move], declined: Collection[i
         if node.state not in SERVING | {NodeState.JOINING}:
             continue
         shown, fault = _shown(node, snapshot, queue), None
-        if not node.closed_because and is_black_hole(node, snapshot):
+        if not node.closed_because and bounces_every_job(node, snapshot):
+            fault, closed[node.id] = Fault(BOUNCES), BOUNCES
+        elif not node.closed_because and is_black_hole(node, snapshot):
             owner = sole_witness(node, snapshot)
             fault, closed[node.id] = Fault(BLACK_HOLE, owner and f"jobs of {owner}"), BLACK_HOLE
         elif not (node.closed_because or node.booking):
@@ -105,7 +114,7 @@ def _shown(node: Node, snapshot: Snapshot, queue: Queue) -> Worth | None:
     # A node may be retired before the record of its last job has been written.
     host = queue.hosts.get(node.host or "")
     is_clear = host and host.reachable and not (host.work or host.unusable_because)
-    if node.worth is Worth.STARTED and is_clear:
+    if node.worth is Worth.STARTED and is_clear and not snapshot.runs_on(node):
         return Worth.FINISHED
     has_started = any(
         snapshot.now - work.since >= INSTANT and (work.job, task) not in queue.in_transfer

@@ -88,6 +88,7 @@ class Run(NamedTuple):
     ended_at: Moment
     seconds: Seconds
     succeeded: bool
+    bounced: bool = False  # it went back to the queue unstarted, so `ended_at` is only a bound
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from gridburst.core.units import Moment, Seconds
 from gridburst.grid.accounting_files import Cursor, lines_after
 from gridburst.grid.accounting_formats import Row, parse_row
 
+_REQUEUED = 25
 _KILLED_AT_LIMIT = 37
 _KILLED_BY_SIGNAL = 100
 _NOT_STARTED = (26, 27, 28)
@@ -18,7 +19,7 @@ _RUN_AGAIN_STATUSES = (99, 100)
 # `qdel` warns with SIGUSR2 under -notify, and a queue's terminate_method may name another.
 _DELETING = (Signals.SIGKILL, Signals.SIGTERM, Signals.SIGINT, Signals.SIGHUP, Signals.SIGUSR2)
 _FAILURES = {
-    25: "Grid Engine requeued it",
+    _REQUEUED: "Grid Engine requeued it",
     26: "its input or output file could not be opened",
     27: "its shell was not found",
     28: "its working directory was not found",
@@ -37,6 +38,7 @@ class Record:
     ended_at: Moment = 0  # 0 if it never started
     may_be_deletion: bool = False  # it ended as `qdel` ends a task
     is_in_error: bool = False  # its host could not start it, and it is now in Eqw
+    is_bounced: bool = False  # it was requeued before it started, as by a prolog that exits 99
 
 
 def records_after(file: Path, cursor: Cursor) -> Iterator[Record]:
@@ -70,6 +72,7 @@ def _record(row: Row) -> Record:
         ended_at=int(row.ended_at) if row.started_at else 0,
         may_be_deletion=is_forced or is_killed,
         is_in_error=row.failed in _NOT_STARTED,
+        is_bounced=row.failed == _REQUEUED and not row.started_at,
     )
 
 
