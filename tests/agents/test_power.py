@@ -137,8 +137,8 @@ def test_the_lease_ends_the_node_though_the_flush_the_log_and_the_service_hang(
 
 def test_with_no_poweroff_the_agent_says_why_and_leaves_it_to_its_supervisor(start_agent):
     agent = start_agent(lease_seconds=0, stderr=subprocess.PIPE)
+    assert agent.wait(30) == 1  # first, since `sync` holds the pipe until the agent is reaped
     assert b"powering off: the lease has ended" in agent.communicate(timeout=30)[1]
-    assert agent.returncode == 1
 
 
 def test_systemd_is_told_when_the_lease_ends(start_agent, systemd):

@@ -1,5 +1,8 @@
 """Seeded runs of the production tick and store under faults; and the checker can fail."""
 
+import math
+from collections import Counter
+
 import pytest
 
 from gridburst.cloud.ec2 import EC2
@@ -9,8 +12,10 @@ from gridburst.core.outcomes import Result
 from gridburst.core.purse import Funding, Purse
 from gridburst.store.ledger import Ledger
 from gridburst_agents.node import power
+from tests.world import checker
 from tests.world.chaos import run_seed
 from tests.world.grid import FakeGrid
+from tests.world.world import HOURLY
 
 SEEDS = range(200)
 
@@ -63,6 +68,14 @@ def test_the_checker_catches_a_pool_that_never_stops(monkeypatch):
     assert is_caught("useless nodes")
 
 
-def test_the_checker_catches_a_power_off_that_waits_for_the_campus(monkeypatch):
-    monkeypatch.setattr(power, "flush_seconds", lambda _: 3600)
-    assert is_caught("overspent") or is_caught("the ledger misses")
+@pytest.mark.parametrize("is_bounded", [True, False])
+def test_the_checker_catches_a_power_off_that_waits_for_the_campus(new_world, is_bounded):
+    """Few seeds have it when the service is dead too and the cap is spent, so this sets it up."""
+    world = new_world(budget={"cap": "1"}, pool=[HOURLY])
+    world.grid.qsub(runtime=10**6)
+    world.run(300)
+    (box,), world.alive = world.ec2.running(), False
+    bound = math.ceil(power.flush_seconds(box.brief["shutdown_seconds"]))
+    box.flush_seconds = bound if is_bounded else 3600
+    world.run(3 * 3600)
+    assert (checker.overspending(world, Counter()) == []) == is_bounded

@@ -55,6 +55,7 @@ def test_a_queue_is_read_as_it_stands_on_the_pools_hosts():
         "rerun": "FALSE,[@gridburst.big=TRUE]",
         "calendar": "NONE,[@old=nights]",
         "initial_state": "default",
+        "slots": "1,[@cloud=2]",
     }
     groups = Rules(host_groups={"@cloud": frozenset(["@gridburst.small"])})
     queue = parse_queue_rules(fields, "@gridburst.small", groups, {})
