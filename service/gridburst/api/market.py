@@ -2,7 +2,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Depends, Request
+from fastapi import APIRouter, Body, Depends
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
@@ -25,13 +25,13 @@ Slots = Annotated[int, Field(strict=True, ge=0, le=MOST_SLOTS)]
 User = Annotated[str, Field(pattern=r"^\w[\w.$-]*$", max_length=64)]
 
 
-def _enabled(site: TheSite, _: TheCaller, request: Request) -> None:
-    """Contracts outlast the market, and their buyers must still find their reservations."""
-    if request.scope["endpoint"] not in (list_contracts, list_balances):
-        reports.require_enabled(site)
+def _enabled(site: TheSite, _: TheCaller) -> None:
+    reports.require_enabled(site)
 
 
-router = APIRouter(prefix="/market", tags=["market"], dependencies=[Depends(_enabled)])
+_trading = APIRouter(prefix="/market", dependencies=[Depends(_enabled)])
+# Contracts outlast the market, and their buyers must still find their reservations.
+_lasting = APIRouter(prefix="/market")
 
 
 class _Body(BaseModel):
@@ -88,25 +88,25 @@ class NewSell(_Stretch):
         return orders.sell(site, caller, self.project, micros(self.price), self.wish())
 
 
-@router.get("")
+@_trading.get("")
 def get_market(site: TheSite) -> views.Market:
     """What can be traded, and for when."""
     return reports.terms(site)
 
 
-@router.post("/grants")
+@_trading.post("/grants")
 def grant(site: TheSite, caller: TheCaller, grant: Grant) -> views.Balance:
     """`credits` add up, and may be negative. `slots` and `traders` replace what the project had."""
     amount = micros(grant.credits)
     return projects.grant(site, caller, grant.project, amount, grant.slots, grant.traders)
 
 
-@router.get("/balances")
+@_lasting.get("/balances")
 def list_balances(site: TheSite, caller: TheCaller, window: TheWindow) -> Page[views.Balance]:
     return window.of_list(projects.balances(site, caller), lambda balance: balance)
 
 
-@router.post("/orders", status_code=201)
+@_trading.post("/orders", status_code=201)
 def place_order(
     site: TheSite,
     caller: TheCaller,
@@ -116,34 +116,39 @@ def place_order(
     return order.place(site, caller)
 
 
-@router.get("/orders")
+@_trading.get("/orders")
 def list_orders(
     site: TheSite, caller: TheCaller, window: TheWindow, state: OrderState | None = None
 ) -> Page[views.Order]:
     return orders.list_orders(site, caller, state, window)
 
 
-@router.get("/orders/{id}")
+@_trading.get("/orders/{id}")
 def get_order(site: TheSite, caller: TheCaller, id: Name) -> views.Order:
     return orders.get_order(site, caller, id)
 
 
-@router.post("/orders/{id}/cancel")
+@_trading.post("/orders/{id}/cancel")
 def cancel_order(site: TheSite, caller: TheCaller, id: Name) -> views.Order:
     return orders.cancel(site, caller, id)
 
 
-@router.get("/contracts")
+@_lasting.get("/contracts")
 def list_contracts(
     site: TheSite, caller: TheCaller, window: TheWindow, state: ContractState | None = None
 ) -> Page[views.Contract]:
     return reports.list_contracts(site, caller, state, window)
 
 
-@router.get("/prices")
+@_trading.get("/prices")
 def list_prices(site: TheSite, window: TheWindow) -> Page[views.Price]:
     """For the last 168 time slots, and those to come."""
     return window.of_list(reports.prices(site), lambda price: price)
+
+
+router = APIRouter(tags=["market"])
+router.include_router(_trading)
+router.include_router(_lasting)
 
 
 def _moment(moment: datetime | None) -> Moment | None:

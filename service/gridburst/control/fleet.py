@@ -84,7 +84,10 @@ class Fleet:
         """A host that Grid Engine will not delete stays closed, and keeps nothing else waiting."""
         refusal = self._refusal_to_remove(rows)
         for row in rows:
-            self._finish(row, refusal and (self._refusal_to_remove([row]) if rows[1:] else refusal))
+            if refusal and len(rows) > 1:  # it may concern only one of them
+                self._remove([row])
+            else:
+                self._finish(row, refusal)
 
     def _refusal_to_remove(self, rows: Sequence[NodeRow]) -> str | None:
         try:

@@ -4,7 +4,7 @@ Deleting such a job would be recorded as a success, and would start the jobs tha
 So it is requeued if it may run again, and otherwise held for its owner to release or delete.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from gridburst.control import notices
@@ -63,17 +63,14 @@ def follow_interruptions(site: Site, queue: Queue, alarms: Alarms) -> None:
     with site.database.read() as session:
         if not (jobs := {row.grid_id for row in interruptions.still_open(session)}):
             return
-    listed = defaultdict(list)
-    for each in queue.all_work():
-        if each.job in jobs:
-            listed[each.job].append(each)
+    listed = queue.work_by_job(jobs)
     with site.database.write() as session:
         now, untold = site.clock.now(), {}
         latest: dict[TaskId, tuple[InterruptionRow, Work]] = {}
         for row in interruptions.still_open(session):
             if row.grid_id in queue.unreadable:
                 continue
-            if not (work := _find(row, listed[row.grid_id])):
+            if not (work := _find(row, listed.get(row.grid_id, ()))):
                 row.closed_at = now
                 continue
             latest[row.grid_id, row.task] = row, work

@@ -13,7 +13,7 @@ from gridburst.control.alarms import Alarms
 from gridburst.control.site import Site
 from gridburst.control.submit import recover
 from gridburst.core.errors import NotFound
-from gridburst.core.queue import Activity, Queue, Work
+from gridburst.core.queue import Activity, Queue
 from gridburst.core.states import JOB_ENDS, JobState
 from gridburst.core.tasks import SINGLE, TaskId, Tasks
 from gridburst.core.units import HOUR, Moment, Seconds
@@ -106,10 +106,7 @@ def _from_queue(
     """And those of our jobs whose number is now another user's."""
     if queue is None:
         return {}, set()
-    listed: dict[int, list[Work]] = {row.grid_id or 0: [] for row in rows}
-    for work in queue.all_work():
-        if work.job in listed:
-            listed[work.job].append(work)
+    listed = queue.work_by_job(row.grid_id or 0 for row in rows)
     whereabouts, strangers = {}, set()
     for row in rows:
         found = listed[row.grid_id or 0]

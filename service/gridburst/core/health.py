@@ -112,7 +112,7 @@ def _shown(node: Node, snapshot: Snapshot, queue: Queue) -> Worth | None:
     if any(not is_instant_failure(run) for run in snapshot.runs_on(node)):
         return Worth.FINISHED
     # A node may be retired before the record of its last job has been written.
-    host = queue.hosts.get(node.host or "")
+    host = snapshot.host_of(node)
     is_clear = host and host.reachable and not (host.work or host.unusable_because)
     if node.worth is Worth.STARTED and is_clear and not snapshot.runs_on(node):
         return Worth.FINISHED
@@ -127,8 +127,7 @@ def _shown(node: Node, snapshot: Snapshot, queue: Queue) -> Worth | None:
 def _fault(
     node: Node, move: Move | None, snapshot: Snapshot, jobs_wait: bool, declined: Collection[int]
 ) -> Fault | None:
-    queue = snapshot.queue or Queue()
-    host = queue.hosts.get(node.host or "")
+    queue, host = snapshot.queue or Queue(), snapshot.host_of(node)
     if move and move.lost and (jobs_wait or queue.work_on(node.host)):
         return Fault(move.reason, f"lost at {snapshot.now}")
     is_open = (move.to if move else node.state) is NodeState.READY

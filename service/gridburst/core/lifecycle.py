@@ -130,14 +130,14 @@ def _why_lease_ended(node: Node) -> str:
 
 
 def _has_joined(node: Node, snapshot: Snapshot) -> bool:
-    host = snapshot.queue.hosts.get(node.host or "") if snapshot.queue else None
+    host = snapshot.host_of(node)
     seen = host is not None and (host.reachable or bool(host.work))
     return node.state is NodeState.JOINING and (seen or node.reports_busy)
 
 
 def _is_cooling_down(node: Node, snapshot: Snapshot, scaling: Scaling) -> bool:
     """Booting can leave a small instance over its queues' load thresholds for a while."""
-    host = snapshot.queue.hosts.get(node.host or "") if snapshot.queue else None
+    host = snapshot.host_of(node)
     if not host or host.work or not host.unusable_because:
         return False
     is_in_alarm = any(state and set(state) <= set("aA") for state in host.states.values())

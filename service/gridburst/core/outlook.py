@@ -31,6 +31,7 @@ class Outlook:
         self._payer = payer
         self._matcher = on_demand_matcher(snapshot, settings)
         self._local_places: dict[Request, list[float]] = {}
+        self._untried = health.untried_nodes(snapshot)
 
         self._backlog = Backlog(snapshot, self.scaling, self._matcher, 0, apart_from=payer.job)
         left = money_left(snapshot, self._backlog, payer)
@@ -125,7 +126,7 @@ class Outlook:
 
     def _trial_nodes(self, pool: str) -> float:
         most = health.most_untried(self._snapshot.health.get(pool))
-        return max(most - health.untried_nodes(self._snapshot)[pool], 0)
+        return max(most - self._untried[pool], 0)
 
 
 def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:

@@ -1,7 +1,7 @@
 """The cluster as one reading of Grid Engine shows it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -79,6 +79,14 @@ class Queue:
 
     def all_work(self) -> list[Work]:
         return [*(work for host in self.hosts.values() for work in host.work), *self.pending]
+
+    def work_by_job(self, jobs: Iterable[int]) -> dict[int, list[Work]]:
+        """For each of these jobs, whether it is listed or not."""
+        listed: dict[int, list[Work]] = {job: [] for job in jobs}
+        for work in self.all_work():
+            if work.job in listed:
+                listed[work.job].append(work)
+        return listed
 
     def cut_short_tasks(self) -> Counter[int]:
         """By job. Grid Engine counts them against an array's `-tc` while they are held."""

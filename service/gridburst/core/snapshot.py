@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gridburst.core.accounts import Books, Payer, Scope
 from gridburst.core.billing import Meter
-from gridburst.core.queue import Queue
+from gridburst.core.queue import Host, Queue
 from gridburst.core.states import ApprovalState, NodeState, Worth
 from gridburst.core.units import Micros, Moment, Seconds
 
@@ -163,6 +163,9 @@ class Snapshot:
     halted_because: str | None = None  # why nothing may be bought
     clock_is_checked: bool = True  # against AWS's, since the service started
     blind_seconds: Seconds = 0  # how long until another tick can be had, if not on request
+
+    def host_of(self, node: Node) -> Host | None:
+        return self.queue.hosts.get(node.host or "") if self.queue else None
 
     def runs_on(self, node: Node) -> list[Run]:
         """Its host name may have been another node's."""

@@ -62,11 +62,11 @@ def rebuild(session: Session, day: Moment) -> None:
 
 
 def spent_by(session: Session, jobs: Sequence[JobRow]) -> Micros:
-    own = or_(false(), *(charged_to(job) for job in jobs if job.grid_id))
+    own = or_(false(), *(_charged_to(job) for job in jobs if job.grid_id))
     return int(session.scalar(select(func.sum(NodeBalanceRow.spent)).where(own)) or 0)
 
 
-def charged_to(job: JobRow) -> ColumnElement[bool]:
+def _charged_to(job: JobRow) -> ColumnElement[bool]:
     """Grid Engine reuses numbers, so a job's rows are those of its owner and of its time."""
     row = NodeBalanceRow
     own = and_(row.job == job.grid_id, row.user == job.user, row.last_at >= job.submitted_at)

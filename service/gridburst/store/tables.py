@@ -45,9 +45,9 @@ class SiteRow(Row):
     ticked_at: Mapped[int | None]
     report: Mapped[dict[str, Any] | None]  # what the last tick saw and said
     verdicts: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # see `control.why`
-    accounting: Mapped[dict[str, Any] | None]  # a `grid.accounting.Cursor`, for our own jobs
+    accounting: Mapped[dict[str, Any] | None]  # our jobs' `grid.accounting_files.Cursor`
     accounting_read_at: Mapped[int | None]
-    audited_at: Mapped[int | None]  # see `store.balances`
+    audited_at: Mapped[int | None]  # see `control.audit`
 
 
 class NodeRow(Row):
