@@ -4,9 +4,15 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gridburst.core.queue import Host, Queue
+from gridburst.core.rules import Calendar, QueueRules, Rules
 from gridburst.grid.calendar import is_open
+from gridburst.grid.closures import with_closures
+from tests.core.builders import bought, job
 
 TUESDAY_NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)
+ALWAYS_OFF = Calendar("shut", "NONE", "mon-sun=off", is_everywhere=True)
+ALWAYS_ON = Calendar("shut", "NONE", "NONE", is_everywhere=True)
 
 
 @pytest.mark.parametrize(
@@ -25,3 +31,24 @@ TUESDAY_NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)
 )
 def test_a_calendar(year, week, expected):
     assert is_open(year, week, TUESDAY_NOON) is expected
+
+
+@pytest.mark.parametrize(
+    ("states", "calendar", "why"),
+    [
+        ({"a": "d", "b": "du"}, None, "is disabled on every local host"),
+        ({"a": "s"}, None, "is suspended on every local host"),
+        ({"a": "d", "b": ""}, None, None),
+        ({"a": "d", "ip-10-0-0-4": ""}, None, "is disabled on every local host"),
+        ({"ip-10-0-0-4": "d"}, None, None),
+        ({}, ALWAYS_OFF, "is closed by the calendar shut"),
+        ({"a": "D"}, ALWAYS_ON, "is closed by the calendar shut"),  # qmaster knows better
+        ({"a": ""}, ALWAYS_OFF, None),
+    ],
+)
+def test_nothing_is_bought_for_a_closed_queue(states, calendar, why):
+    listing = Queue({name: Host(0, states={"all.q": state}) for name, state in states.items()})
+    rules = Rules(queues={"small": (QueueRules("all.q", calendar=calendar),)})
+    queues = with_closures(rules, listing, TUESDAY_NOON.timestamp(), boot_time=120).queues
+    assert [queue.closed_because for queue in queues["small"]] == [why]
+    assert bought([job()], rules={"queues": queues}) == ({} if why else {"small": 1})
