@@ -41,8 +41,9 @@ lint: .venv/installed
 	@touch $@
 
 # The tests start each of these daemons for themselves, so no VPN service is left enabled.
+# Playwright's driver needs libatomic1.
 TOOLS := chromium-headless-shell postgresql sudo shellcheck systemd tcpdump nftables frr \
-	procps charon-systemd libcharon-extra-plugins libstrongswan-standard-plugins
+	procps curl libatomic1 charon-systemd libcharon-extra-plugins libstrongswan-standard-plugins
 MISSING = $(shell for each in $(TOOLS); do dpkg -s $$each >/dev/null 2>&1 || echo $$each; done)
 NEW_SERVICES = $(filter frr strongswan,$(MISSING:charon-systemd=strongswan))
 tools:
