@@ -58,7 +58,7 @@ def test_only_jobs_that_a_node_would_start_buy_one_and_why_names_the_rest(new_sa
 
     array = sandbox.sh("qsub -terse -cwd -t 1-1000 -tc 3", "sleep 600").partition(".")[0]
     why(sandbox, array, "as many tasks as -tc")
-    assert sandbox.running() == 6
+    until(lambda: sandbox.running() == 6)  # `why` also counts a task that is still in `t`
     assert sorted(each["pool"] for each in sandbox.nodes("?all=true")) == ["large", *["small"] * 2]
 
 
