@@ -15,8 +15,8 @@ from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from gridburst.core.errors import GridburstError
-from gridburst.core.units import MICROS_PER_DOLLAR
+from gridburst.common.errors import GridburstError
+from gridburst.common.units import MICROS_PER_DOLLAR
 from gridburst.sim.figures import Figures, money, span
 from gridburst.sim.policies import POLICIES, make_policy
 from gridburst.sim.reading import read_trace

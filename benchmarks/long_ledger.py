@@ -11,9 +11,8 @@ from pathlib import Path
 from httpx import Client
 from sqlalchemy import insert, select
 
-from gridburst.control import audit
-from gridburst.core.units import DAY, HOUR, MINUTE
-from gridburst.store import balances
+from gridburst.budget import audit, totals
+from gridburst.common.units import DAY, HOUR, MINUTE
 from gridburst.store.tables import Entry, LedgerRow, NodeRow
 from tests.api.clients import client_of
 from tests.world.world import ADMIN, NOON, POOL, World
@@ -76,7 +75,7 @@ def add_past(world: World) -> None:
                 )
             session.execute(insert(LedgerRow.__table__), entries)
         for day in days:
-            balances.rebuild(session, day)
+            totals.rebuild(session, day)
 
 
 def cpu_seconds(action: Callable[..., object], *arguments: object) -> float:

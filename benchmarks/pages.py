@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from fastapi.testclient import TestClient
 from sqlalchemy import insert, select
 
-from gridburst.control import access
+from gridburst.auth import tokens
 from gridburst.server import create_app
 from gridburst.store.tables import EventRow, JobRow, Role
 from tests.world.world import World
@@ -56,9 +56,9 @@ def filled(folder: Path, size: int) -> World:
 
 
 def client(world: World, role: Role) -> TestClient:
-    _, token = access.create_token(world.site, "daemon", role)
+    _, token = tokens.create_token(world.site, "daemon", role)
     http = TestClient(create_app(world.site), headers={"Authorization": f"Bearer {token}"})
-    http.cookies["gridburst"] = access.log_in(world.site, token)
+    http.cookies["gridburst"] = tokens.log_in(world.site, token)
     return http
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import long_ledger
-from gridburst.control.site import Site
-from gridburst.control.tick import Controller
-from gridburst.core.settings import Scaling
+from gridburst.autoscaler.tick import Controller
+from gridburst.common.settings import Scaling
 from gridburst.grid.script import Submission
+from gridburst.site import Site
 from tests.e2e.sandbox import running_sandbox, settings_inside
 from tests.world.world import POOL, World
 

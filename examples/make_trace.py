@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gridburst.core.settings import Settings, Simulation
-from gridburst.core.units import DAY, HOUR, MINUTE, Seconds
+from gridburst.common.settings import Settings, Simulation
+from gridburst.common.units import DAY, HOUR, MINUTE, Seconds
 from gridburst.sim.cluster import Cluster
 from gridburst.sim.replay import replay
 from gridburst.sim.trace import Job, Recorded, Trace

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from gridburst.common.errors import Invalid
 from gridburst.config import load_settings
-from gridburst.core.errors import Invalid
 
 POOL = '[[pool]]\nname = "a"\ninstance_type = "c7a.large"\nslots = 2\nprice_per_hour = "0.1"\n'
 

@@ -1,7 +1,7 @@
 import pytest
 
+from gridburst.common.errors import Invalid
 from gridburst.config import validate
-from gridburst.core.errors import Invalid
 
 HOME = {"path": "/home", "source": "files:/home"}
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from gridburst.core.errors import Invalid
-from gridburst.core.settings import Settings
+from gridburst.common.errors import Invalid
+from gridburst.common.settings import Settings
 
 if TYPE_CHECKING:
     from apscheduler.triggers.cron import CronTrigger

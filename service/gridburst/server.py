@@ -15,14 +15,14 @@ from fastapi import FastAPI
 
 from gridburst.api.app import create_api
 from gridburst.api.listener import create_listener
-from gridburst.control import courier
-from gridburst.control.autoscaler import Autoscaler
-from gridburst.control.enrolment import listener_identity
-from gridburst.control.market import broker
-from gridburst.control.site import Site
-from gridburst.core.errors import Invalid
-from gridburst.core.settings import Settings
-from gridburst.core.units import utc
+from gridburst.autoscaler.enrolment import listener_identity
+from gridburst.autoscaler.scheduler import Scheduler
+from gridburst.common.errors import Invalid
+from gridburst.common.settings import Settings
+from gridburst.common.units import utc
+from gridburst.market import broker
+from gridburst.notify import sender
+from gridburst.site import Site
 from gridburst.web.app import add_dashboard
 
 log = logging.getLogger(__name__)
@@ -38,10 +38,10 @@ def serve(settings: Settings, autoscale: bool) -> None:
     with closing(Site.open(settings)) as site, ExitStack() as stack:
         stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
         stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
-        threading.Thread(target=courier.run, args=(site, stopping), daemon=True).start()
+        threading.Thread(target=sender.run, args=(site, stopping), daemon=True).start()
         threading.Thread(target=broker.run, args=(site, stopping), daemon=True).start()
         if autoscale:
-            autoscaler = Autoscaler(site)
+            autoscaler = Scheduler(site)
             autoscaler.start()
             stack.callback(autoscaler.stop)
         log.info("The dashboard and the API are at http://%s", settings.service.listen)

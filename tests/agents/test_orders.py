@@ -1,7 +1,8 @@
 """What a heartbeat tells the service, and what the service answers."""
 
-from gridburst.control import enrolment
-from tests.control.test_nodes import start
+from tests.autoscaler.test_nodes import start
+
+from gridburst.autoscaler import enrolment
 
 FAULT = "its sge_execd ended 5 times in a row, last with status 1"
 

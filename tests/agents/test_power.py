@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gridburst.control import enrolment
-from gridburst.core.settings import Scaling
+from gridburst.autoscaler import enrolment
+from gridburst.common.settings import Scaling
 from gridburst_agents.node import power
 from gridburst_agents.node.power import Step, Switch, flush_seconds, set_backstop
 

@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from gridburst.api.listener import create_listener
-from gridburst.control import access
+from gridburst.auth import tokens
 from gridburst.server import create_app
 from gridburst.store.tables import Role
 from tests.world.world import HOURLY, World
@@ -31,7 +31,7 @@ def client(world):
     def client(user=None, role=Role.MEMBER):
         http = TestClient(app, base_url="http://testserver/api/v1")
         if user:
-            http.row, http.token = access.create_token(world.site, user, role)
+            http.row, http.token = tokens.create_token(world.site, user, role)
             http.headers["Authorization"] = f"Bearer {http.token}"
         return http
 
@@ -65,7 +65,7 @@ def test_a_token_is_stored_hashed_and_can_be_revoked(world, client, tmp_path):
     visitor, _ = browser(member)
     assert not any(member.token.encode() in file.read_bytes() for file in tmp_path.iterdir())
     assert member.get("budget").is_success
-    access.revoke_token(world.site, member.row.id)
+    tokens.revoke_token(world.site, member.row.id)
     assert member.get("budget").status_code == 401
     assert "Log in" in visitor.get("/").text
 

@@ -2,7 +2,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import event, func, select
 
-from gridburst.control import access
+from gridburst.auth import tokens
 from gridburst.server import create_app
 from gridburst.store.columns import Row
 from gridburst.store.tables import Role
@@ -18,7 +18,7 @@ SELL = {"side": "sell", "project": "genomics", "price": "1"} | ITEM
 
 def client(world, app, user, role=Role.MEMBER):
     http = TestClient(app, base_url="http://testserver/api/v1/market")
-    _, http.token = access.create_token(world.site, user, role)
+    _, http.token = tokens.create_token(world.site, user, role)
     http.headers["Authorization"] = f"Bearer {http.token}"
     return http
 

@@ -7,7 +7,7 @@ from hypothesis.strategies import one_of
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 
-from gridburst.control import access
+from gridburst.auth import tokens
 from gridburst.server import create_app
 from gridburst.store.tables import Role
 from tests.world.world import World
@@ -24,7 +24,7 @@ def test_no_server_error(tmp_path, examples):
     operations = [each.ok() for each in api.get_all_operations()]
     assert len(operations) > 25
     for operation in operations:
-        check(operation, access.create_token(world.site, "daemon", Role.ADMIN)[1], examples)
+        check(operation, tokens.create_token(world.site, "daemon", Role.ADMIN)[1], examples)
 
 
 def check(operation, token, examples):

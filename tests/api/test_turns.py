@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from gridburst.api.turns import MOST_REQUESTS, Turns
-from gridburst.core.errors import TooOften, Unavailable
+from gridburst.common.errors import TooOften, Unavailable
 from gridburst.server import create_app
 from tests.api.clients import client_of
 from tests.api.test_http import JOB, form_token

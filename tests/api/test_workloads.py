@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from gridburst.cli import client
 from gridburst.cli.main import create_app
-from gridburst.core.errors import Invalid, NotFound
-from gridburst.core.units import DAY
+from gridburst.common.errors import Invalid, NotFound
+from gridburst.common.units import DAY
 from gridburst_agents.survey.folder import Survey
 from tests.api.clients import client_of
 from tests.survey.builders import GRID, SAMPLE

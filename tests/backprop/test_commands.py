@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 from typer.testing import CliRunner
 
 from gridburst.cli.main import create_app
-from gridburst.core.errors import GridburstError
+from gridburst.common.errors import GridburstError
 from gridburst_agents.backprop.job import job_script
 from gridburst_agents.backprop.losslog import read_epochs
 from gridburst_agents.backprop.training import Training

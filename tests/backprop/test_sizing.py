@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gridburst.cli.sizing import START_SECONDS, Sizing
+from gridburst.cli.workloads.sizing import START_SECONDS, Sizing
 from gridburst_agents.backprop.forecast import Cluster, forecast
 from gridburst_agents.backprop.steptime import Core, Link, Step, grid_seconds
 from gridburst_agents.backprop.training import Layout, Training

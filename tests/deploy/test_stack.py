@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gridburst.core.settings import Grid, Service
+from gridburst.common.settings import Grid, Service
 from tests.deploy.stack import PATH, TEMPLATE, VALUES, filled, resources
 
 CAMPUS, MPI_HOSTS, NODES = VALUES["CampusCidr"], VALUES["CampusMpiCidr"], VALUES["SecurityGroup"]

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gridburst.cli.vpn import app
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 from gridburst.vpn.description import MAX_BYTES, parse_tunnels, read_tunnels
 from tests.deploy.connection import DESCRIBED, JSON, TUNNELS, XML
 

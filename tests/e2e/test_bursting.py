@@ -9,8 +9,8 @@ import boto3
 import pytest
 from playwright.sync_api import expect
 
-from gridburst.control.site import Site
-from gridburst.control.tick import Controller
+from gridburst.autoscaler.tick import Controller
+from gridburst.site import Site
 from tests.e2e.sandbox import POOL, settings_inside, until
 
 PERIODIC = [POOL | {"billing": "60s"}]

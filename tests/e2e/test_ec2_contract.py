@@ -9,8 +9,8 @@ import pytest
 
 from gridburst.cloud.ec2 import EC2
 from gridburst.cloud.refusals import Blame, Refused
-from gridburst.core.errors import Unavailable
-from gridburst.core.snapshot import Power
+from gridburst.cluster.instances import Power
+from gridburst.common.errors import Unavailable
 from tests.e2e.sandbox import running_sandbox, settings_inside
 from tests.world.cloud import error
 from tests.world.world import World

@@ -11,8 +11,8 @@ import boto3
 import pytest
 
 from gridburst.config import merged, validate
-from gridburst.control.site import Site
 from gridburst.setup.doctor import examine
+from gridburst.site import Site
 from tests.e2e.sandbox import POOL, running_sandbox, settings_inside, until
 from tests.e2e.test_same_as_qsub import RENAME, configured, new_jsv
 

@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from gridburst.core.errors import Unavailable
+from gridburst.common.errors import Unavailable
 from gridburst.grid import accounting_files
 from gridburst.grid.accounting_files import Cursor, end_of, lines_after
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gridburst.core.outcomes import Result
+from gridburst.cluster.tasks import Result
 from gridburst.grid.accounting import Record, records_after
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.accounting_formats import parse_row

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gridburst.core.queue import Host, Queue
-from gridburst.core.rules import Calendar, QueueRules, Rules
+from gridburst.cluster.configuration import Calendar, ClusterConfig, QueueConfig
+from gridburst.cluster.queue import Host, Queue
 from gridburst.grid.calendar import is_open
 from gridburst.grid.closures import with_closures
-from tests.core.builders import bought, job
+from tests.autoscaler.decision.builders import bought, job
 
 TUESDAY_NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)
 ALWAYS_OFF = Calendar("shut", "NONE", "mon-sun=off", is_everywhere=True)
@@ -48,7 +48,7 @@ def test_a_calendar(year, week, expected):
 )
 def test_nothing_is_bought_for_a_closed_queue(states, calendar, why):
     listing = Queue({name: Host(0, states={"all.q": state}) for name, state in states.items()})
-    rules = Rules(queues={"small": (QueueRules("all.q", calendar=calendar),)})
-    queues = with_closures(rules, listing, TUESDAY_NOON.timestamp(), boot_time=120).queues
+    config = ClusterConfig(queues={"small": (QueueConfig("all.q", calendar=calendar),)})
+    queues = with_closures(config, listing, TUESDAY_NOON.timestamp(), boot_time=120).queues
     assert [queue.closed_because for queue in queues["small"]] == [why]
-    assert bought([job()], rules={"queues": queues}) == ({} if why else {"small": 1})
+    assert bought([job()], config={"queues": queues}) == ({} if why else {"small": 1})

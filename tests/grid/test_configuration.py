@@ -1,7 +1,7 @@
 """`qconf`'s output, in the forms that sites write it."""
 
-from gridburst.core.resources import Complex
-from gridburst.core.rules import Quota, Rules
+from gridburst.cluster.complexes import Complex
+from gridburst.cluster.configuration import ClusterConfig, Quota
 from gridburst.grid.configuration import parse_complexes, parse_queue_rules, parse_quota_sets
 
 COMPLEXES = """\
@@ -57,7 +57,7 @@ def test_a_queue_is_read_as_it_stands_on_the_pools_hosts():
         "initial_state": "default",
         "slots": "1,[@cloud=2]",
     }
-    groups = Rules(host_groups={"@cloud": frozenset(["@gridburst.small"])})
+    groups = ClusterConfig(host_groups={"@cloud": frozenset(["@gridburst.small"])})
     queue = parse_queue_rules(fields, "@gridburst.small", groups, {})
     assert (queue.environments, queue.values) == ({"smp"}, {"h_rt": "4:0:0"})
     assert (queue.access.barred_projects, queue.reruns) == ({"secret"}, False)

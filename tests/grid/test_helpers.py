@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from gridburst.core.errors import Unavailable
+from gridburst.common.errors import Unavailable
 from gridburst.grid.helpers import Channel
 from tests.e2e.sandbox import until
 
@@ -66,7 +66,7 @@ def test_a_helper_that_says_it_is_spent_is_replaced(new_channel):
 
 
 def test_calls_fail_at_once_after_a_hang(new_channel):
-    channel = new_channel(0.5, rest_seconds=600)
+    channel = new_channel(0.5, backoff_seconds=600)
     with pytest.raises(Unavailable, match="no answer"):
         channel.call("verify", {"seconds": 600})
     with pytest.raises(Unavailable, match="is being replaced"):
@@ -74,7 +74,7 @@ def test_calls_fail_at_once_after_a_hang(new_channel):
 
 
 def test_no_helper_starts_while_a_hung_ones_process_lives(new_channel, tmp_path):
-    channel, mark = new_channel(2, rest_seconds=0), tmp_path / "child"
+    channel, mark = new_channel(2, backoff_seconds=0), tmp_path / "child"
     first = until(lambda: answer(channel))
     assert not answer(channel, seconds=600, leave=True, mark=str(mark))
     try:

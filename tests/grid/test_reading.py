@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gridburst.core.errors import Unavailable
-from gridburst.core.queue import Activity
-from gridburst.core.settings import Grid, Settings
+from gridburst.cluster.queue import Activity
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import Grid, Settings
 from gridburst.grid.accounting import records_after
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.engine import GridEngine

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gridburst.core.errors import Invalid, Unavailable
+from gridburst.common.errors import Invalid, Unavailable
 from gridburst.grid.helper import drmaa_failure
 from gridburst.grid.script import HiddenOptions
 

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gridburst.cli.main import create_app
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 from tests.market.builders import book, buy, item, knapsack, sell
 
 ROOT = Path(__file__).parents[2]

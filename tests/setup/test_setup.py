@@ -3,7 +3,7 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 from gridburst.setup.exports import is_exported
 from gridburst.setup.first_settings import OUTPUTS, read_outputs
 

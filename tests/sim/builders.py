@@ -1,4 +1,4 @@
-from gridburst.core.settings import Settings
+from gridburst.common.settings import Settings
 from gridburst.sim.policies import make_policy
 from gridburst.sim.replay import replay
 from gridburst.sim.trace import Job, Recorded, Trace

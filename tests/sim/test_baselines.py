@@ -1,6 +1,6 @@
 import pytest
 
-from gridburst.core.units import DAY, HOUR
+from gridburst.common.units import DAY, HOUR
 from tests.sim.builders import job, lives, pool, run, site, starts
 
 PEERS = ("poster", "starcluster", "parallelcluster", "cyclecloud", "cyclecloud-tuned")

@@ -1,4 +1,4 @@
-from gridburst.core.units import DAY, HOUR
+from gridburst.common.units import DAY, HOUR
 from gridburst.sim.cluster import MOST_INTERRUPTIONS
 from gridburst.sim.replay import replay
 from tests.sim.builders import job, lives, pool, run, site, starts, trace

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gridburst.cli.main import create_app
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 from gridburst.sim.replay import Outcome
 from gridburst.sim.report import render_report
 from gridburst.sim.scenario import TOO_WIDE, load_scenario

@@ -1,6 +1,6 @@
 import pytest
 
-from gridburst.core.units import DAY, HOUR
+from gridburst.common.units import DAY, HOUR
 from gridburst.sim.comparison import NO_CAP, Result, caps_to_try, compare
 from gridburst.sim.figures import Figures
 from gridburst.sim.spending import dearest_period
@@ -51,7 +51,7 @@ def test_a_long_timeline_has_few_points_and_still_shows_a_short_burst():
         ((0, 0, 9000), "mixed"),
     ],
 )
-def test_recorded_waits_are_compared_with_a_local_only_replay(recorded, verdict):
+def test_recorded_waits_are_compared_with_a_local_only_replay(recorded, pending):
     history = trace(*[job(runtime=1000, slots=2, wait=wait) for wait in recorded])
     study = run_study(history, site(local_hosts=1), "cyclecloud", with_comparison=False)
-    assert study.realism.replayed.mean == 1000 and study.realism.verdict == verdict
+    assert study.realism.replayed.mean == 1000 and study.realism.pending == pending

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 from gridburst.sim.lines import LONGEST_LINE, MOST_CHARACTERS, MOST_LINES
 from gridburst.sim.reading import ROWS_TO_RECOGNISE, read_trace
 from gridburst.sim.trace import UNDATED

@@ -3,12 +3,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
-from gridburst.core.accounts import Payer
-from gridburst.core.errors import Invalid
-from gridburst.core.settings import Service
+from gridburst.budget.ledger import Ledger
+from gridburst.common.billing import Payer
+from gridburst.common.errors import Invalid
+from gridburst.common.settings import Service
 from gridburst.store.columns import Row
 from gridburst.store.database import Database
-from gridburst.store.ledger import Ledger
 from gridburst.store.nodes import live_nodes
 from gridburst.store.tables import LedgerRow
 from tests.world.world import HOURLY, NOON, World

@@ -13,8 +13,8 @@ import pytest
 import tomli_w
 from sqlalchemy import select
 
-from gridburst.core.settings import Service
-from gridburst.store import balances
+from gridburst.budget import totals
+from gridburst.common.settings import Service
 from gridburst.store.database import Database, latest_revision
 from gridburst.store.looking import look_at
 from gridburst.store.tables import LedgerRow
@@ -54,7 +54,7 @@ def test_every_figure_is_unchanged(released):
     assert figures(world.site) == before["figures"]
     with world.database.read() as session:
         days = session.scalars(select(LedgerRow.day).distinct()).all()
-        assert [balances.agree_with_ledger(session, day) for day in days] == [True, True]
+        assert [totals.agree_with_ledger(session, day) for day in days] == [True, True]
 
 
 def test_nodes_of_the_release_are_seen_to_their_end(released):

@@ -7,7 +7,8 @@ from fractions import Fraction
 
 from sqlalchemy import func, select
 
-from gridburst.control import money, operate
+from gridburst.autoscaler import operations as autoscaler
+from gridburst.budget import operations as budgets
 from gridburst.store.tables import ApprovalRow, Entry, LedgerRow
 from gridburst_agents.node import power
 from tests.world import checker
@@ -92,7 +93,7 @@ class Run:
             self._live_a_minute(approve_chance=1, answer_chance=1)
             status = world.status()
             if status.paused_because or status.alarms:  # the admin does as they say
-                operate.resume(world.site, ADMIN)
+                autoscaler.resume(world.site, ADMIN)
             for job in world.grid.queued():
                 if job.held and not job.host and job.id % 2 and job not in released:
                     job.held = False  # some owners say `qrls`, once
@@ -145,7 +146,7 @@ class Run:
     def _answer(self, request, approve):
         with self.world.database.read() as session:
             amounts = session.get_one(ApprovalRow, request.id).amounts
-        money.answer(self.world.site, ADMIN, request.id, approve)
+        budgets.answer(self.world.site, ADMIN, request.id, approve)
         if not approve:
             self.unfunded.update(request.jobs)
         for day, amount in amounts.items() if approve else ():

@@ -4,12 +4,11 @@ import json
 import math
 from dataclasses import dataclass, field, replace
 
-from gridburst.core.errors import Invalid, NotFound, Unavailable
-from gridburst.core.outcomes import Result
-from gridburst.core.queue import Activity, Host, Queue, Request, Work
-from gridburst.core.resources import Complex
-from gridburst.core.rules import Environment, Rules
-from gridburst.core.tasks import Tasks
+from gridburst.cluster.complexes import Complex
+from gridburst.cluster.configuration import ClusterConfig, Environment
+from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
+from gridburst.cluster.tasks import Result, Tasks
+from gridburst.common.errors import Invalid, NotFound, Unavailable
 from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.script import Understood
@@ -17,7 +16,7 @@ from tests.world.reservations import FakeReservations
 
 FLUSH_SECONDS = 15
 ENVIRONMENTS = {"smp": Environment("$pe_slots"), "mpi": Environment("$fill_up")}
-RULES = Rules({"local_only": Complex("==")}, environments=ENVIRONMENTS)
+CONFIG = ClusterConfig({"local_only": Complex("==")}, environments=ENVIRONMENTS)
 PROLOG_FAILED = "its queue is in error: failed in prolog"
 
 
@@ -152,7 +151,7 @@ class FakeGrid:
         rerunnable = frozenset(job.number for job in self.queued() if job.rerun)
         limits = {job.number: job.task_limit for job in self.queued() if job.task_limit}
         in_reservations = frozenset(job.number for job in self.queued() if job.reservation)
-        queue = replace(self.read_listing(), rules=RULES, in_reservations=in_reservations)
+        queue = replace(self.read_listing(), config=CONFIG, in_reservations=in_reservations)
         for box in self.world.ec2.running() if queue.pending else ():
             is_useless = (host := queue.hosts.get(box.host)) and host.unusable_because
             is_excused = box.spot_notice or self.world.disk_full  # it may go for that reason

@@ -3,7 +3,7 @@
 import math
 from itertools import count
 
-from gridburst.core.errors import Unavailable
+from gridburst.common.errors import Unavailable
 from gridburst.grid.reservations import Granted, QueueInstance
 
 

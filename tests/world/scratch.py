@@ -6,9 +6,10 @@ from multiprocessing.util import Finalize
 
 from sqlalchemy import insert, text
 
-from gridburst.core.settings import Service
+from gridburst.common.settings import Service
+from gridburst.store.columns import Row
 from gridburst.store.database import Database
-from gridburst.store.tables import Row, SiteRow
+from gridburst.store.tables import SiteRow
 
 
 def empty_database(url=None):

@@ -11,22 +11,23 @@ from collections import defaultdict, deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from gridburst.core.accounts import LIFETIME, Account, Books, Payer
-from gridburst.core.estimates import first_estimate
-from gridburst.core.forecast import Stage
-from gridburst.core.options import Kind, courses, options
-from gridburst.core.outlook import Outlook
-from gridburst.core.queue import Activity, Host, Request, Work
-from gridburst.core.settings import Settings
-from gridburst.core.snapshot import Pledge
-from gridburst.core.steering import Situation, Terms, steer, task_limit
-from gridburst.core.tasks import Tasks
-from gridburst.core.units import DAY, HOUR, MINUTE
-from gridburst.core.watching import as_it_stands
+from gridburst.autoscaler.decision.snapshot import CapacityTarget
+from gridburst.budget.scopes import LIFETIME, Account, Balances
+from gridburst.cluster.queue import Activity, Host, Request, Work
+from gridburst.cluster.tasks import Tasks
+from gridburst.common.billing import Payer
+from gridburst.common.settings import Settings
+from gridburst.common.units import DAY, HOUR, MINUTE
+from gridburst.plans.forecast.estimates import first_estimate
+from gridburst.plans.forecast.finish import Stage
+from gridburst.plans.forecast.outlook import Outlook
+from gridburst.plans.options import Kind, courses, options
+from gridburst.plans.replan import Situation, Terms, steer, task_limit
+from gridburst.plans.stragglers import as_it_stands
 from gridburst.sim.cluster import Cluster
 from gridburst.sim.ours import Gridburst
 from gridburst.sim.trace import Job, Recorded, Trace
-from tests.core.builders import RULES
+from tests.autoscaler.decision.builders import CONFIG
 
 SCATTER = 0.25
 SUBMIT = 3 * HOUR  # by when the cluster is in its stride
@@ -149,7 +150,7 @@ class ArrayCluster(Cluster):
 class Planning(Gridburst):
     def __init__(self, settings, stage, deadline):
         super().__init__(settings, origin=0)
-        self._rentals.books = Books.empty(settings.budget, {PAYER.job: 10**15})
+        self._rentals.balances = Balances.empty(settings.budget, {PAYER.job: 10**15})
         shape = {"environment": "smp"} if stage.request.slots > 1 else {}
         self._stage = replace(stage, request=stage.request._replace(**shape))
         self._funded = stage.estimate.funded
@@ -158,7 +159,7 @@ class Planning(Gridburst):
 
     @property
     def spent(self):
-        return self._rentals.books.spent[Account(f"job:{PAYER.job}", LIFETIME)]
+        return self._rentals.balances.spent[Account(f"job:{PAYER.job}", LIFETIME)]
 
     def tick(self, cluster):
         self._cluster = cluster
@@ -209,15 +210,15 @@ class Planning(Gridburst):
         if now < SUBMIT:
             return snapshot
         local = {host.name: Host(host.free, work=self._running(host)) for host in cluster.local}
-        queue = replace(snapshot.queue, hosts=local | snapshot.queue.hosts, rules=RULES)
-        pledges = {}
+        queue = replace(snapshot.queue, hosts=local | snapshot.queue.hosts, config=CONFIG)
+        targets = {}
         if self._terms and cluster.unstarted:
             tasks = Tasks((range(int(cluster.unstarted[0].id), self._stage.tasks + 1),))
             array = self._work(cluster.unstarted[0])._replace(tasks=tasks)
             pending = sorted([*pending, array], key=lambda work: work.since)
             limits = {PAYER.job: cluster.task_limit} if cluster.task_limit else {}
             queue = replace(queue, pending=tuple(pending), task_limits=limits)
-            pledges = {PAYER.job: Pledge(PAYER, self._terms.pool, self._terms.width)}
+            targets = {PAYER.job: CapacityTarget(PAYER, self._terms.pool, self._terms.width)}
         if cluster.local_only:
             kept = (("local_only", "true"),)
             mark = {w: w._replace(request=w.request._replace(resources=kept)) for w in pending}
@@ -225,4 +226,4 @@ class Planning(Gridburst):
             queue = replace(queue, pending=tuple(pending))
         runtimes = self._history.longest(queue.all_work()) | {("planner", "sweep"): self._funded}
         typical = self._history.typical(queue.all_work())
-        return replace(snapshot, queue=queue, pledges=pledges, runtimes=runtimes, typical=typical)
+        return replace(snapshot, queue=queue, targets=targets, runtimes=runtimes, typical=typical)

@@ -3,10 +3,10 @@
 from collections import Counter
 from decimal import Decimal
 
-from gridburst.control.market import orders, projects, reports
-from gridburst.control.market.broker import Broker
-from gridburst.control.market.windows import Wish
-from gridburst.core.units import HOUR, micros
+from gridburst.common.units import HOUR, micros
+from gridburst.market import orders, projects, reports
+from gridburst.market.broker import Broker
+from gridburst.market.windows import ItemRequest
 from tests.world import checker
 from tests.world.world import ADMIN, EVERYTHING, MEMBER, NOON, OTHER_MEMBER
 
@@ -24,12 +24,12 @@ class Trading:
         for project, trader in TRADERS.items():
             projects.grant(world.site, ADMIN, project, micros(GRANT), users=[trader.user])
 
-    def buy(self, project, value, *wishes):
-        return orders.buy(self.world.site, TRADERS[project], project, micros(value), wishes)
+    def buy(self, project, value, *requests):
+        return orders.buy(self.world.site, TRADERS[project], project, micros(value), requests)
 
     def sell(self, slots=4, start=ONE, end=None, price=1):
         return orders.sell(
-            self.world.site, ADMIN, "physics", micros(price), Wish(slots, start, end)
+            self.world.site, ADMIN, "physics", micros(price), ItemRequest(slots, start, end)
         )
 
     def step(self):

@@ -10,22 +10,27 @@ from decimal import Decimal
 from sqlalchemy import event
 from sqlalchemy.exc import OperationalError
 
+from gridburst.auth.tokens import Caller
+from gridburst.autoscaler import enrolment
+from gridburst.autoscaler import operations as autoscaler
+from gridburst.autoscaler.keeper import LeaseKeeper
+from gridburst.autoscaler.tick import Controller
+from gridburst.budget import operations as budgets
+from gridburst.clock import Clock
 from gridburst.cloud.ec2 import EC2
+from gridburst.common.errors import GridburstError
+from gridburst.common.states import ApprovalState
 from gridburst.config import merged, validate
-from gridburst.control import enrolment, jobs, money, operate, plans, quotes
-from gridburst.control.access import Caller
-from gridburst.control.clock import Clock
-from gridburst.control.keeper import Keeper
-from gridburst.control.paging import Window
-from gridburst.control.quotes import Step
-from gridburst.control.site import Site
-from gridburst.control.submit import submit
-from gridburst.control.tick import Controller
-from gridburst.core.errors import GridburstError
-from gridburst.core.states import ApprovalState
 from gridburst.grid.script import Submission
+from gridburst.jobs import operations as jobs
+from gridburst.jobs.submit import submit
+from gridburst.plans import operations as plans
+from gridburst.plans import quotes
+from gridburst.plans.quotes import Step
+from gridburst.site import Site
 from gridburst.store.database import Database, site_row
 from gridburst.store.nodes import latest_settlement
+from gridburst.store.paging import Window
 from gridburst.store.tables import Role
 from tests.world.cloud import FakeEC2Client
 from tests.world.grid import FakeGrid
@@ -54,8 +59,8 @@ class Bugs(logging.Handler):
     def __init__(self):
         super().__init__()
         self._seen = []
-        for module in ("alarms", "isolation"):
-            logging.getLogger(f"gridburst.control.{module}").addHandler(self)
+        for module in ("common.alarms", "autoscaler.isolation"):
+            logging.getLogger(f"gridburst.{module}").addHandler(self)
 
     def emit(self, record):
         self._seen.append(self.format(record))
@@ -141,7 +146,7 @@ class World:
             if not self.alive:
                 raise Crash
             if self.now >= self._round_at:
-                self._round_at = self.now + Keeper.period_of(self.settings.scaling)
+                self._round_at = self.now + LeaseKeeper.period_of(self.settings.scaling)
                 self.controller.keeper.round()
 
     def run_until(self, condition, within=7200):
@@ -154,7 +159,7 @@ class World:
     def tick(self):
         self._tick_at = self.now + self.settings.scaling.interval
         with self.surviving():
-            self._round_at = self.now + Keeper.period_of(self.settings.scaling)
+            self._round_at = self.now + LeaseKeeper.period_of(self.settings.scaling)
             try:
                 decision = self.controller.tick(self.blind_seconds)
             finally:
@@ -195,25 +200,25 @@ class World:
         return jobs.get_job(self.site, ADMIN, job)
 
     def pending(self):
-        return money.list_approvals(self.site, ADMIN, ApprovalState.PENDING, EVERYTHING).items
+        return budgets.list_approvals(self.site, ADMIN, ApprovalState.PENDING, EVERYTHING).items
 
     def approvals(self):
-        return money.list_approvals(self.site, ADMIN, None, EVERYTHING).items
+        return budgets.list_approvals(self.site, ADMIN, None, EVERYTHING).items
 
     def answer(self, approve=True, caller=ADMIN):
         (request,) = self.pending()
-        return money.answer(self.site, caller, request.id, approve)
+        return budgets.answer(self.site, caller, request.id, approve)
 
     def budget(self, scope="site"):
-        (view,) = (each for each in money.budgets(self.site, ADMIN) if each.scope == scope)
+        (view,) = (each for each in budgets.budgets(self.site, ADMIN) if each.scope == scope)
         names = ("cap", "approved", "spent", "reserved")
         return {name: Decimal(getattr(view, name)) for name in names}
 
     def nodes(self, ended_too=False):
-        return operate.list_nodes(self.site, ended_too, EVERYTHING).items
+        return autoscaler.list_nodes(self.site, ended_too, EVERYTHING).items
 
     def status(self):
-        return operate.status(self.site)
+        return autoscaler.status(self.site)
 
     def settled(self):
         return not self.grid.queued() and not self.nodes()

@@ -5,18 +5,18 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from gridburst.api import (
-    classify,
+    auth,
+    autoscaler,
+    budget,
+    classifier,
     jobs,
     market,
-    money,
     monitoring,
-    operations,
     plans,
     problems,
-    tokens,
     workloads,
 )
-from gridburst.control.site import Site
+from gridburst.site import Site
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 """Room for the largest script, even if JSON escapes every character of it."""
@@ -27,7 +27,7 @@ def create_api(site: Site) -> FastAPI:
     app.state.site = site
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     problems.install(app)
-    for routes in (jobs, plans, workloads, classify, money, market, operations, tokens):
+    for routes in (jobs, plans, workloads, classifier, budget, market, autoscaler, auth):
         app.include_router(routes.router, prefix="/api/v1", responses=problems.RESPONSES)
     app.include_router(monitoring.router)
     return app

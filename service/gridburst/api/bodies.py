@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 
 from gridburst.api.context import NO_NUL
-from gridburst.control.quotes import Step
-from gridburst.core.units import DAY, Micros, Moment, micros
+from gridburst.common.units import DAY, Micros, Moment, micros
 from gridburst.grid.script import MAX_SCRIPT_BYTES, Submission
+from gridburst.plans.quotes import Step
 
 MOST_STAGES = 10
 

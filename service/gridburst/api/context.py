@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Depends, Header, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from gridburst.control.access import Caller, authenticate
-from gridburst.control.paging import Window
-from gridburst.control.site import Site
+from gridburst.auth.tokens import Caller, authenticate
+from gridburst.site import Site
+from gridburst.store.paging import Window
 
 LARGEST_NUMBER = 2**53
 NO_NUL = r"^[^\x00]*$"

@@ -13,9 +13,13 @@ from gridburst.api.context import (
     TheWindow,
 )
 from gridburst.api.turns import in_turn, in_turn_to_cancel
-from gridburst.control import jobs, views, why
-from gridburst.control.submit import submit
-from gridburst.core.states import JobState
+from gridburst.autoscaler import explain
+from gridburst.autoscaler.views import Explanation
+from gridburst.common.states import JobState
+from gridburst.common.views import Page
+from gridburst.jobs import operations as jobs
+from gridburst.jobs import views
+from gridburst.jobs.submit import submit
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -39,7 +43,7 @@ def submit_job(
 @router.get("")
 def list_jobs(
     site: TheSite, caller: TheCaller, window: TheWindow, state: JobState | None = None
-) -> views.Page[views.Job]:
+) -> Page[views.Job]:
     return jobs.list_jobs(site, caller, state, window)
 
 
@@ -49,15 +53,15 @@ def get_job(site: TheSite, caller: TheCaller, id: Name) -> views.Job:
 
 
 @router.get("/{id}/why")
-def explain_job(site: TheSite, caller: TheCaller, id: Name) -> views.Explanation:
+def explain_job(site: TheSite, caller: TheCaller, id: Name) -> Explanation:
     """Why a job waits, as of the last tick. It answers for plain `qsub` jobs too."""
-    return why.explain(site, caller, id)
+    return explain.explain(site, caller, id)
 
 
 @router.get("/{id}/tasks")
 def list_tasks(
     site: TheSite, caller: TheCaller, id: Name, window: TheWindow, state: JobState | None = None
-) -> views.Page[views.Task]:
+) -> Page[views.Task]:
     return jobs.list_tasks(site, caller, id, state, window)
 
 

@@ -7,8 +7,8 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from gridburst.api import problems
 from gridburst.api.context import Bearer, Name
-from gridburst.control import enrolment
-from gridburst.control.site import Site
+from gridburst.autoscaler import enrolment
+from gridburst.site import Site
 
 MAX_BODY_BYTES = 8 * 1024
 
@@ -26,7 +26,9 @@ def create_listener(site: Site) -> FastAPI:
         return {}
 
     @app.post("/nodes/{node}/heartbeat")
-    def heartbeat(node: Name, secret: Bearer, beat: enrolment.Heartbeat) -> enrolment.Orders:
+    def heartbeat(
+        node: Name, secret: Bearer, beat: enrolment.Heartbeat
+    ) -> enrolment.HeartbeatReply:
         return enrolment.hear(site, node, secret, beat)
 
     return app

@@ -6,15 +6,15 @@ from fastapi import APIRouter, Body, Depends
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
-from gridburst.control.access import Caller
-from gridburst.control.market import orders, projects, reports, views
-from gridburst.control.market.windows import Wish
-from gridburst.control.site import Site
-from gridburst.control.views import Page
-from gridburst.core import settings
-from gridburst.core.states import ContractState, OrderState
-from gridburst.core.units import Moment, micros
-from gridburst.store.market_tables import LOCAL
+from gridburst.auth.tokens import Caller
+from gridburst.common import settings
+from gridburst.common.states import ContractState, OrderState
+from gridburst.common.units import Moment, micros
+from gridburst.common.views import Page
+from gridburst.market import orders, projects, reports, views
+from gridburst.market.tables import LOCAL
+from gridburst.market.windows import ItemRequest
+from gridburst.site import Site
 
 MOST_ITEMS = 10
 MOST_SLOTS = 10**6
@@ -52,8 +52,8 @@ class _Stretch(_Body):
     start: AwareDatetime | None = Field(default=None, description="by default, now")
     end: AwareDatetime | None = Field(default=None, description="by default, after one time slot")
 
-    def wish(self) -> Wish:
-        return Wish(self.slots, _moment(self.start), _moment(self.end))
+    def request(self) -> ItemRequest:
+        return ItemRequest(self.slots, _moment(self.start), _moment(self.end))
 
 
 class NewItem(_Stretch):
@@ -63,9 +63,9 @@ class NewItem(_Stretch):
     )
     contiguous: bool = Field(default=False, description="for work that cannot be suspended")
 
-    def wish(self) -> Wish:
+    def request(self) -> ItemRequest:
         start, end = _moment(self.start), _moment(self.end)
-        return Wish(self.slots, start, end, self.service, self.length, self.contiguous)
+        return ItemRequest(self.slots, start, end, self.service, self.length, self.contiguous)
 
 
 class NewBuy(_Body):
@@ -75,8 +75,8 @@ class NewBuy(_Body):
     items: list[NewItem] = Field(min_length=1, max_length=MOST_ITEMS)
 
     def place(self, site: Site, caller: Caller) -> views.Order:
-        wishes = [item.wish() for item in self.items]
-        return orders.buy(site, caller, self.project, micros(self.value), wishes)
+        requests = [item.request() for item in self.items]
+        return orders.buy(site, caller, self.project, micros(self.value), requests)
 
 
 class NewSell(_Stretch):
@@ -85,7 +85,7 @@ class NewSell(_Stretch):
     price: Dollars = Field(le=10_000, description="the least that it takes for a slot-hour")
 
     def place(self, site: Site, caller: Caller) -> views.Order:
-        return orders.sell(site, caller, self.project, micros(self.price), self.wish())
+        return orders.sell(site, caller, self.project, micros(self.price), self.request())
 
 
 @_trading.get("")

@@ -5,8 +5,9 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from gridburst.api.context import TheCaller, TheSite
-from gridburst.control import money, operate
-from gridburst.core.states import NodeState
+from gridburst.autoscaler import operations as autoscaler
+from gridburst.budget import operations as budgets
+from gridburst.common.states import NodeState
 
 router = APIRouter(tags=["monitoring"])
 
@@ -14,7 +15,7 @@ router = APIRouter(tags=["monitoring"])
 @router.get("/healthz")
 def health(site: TheSite) -> JSONResponse:
     """200 while ticks keep finishing, else 503. It needs no token."""
-    status = operate.status(site)
+    status = autoscaler.status(site)
     body = status.model_dump(mode="json", include={"healthy", "ticked_at"})
     return JSONResponse(body, 200 if status.healthy else 503)
 
@@ -22,7 +23,7 @@ def health(site: TheSite) -> JSONResponse:
 @router.get("/metrics", response_class=Response)
 def metrics(site: TheSite, caller: TheCaller) -> Response:
     """Read from the database, so that a standby and a cron-driven site report the same."""
-    status, registry = operate.status(site), CollectorRegistry()
+    status, registry = autoscaler.status(site), CollectorRegistry()
 
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"gridburst_{name}", meaning, labels, registry=registry)
@@ -43,7 +44,7 @@ def metrics(site: TheSite, caller: TheCaller) -> Response:
     for activity, count in (status.tasks or {}).items():
         tasks.labels(activity).set(count)
     amounts = gauge("budget_dollars", "The present budget period", "scope", "kind")
-    for budget in money.budgets(site, caller):
+    for budget in budgets.budgets(site, caller):
         for kind in ("cap", "approved", "spent", "reserved"):
             amounts.labels(budget.scope, kind).set(float(getattr(budget, kind)))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

@@ -6,9 +6,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from gridburst.api.bodies import NewPlan
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
 from gridburst.api.turns import in_turn
-from gridburst.control import plans, quotes, views
-from gridburst.core.steering import Remedy
-from gridburst.core.units import micros
+from gridburst.common.units import micros
+from gridburst.common.views import Page
+from gridburst.jobs import views
+from gridburst.plans import operations as plans
+from gridburst.plans import quotes
+from gridburst.plans.replan import Remedy
+from gridburst.plans.views import Plan
 
 router = APIRouter(prefix="/plans", tags=["plans"])
 
@@ -30,7 +34,7 @@ class Answer(BaseModel):
 
 @router.post("", status_code=201)
 @in_turn
-def offer_plan(site: TheSite, caller: TheCaller, plan: NewPlan) -> views.Plan:
+def offer_plan(site: TheSite, caller: TheCaller, plan: NewPlan) -> Plan:
     """Price the ways to meet a deadline. Nothing runs until one of them is accepted."""
     deadline = plan.deadline_from(site.clock.now())
     return quotes.offer(site, caller, plan.steps(), deadline, plan.cap_micros)
@@ -39,13 +43,13 @@ def offer_plan(site: TheSite, caller: TheCaller, plan: NewPlan) -> views.Plan:
 @router.get("")
 def list_plans(
     site: TheSite, caller: TheCaller, window: TheWindow, asking: bool = False
-) -> views.Page[views.Plan]:
+) -> Page[Plan]:
     """Accepted plans; with `asking`, those that have a question open."""
     return plans.list_plans(site, caller, asking, window)
 
 
 @router.get("/{id}")
-def get_plan(site: TheSite, caller: TheCaller, id: Name) -> views.Plan:
+def get_plan(site: TheSite, caller: TheCaller, id: Name) -> Plan:
     return plans.get_plan(site, caller, id)
 
 
@@ -57,6 +61,6 @@ def accept_plan(site: TheSite, caller: TheCaller, id: Name, choice: Choice) -> v
 
 
 @router.post("/{id}/answer")
-def answer_question(site: TheSite, caller: TheCaller, id: Name, answer: Answer) -> views.Plan:
+def answer_question(site: TheSite, caller: TheCaller, id: Name, answer: Answer) -> Plan:
     at_most = None if answer.cost is None else micros(answer.cost)
     return plans.answer(site, caller, id, answer.alternative, at_most)

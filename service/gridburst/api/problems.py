@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from gridburst.core import errors
+from gridburst.common import errors
 from gridburst_agents.errors import WorkloadError
 
 _PLACES = ("body", "query", "path", "header")

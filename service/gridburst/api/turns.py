@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from gridburst.core.errors import TooOften
+from gridburst.common.errors import TooOften
 
 MOST_REQUESTS = 100
 """Of one user's that may be under way or waiting."""

@@ -9,9 +9,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from gridburst.api.bodies import Cap, Deadline, TaskRuntime, absolute, moment_of
 from gridburst.api.context import NO_NUL, IdempotencyKey, Name, TheCaller, TheSite
 from gridburst.api.turns import in_turn
-from gridburst.control import results, workloads
-from gridburst.control.site import Site
-from gridburst.core.units import micros
+from gridburst.common.units import micros
+from gridburst.site import Site
+from gridburst.workloads import operations as workloads
+from gridburst.workloads import results
 from gridburst_agents.backprop.training import DecimalMark, Layout, Optimiser, Precision, Training
 from gridburst_agents.survey.grid import MAX_FITS
 from gridburst_agents.survey.recipe import Recipe
@@ -38,8 +39,8 @@ class NewWorkload(BaseModel):
     cap: Cap = None
     deadline: Deadline | None = None
 
-    def order(self, site: Site, key: str | None) -> workloads.Order:
-        return workloads.Order(
+    def options(self, site: Site, key: str | None) -> workloads.RunOptions:
+        return workloads.RunOptions(
             python=str(self.python or sys.executable),
             cap=None if self.cap is None else micros(self.cap),
             deadline=None if self.deadline is None else moment_of(self.deadline, site.clock.now()),
@@ -106,8 +107,8 @@ def start_survey(
     site: TheSite, caller: TheCaller, survey: NewSurvey, idempotency_key: IdempotencyKey = None
 ) -> results.Survey:
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
-    order = survey.order(site, idempotency_key)
-    name = workloads.start_survey(site, caller, survey, survey.tasks, order)
+    options = survey.options(site, idempotency_key)
+    name = workloads.start_survey(site, caller, survey, survey.tasks, options)
     return results.get_survey(site, caller, name)
 
 
@@ -123,10 +124,10 @@ def start_training(
     site: TheSite, caller: TheCaller, asked: NewTraining, idempotency_key: IdempotencyKey = None
 ) -> results.Training:
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
-    training, order = asked.training(), asked.order(site, idempotency_key)
+    training, options = asked.training(), asked.options(site, idempotency_key)
     if not asked.overwrite:
-        workloads.refuse_to_overwrite(site, caller, training.out, order.key)
-    name = workloads.start_training(site, caller, training, asked.pe, asked.task_runtime, order)
+        workloads.refuse_to_overwrite(site, caller, training.out, options.key)
+    name = workloads.start_training(site, caller, training, asked.pe, asked.task_runtime, options)
     return results.get_training(site, caller, name)
 
 

@@ -14,10 +14,10 @@ from gridburst.cli import client
 from gridburst.cli.output import Json, cell, headline, say
 from gridburst.cli.setup import PANEL
 from gridburst.cli.waiting import POLL_SECONDS
-from gridburst.core.errors import GridburstError
-from gridburst.core.rules import UNBORN_HOST
-from gridburst.core.states import JOB_ENDS, JobState, NodeState
-from gridburst.core.units import HOUR, duration
+from gridburst.cluster.configuration import UNBORN_HOST
+from gridburst.common.errors import GridburstError
+from gridburst.common.states import JOB_ENDS, JobState, NodeState
+from gridburst.common.units import HOUR, duration
 
 app = typer.Typer()
 

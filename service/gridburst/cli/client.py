@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from gridburst.core.errors import Conflict, GridburstError, Unauthenticated, Unavailable
+from gridburst.common.errors import Conflict, GridburstError, Unauthenticated, Unavailable
 
 if TYPE_CHECKING:
     import httpx

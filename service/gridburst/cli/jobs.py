@@ -9,8 +9,8 @@ import typer
 from gridburst.cli import client
 from gridburst.cli.output import Json, cell, headline, say, show_list
 from gridburst.cli.plans import describe
-from gridburst.core.errors import GridburstError
-from gridburst.core.states import JobState
+from gridburst.common.errors import GridburstError
+from gridburst.common.states import JobState
 
 app = typer.Typer()
 

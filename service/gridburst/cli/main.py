@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
-from gridburst.core.errors import GridburstError
+from gridburst.common.errors import GridburstError
 from gridburst_agents.errors import WorkloadError
 
 MODULES = (
-    *("submit", "jobs", "plans", "money", "fleet", "service", "plan"),
-    *("setup", "canary", "vpn", "simulate", "survey", "train", "speedup", "market"),
+    *("submit", "jobs", "plans", "budget", "autoscaler", "service", "preview"),
+    *(
+        "setup",
+        "canary",
+        "vpn",
+        "simulate",
+    ),
+    *("workloads.survey", "workloads.train", "workloads.speedup", "market"),
 )
 
 

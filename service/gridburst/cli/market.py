@@ -13,7 +13,7 @@ from rich.console import Console
 
 from gridburst.cli import trading
 from gridburst.cli.output import Json, say, show_list
-from gridburst.core.units import counted, dollars
+from gridburst.common.units import counted, dollars
 
 if TYPE_CHECKING:
     from gridburst.market import Book, Fill, Outcome

@@ -11,9 +11,9 @@ import typer
 
 from gridburst.cli import client
 from gridburst.cli.output import Json, cell, say, show_list
-from gridburst.core.errors import Conflict, Invalid
-from gridburst.core.units import about, counted, duration, micros, time_of_day
-from gridburst.core.wording import LABELS, SOURCES
+from gridburst.common.errors import Conflict, Invalid
+from gridburst.common.units import about, counted, duration, micros, time_of_day
+from gridburst.plans.wording import LABELS, SOURCES
 
 app = typer.Typer()
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gridburst.cli.output import Json, say, show_list
-from gridburst.core.errors import Invalid, Unavailable
-from gridburst.core.units import counted
+from gridburst.common.errors import Invalid, Unavailable
+from gridburst.common.units import counted
 
 if TYPE_CHECKING:
-    from gridburst.control.site import Site
-    from gridburst.core.settings import Settings
+    from gridburst.common.settings import Settings
+    from gridburst.site import Site
 
 PANEL = "On the service's host"
 
@@ -43,20 +43,22 @@ def serve(
 @app.command(rich_help_panel=PANEL)
 def tick(config: Config = None, as_json: Json = False) -> None:
     """Run the autoscaler once, for a system cron that calls it every scaling.interval."""
-    from gridburst.control.operate import status
-    from gridburst.control.tick import Controller
+    from gridburst.autoscaler.operations import status
+    from gridburst.autoscaler.tick import Controller
 
     with _site(config) as site:
         decision = Controller(site).tick(blind_seconds=site.settings.scaling.interval)
         report = status(site)
     launches = [{"pool": each.pool.name, "reason": each.reason} for each in decision.launches]
-    moves = [{"node": each.node, "to": each.to, "reason": each.reason} for each in decision.moves]
+    transitions = [
+        {"node": each.node, "to": each.to, "reason": each.reason} for each in decision.transitions
+    ]
     lines = [
         f"Decided on {counted(len(launches), 'new node')}.",
-        *(f"Node {each.node} is {each.to}: {each.reason}." for each in decision.moves),
+        *(f"Node {each.node} is {each.to}: {each.reason}." for each in decision.transitions),
         *decision.notes,
     ]
-    value = report.model_dump(mode="json") | {"launches": launches, "moves": moves}
+    value = report.model_dump(mode="json") | {"launches": launches, "moves": transitions}
     say(as_json, value, "\n".join(lines))
     if report.alarms:
         raise Unavailable("\n".join(report.alarms))
@@ -82,25 +84,25 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    from gridburst.control import access, views
+    from gridburst.auth import tokens
+    from gridburst.auth.tokens import Token
     from gridburst.store.tables import Role
 
     with _site(config) as site:
-        row, secret = access.create_token(site, user, Role.ADMIN if admin else Role.MEMBER)
-    say(
-        as_json, views.Token.model_validate(row).model_dump(mode="json") | {"token": secret}, secret
-    )
+        row, secret = tokens.create_token(site, user, Role.ADMIN if admin else Role.MEMBER)
+    say(as_json, Token.model_validate(row).model_dump(mode="json") | {"token": secret}, secret)
 
 
 @tokens.command("list")
 def list_tokens(config: Config = None, as_json: Json = False) -> None:
     """List tokens, without their secrets."""
-    from gridburst.control import access, views
-    from gridburst.control.site import Site
+    from gridburst.auth import tokens
+    from gridburst.auth.tokens import Token
+    from gridburst.site import Site
 
     with Site.visit(read_settings(config)) as site:
-        rows = access.list_tokens(site)
-    items = [views.Token.model_validate(row).model_dump(mode="json") for row in rows]
+        rows = tokens.list_tokens(site)
+    items = [Token.model_validate(row).model_dump(mode="json") for row in rows]
     show_list(as_json, items, ("id", "user", "role", "created_at", "revoked_at"), "No tokens.")
 
 
@@ -111,11 +113,12 @@ def revoke(
     as_json: Json = False,
 ) -> None:
     """End a token, and the log-ins that were made with it."""
-    from gridburst.control import access, views
+    from gridburst.auth import tokens
+    from gridburst.auth.tokens import Token
 
     with _site(config) as site:
-        row = access.revoke_token(site, token)
-    value = views.Token.model_validate(row).model_dump(mode="json")
+        row = tokens.revoke_token(site, token)
+    value = Token.model_validate(row).model_dump(mode="json")
     say(as_json, value, f"Revoked token {row.id} of {row.user}.")
 
 
@@ -139,6 +142,6 @@ def read_settings(config: Path | None) -> "Settings":
 
 
 def _site(config: Path | None) -> "closing[Site]":
-    from gridburst.control.site import Site
+    from gridburst.site import Site
 
     return closing(Site.open(read_settings(config)))

@@ -9,8 +9,8 @@ import typer
 
 from gridburst.cli.output import Json, cell, say
 from gridburst.cli.service import Config, read_settings
-from gridburst.core.errors import GridburstError, Invalid
-from gridburst.core.units import counted
+from gridburst.common.errors import GridburstError, Invalid
+from gridburst.common.units import counted
 
 if TYPE_CHECKING:
     from gridburst.setup.installation import Item
@@ -77,13 +77,13 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the site, changing nothing. Run it as the service's user."""
-    from gridburst.control import access
-    from gridburst.control.site import Site
+    from gridburst.auth import tokens
     from gridburst.setup.doctor import examine
+    from gridburst.site import Site
 
     findings = []
     with Site.visit(read_settings(config)) as site:
-        members = {row.user for row in access.list_tokens(site) if not row.revoked_at} - {"root"}
+        members = {row.user for row in tokens.list_tokens(site) if not row.revoked_at} - {"root"}
         for finding in examine(site, user or sorted(members)):
             findings.append(finding._asdict())
             if not as_json:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gridburst.cli.output import Json, say, show_list
-from gridburst.core.errors import Invalid
-from gridburst.core.units import counted
+from gridburst.common.errors import Invalid
+from gridburst.common.units import counted
 
 if TYPE_CHECKING:
     from gridburst.sim.comparison import Variant

@@ -13,9 +13,9 @@ from gridburst.cli import client, plans
 from gridburst.cli.amounts import dollars_option
 from gridburst.cli.output import Json, headline, say
 from gridburst.cli.waiting import POLL_SECONDS, await_end, exit_status
-from gridburst.core.deadlines import parse_deadline, parse_runtime
-from gridburst.core.errors import Conflict, Invalid, Unavailable
-from gridburst.core.units import Moment, utc
+from gridburst.common.deadlines import parse_deadline, parse_runtime
+from gridburst.common.errors import Conflict, Invalid, Unavailable
+from gridburst.common.units import Moment, utc
 from gridburst.grid.script import MAX_SCRIPT_BYTES
 
 app = typer.Typer()

@@ -10,9 +10,9 @@ import typer
 from gridburst.cli import client
 from gridburst.cli.amounts import dollars_option
 from gridburst.cli.output import Json, cell, say, show_list
-from gridburst.core.deadlines import parse_deadline
-from gridburst.core.errors import Invalid
-from gridburst.core.units import counted, duration, utc
+from gridburst.common.deadlines import parse_deadline
+from gridburst.common.errors import Invalid
+from gridburst.common.units import counted, duration, utc
 
 app = typer.Typer()
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from gridburst.cli.output import Json, say
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 
 if TYPE_CHECKING:
     from gridburst.vpn.description import Tunnel

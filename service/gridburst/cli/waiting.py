@@ -7,7 +7,7 @@ from typing import Any
 
 from gridburst.cli import client, plans
 from gridburst.cli.output import cell
-from gridburst.core.states import JOB_ENDS, JobState, PlanState
+from gridburst.common.states import JOB_ENDS, JobState, PlanState
 
 POLL_SECONDS = 1
 

@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from gridburst.cloud.calls import CONFIG, answering
 from gridburst.cloud.ec2 import Request
-from gridburst.core.settings import Cloud
+from gridburst.common.settings import Cloud
 
 _STANDARD_VCPU_QUOTAS = {False: "L-1216C47A", True: "L-34B43A08"}
 """For the A, C, D, H, I, M, R, T and Z families, by whether they are spot."""

@@ -7,7 +7,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.parsers import ResponseParserError
 
-from gridburst.core.errors import Unavailable
+from gridburst.common.errors import Unavailable
 
 # One attempt only: the controller must see each outcome, and the next tick is the retry.
 CONFIG = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts": 1})

@@ -16,10 +16,10 @@ from botocore.exceptions import ClientError, NoCredentialsError
 from gridburst.cloud.calls import CONFIG, answering
 from gridburst.cloud.prices import Prices
 from gridburst.cloud.refusals import Blame, Refused, refusal
-from gridburst.core.errors import Unavailable
-from gridburst.core.settings import Cloud, Pool
-from gridburst.core.snapshot import Instance, Power, Tunnel
-from gridburst.core.units import MINUTE, Moment
+from gridburst.cluster.instances import Instance, Power, Tunnel
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import Cloud, Pool
+from gridburst.common.units import MINUTE, Moment
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client

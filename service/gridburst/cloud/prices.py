@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import boto3
 
 from gridburst.cloud.calls import CONFIG, answering
-from gridburst.core.errors import Unavailable
-from gridburst.core.units import DAY, Moment, utc
+from gridburst.common.errors import Unavailable
+from gridburst.common.units import DAY, Moment, utc
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client

@@ -2,8 +2,8 @@
 
 from enum import Enum, auto
 
-from gridburst.core.errors import GridburstError
-from gridburst.core.units import MINUTE, Seconds
+from gridburst.common.errors import GridburstError
+from gridburst.common.units import MINUTE, Seconds
 
 
 class Blame(Enum):
@@ -15,10 +15,10 @@ class Blame(Enum):
 class Refused(GridburstError):
     """This call launched nothing. An earlier call with its token still may have."""
 
-    def __init__(self, message: str, blame: Blame, rest_seconds: Seconds) -> None:
+    def __init__(self, message: str, blame: Blame, backoff_seconds: Seconds) -> None:
         super().__init__(message)
         self.blame = blame
-        self.rest_seconds = rest_seconds
+        self.backoff_seconds = backoff_seconds
 
 
 _KNOWN = {

@@ -3,7 +3,7 @@
 import boto3
 
 from gridburst.cloud.calls import CONFIG, answering
-from gridburst.core.errors import NotFound
+from gridburst.common.errors import NotFound
 
 
 def gateway_configuration(connection: str, region: str | None) -> str:

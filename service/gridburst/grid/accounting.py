@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
 
-from gridburst.core.outcomes import Result
-from gridburst.core.resources import seconds
-from gridburst.core.units import Moment, Seconds
+from gridburst.cluster.complexes import seconds
+from gridburst.cluster.tasks import Result
+from gridburst.common.units import Moment, Seconds
 from gridburst.grid.accounting_files import Cursor, lines_after
 from gridburst.grid.accounting_formats import Row, parse_row
 

@@ -17,7 +17,7 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
 
-from gridburst.core.errors import Unavailable
+from gridburst.common.errors import Unavailable
 
 LONGEST_LINE_BYTES = 1 << 20
 TAIL_BYTES = 1 << 16

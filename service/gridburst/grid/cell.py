@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from gridburst.core.errors import Unavailable
-from gridburst.core.settings import Grid
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import Grid
 
 
 class Cell:

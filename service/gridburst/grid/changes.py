@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gridburst.core.errors import Invalid
-from gridburst.core.resources import LOCAL_ONLY
-from gridburst.core.rules import host_group
-from gridburst.core.settings import Pool
+from gridburst.cluster.configuration import host_group
+from gridburst.common.errors import Invalid
+from gridburst.common.settings import LOCAL_ONLY, Pool
 from gridburst.grid.cell import Cell
 from gridburst.grid.configuration import names, parse_complexes
 from gridburst.grid.hosts import LOCAL_USERS, SPOT_USERS

@@ -4,28 +4,30 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from gridburst.core.queue import Queue
-from gridburst.core.rules import UNBORN_HOST, QueueRules, Rules
-from gridburst.core.units import Seconds
+from gridburst.cluster.configuration import UNBORN_HOST, ClusterConfig, QueueConfig
+from gridburst.cluster.queue import Queue
+from gridburst.common.units import Seconds
 from gridburst.grid import calendar
 
 _BY_CALENDAR = frozenset("CD")
 _BY_ADMIN = {"d": "is disabled on every local host", "s": "is suspended on every local host"}
 
 
-def with_closures(rules: Rules, listing: Queue, now: float, boot_time: Seconds) -> Rules:
-    """Rules are kept for minutes, but a queue opens and closes from one listing to the next."""
+def with_closures(
+    config: ClusterConfig, listing: Queue, now: float, boot_time: Seconds
+) -> ClusterConfig:
+    """Mark the queues that are closed now. The rest of the configuration is cached for minutes."""
     queues = {
         pool: tuple(
             replace(each, closed_because=each.closed_because or _why(each, listing, now, boot_time))
             for each in own
         )
-        for pool, own in rules.queues.items()
+        for pool, own in config.queues.items()
     }
-    return replace(rules, queues=queues)
+    return replace(config, queues=queues)
 
 
-def _why(queue: QueueRules, listing: Queue, now: float, boot_time: Seconds) -> str | None:
+def _why(queue: QueueConfig, listing: Queue, now: float, boot_time: Seconds) -> str | None:
     local = [
         host.states[queue.name]
         for name, host in listing.hosts.items()

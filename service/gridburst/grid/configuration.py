@@ -7,9 +7,17 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from gridburst.core.queue import Request
-from gridburst.core.resources import Complex, amount, is_built_in
-from gridburst.core.rules import Access, Calendar, Environment, QueueRules, Quota, Rules, host_group
+from gridburst.cluster.complexes import Complex, amount, is_built_in
+from gridburst.cluster.configuration import (
+    Access,
+    Calendar,
+    ClusterConfig,
+    Environment,
+    QueueConfig,
+    Quota,
+    host_group,
+)
+from gridburst.cluster.queue import Request
 from gridburst.grid.cell import Cell
 
 Fields = Mapping[str, str]
@@ -17,7 +25,9 @@ Fields = Mapping[str, str]
 _NONE_DEFINED = ("no ", "No ")
 
 
-def read_rules(cell: Cell, pools: Collection[str], requests: Collection[Request]) -> Rules:
+def read_configuration(
+    cell: Cell, pools: Collection[str], requests: Collection[Request]
+) -> ClusterConfig:
     """Of the parts that are named by jobs, only those that these requests name."""
     complexes = parse_complexes(cell.run("qconf", "-sc"))
     quota_sets = parse_quota_sets(cell.run("qconf", "-srqs", harmless=_NONE_DEFINED))
@@ -26,11 +36,16 @@ def read_rules(cell: Cell, pools: Collection[str], requests: Collection[Request]
     queues = [cell.show("-sq", name) for name in cell.settings.queues]
     unix_groups = _unix_groups({request.owner for request in requests})
     places = [
-        *(name for rules in quota_sets for rule in rules for name in rule.filters.get("hosts", ())),
+        *(
+            name
+            for config in quota_sets
+            for rule in config
+            for name in rule.filters.get("hosts", ())
+        ),
         *(name.partition("@")[2] for request in requests for name in request.queues),
         *re.findall(r"\[(@(?!gridburst\.)[^=]+)=", str(queues)),
     ]
-    rules = Rules(
+    config = ClusterConfig(
         complexes=complexes,
         environments=_environments(cell) if any(each.environment for each in requests) else {},
         global_values=_values(whole["complex_values"]),
@@ -51,10 +66,10 @@ def read_rules(cell: Cell, pools: Collection[str], requests: Collection[Request]
         if name in named
     }
     by_pool = {
-        pool: tuple(parse_queue_rules(each, host_group(pool), rules, calendars) for each in queues)
+        pool: tuple(parse_queue_rules(each, host_group(pool), config, calendars) for each in queues)
         for pool in pools
     }
-    return replace(rules, queues=by_pool)
+    return replace(config, queues=by_pool)
 
 
 def parse_complexes(table: str) -> dict[str, Complex]:
@@ -79,20 +94,20 @@ def parse_quota_sets(text: str) -> tuple[tuple[Quota, ...], ...]:
         lines = [line.split(None, 1) for line in block.splitlines() if line.strip()]
         fields = dict(line for line in lines if len(line) == 2)
         if amount(fields["enabled"].strip()):
-            rules = [line[1] for line in lines if line[0] == "limit"]
+            config = [line[1] for line in lines if line[0] == "limit"]
             name = fields["name"].strip()
-            sets.append(tuple(_quota(name, place + 1, rule) for place, rule in enumerate(rules)))
+            sets.append(tuple(_quota(name, place + 1, rule) for place, rule in enumerate(config)))
     return tuple(sets)
 
 
 def parse_queue_rules(
-    fields: Fields, group: str, rules: Rules, calendars: Mapping[str, Fields]
-) -> QueueRules:
+    fields: Fields, group: str, config: ClusterConfig, calendars: Mapping[str, Fields]
+) -> QueueConfig:
     """Each field is a default and exceptions, as in ``4,[@big=16]``."""
     own = {}
     for name, text in fields.items():
         exceptions = dict(re.findall(r"\[(@[^=]+)=([^\]]*)\]", text))
-        applying = (exceptions[each] for each in exceptions if rules.is_host(group, each))
+        applying = (exceptions[each] for each in exceptions if config.is_host(group, each))
         own[name] = exceptions.get(group) or next(applying, text.partition(",[")[0])
     limits = {name: own[name] for name in own if name[:2] in ("h_", "s_") and is_built_in(name)}
     calendar, closed_because = None, None
@@ -102,7 +117,7 @@ def parse_queue_rules(
         closed_because = "starts disabled on a new host (initial_state)"
     elif own["slots"] == "0":
         closed_because = "has no slots on cloud nodes"
-    return QueueRules(
+    return QueueConfig(
         name=own["qname"],
         environments=_list(own["pe_list"]),
         values=limits | _values(own["complex_values"]),

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
-from gridburst.core.errors import Unavailable
-from gridburst.core.queue import Activity, Queue, Request
-from gridburst.core.settings import Settings
-from gridburst.core.tasks import TaskId, Tasks
+from gridburst.cluster.queue import Activity, Queue, Request
+from gridburst.cluster.tasks import TaskId, Tasks
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import Settings
 from gridburst.grid.accounting import Record, records_after
 from gridburst.grid.accounting_files import Cursor, end_of
 from gridburst.grid.cell import Cell

@@ -27,8 +27,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from gridburst.core.errors import GridburstError, Invalid, NotFound, Unavailable
-from gridburst.core.tasks import SINGLE, Tasks
+from gridburst.cluster.tasks import SINGLE, Tasks
+from gridburst.common.errors import GridburstError, Invalid, NotFound, Unavailable
 from gridburst.grid.script import ONLY_A_CHECK, HiddenOptions, Submission, Understood
 
 IDLE_SECONDS = 600

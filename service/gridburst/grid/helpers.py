@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from gridburst.core.errors import Invalid, NotFound, Unavailable
+from gridburst.common.errors import Invalid, NotFound, Unavailable
 from gridburst.grid.cell import Cell
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -97,13 +97,13 @@ class Channel:
         timeout: float,
         *,
         slow_seconds: float = SLOW_SECONDS,
-        rest_seconds: float = REST_SECONDS,
+        backoff_seconds: float = REST_SECONDS,
     ) -> None:
         self._user = user
         self._start_with = start_with
         self._timeout = timeout
         self._slow_seconds = slow_seconds
-        self._rest_seconds = rest_seconds
+        self._rest_seconds = backoff_seconds
         self._turn = threading.Condition()
         self._busy_since: float | None = None
         self._running: _Process | None = None

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
-from gridburst.core.errors import Unavailable
-from gridburst.core.rules import host_group
-from gridburst.core.settings import LocalOnly
+from gridburst.cluster.configuration import host_group
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import LocalOnly
 from gridburst.grid.cell import Cell
 
 LOCAL_USERS = "gridburst_local_only"

@@ -15,11 +15,11 @@ from functools import cache, lru_cache, partial
 from typing import TextIO
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, fromstring
 
-from gridburst.core.errors import Unavailable
-from gridburst.core.queue import Activity, Host, Queue, Request, Work
-from gridburst.core.resources import seconds
-from gridburst.core.tasks import SINGLE, TaskId, Tasks
-from gridburst.core.units import Moment
+from gridburst.cluster.complexes import seconds
+from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
+from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
+from gridburst.common.errors import Unavailable
+from gridburst.common.units import Moment
 
 # -ext adds projects but drops the times, which -urg brings back.
 COMMAND = ("qstat", "-xml", "-f", "-F", "-r", "-ext", "-urg", "-explain", "aAcE", "-u", "*")

@@ -11,14 +11,14 @@ from datetime import UTC
 from pathlib import PurePath
 from typing import NamedTuple
 
-from gridburst.core.queue import Activity, Queue, Request
-from gridburst.core.rules import Rules
-from gridburst.core.settings import Settings
-from gridburst.core.units import MINUTE, Seconds
+from gridburst.cluster.configuration import ClusterConfig
+from gridburst.cluster.queue import Activity, Queue, Request
+from gridburst.common.settings import Settings
+from gridburst.common.units import MINUTE, Seconds
 from gridburst.grid import qstat
 from gridburst.grid.cell import Cell
 from gridburst.grid.closures import with_closures
-from gridburst.grid.configuration import read_rules
+from gridburst.grid.configuration import read_configuration
 
 JOBS_PER_REPORT = 1000
 MOST_DOUBTED = 10
@@ -42,7 +42,7 @@ class QueueReader:
         self._cell = cell
         self._settings = settings
         self._pools = settings.pools
-        self._rules = Rules()
+        self._config = ClusterConfig()
         self._details: dict[int, _Details] = {}  # by queued job
         self._requests: set[Request] = set()  # that the rules were read for
         self._held: set[int] = set()  # jobs with a task on hold, at the last reading
@@ -63,7 +63,7 @@ class QueueReader:
                 self._details.pop(job, None)
             self._held = held
             queued = any(work.activity is Activity.QUEUED for work in queue.pending)
-            return self._with_rules(queue, planned) if queued or planned else queue
+            return self._with_config(queue, planned) if queued or planned else queue
 
     def report(self, jobs: Sequence[int]) -> str:
         """Plain text, because a job's environment can make the XML form unreadable."""
@@ -74,16 +74,18 @@ class QueueReader:
             if job in self._details:
                 self._details[job] = self._details[job]._replace(task_limit=limit)
 
-    def _with_rules(self, queue: Queue, planned: Collection[Request]) -> Queue:
+    def _with_config(self, queue: Queue, planned: Collection[Request]) -> Queue:
         self._learn(queue, planned)
         # The listing shows a job that is held back by -a as plain `qw`.
         postponed = re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "ha", "-u", "*"))
-        spot = (self._rules.queues[pool.name] for pool in self._pools if pool.spot)
+        spot = (self._config.queues[pool.name] for pool in self._pools if pool.spot)
         reruns = all(each.reruns for queues in spot for each in queues)
         details = self._details.items()
         return replace(
             queue,
-            rules=with_closures(self._rules, queue, time.time(), self._settings.scaling.boot_time),
+            config=with_closures(
+                self._config, queue, time.time(), self._settings.scaling.boot_time
+            ),
             postponed=frozenset(map(int, postponed)),
             task_limits={job: each.task_limit for job, each in details if each.task_limit},
             off_mounts=frozenset(job for job, each in details if each.is_off_mounts),
@@ -102,7 +104,7 @@ class QueueReader:
         if not new and self._requests.issuperset(planned):
             return
         requests = {*planned, *(work.request for work in queue.all_work())}
-        self._rules = read_rules(self._cell, [pool.name for pool in self._pools], requests)
+        self._config = read_configuration(self._cell, [pool.name for pool in self._pools], requests)
         self._requests = requests
         found = self._read_details(sorted({work.job for work in new}))
         self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}

@@ -11,8 +11,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from gridburst.core.errors import Unavailable
-from gridburst.core.units import DAY, HOUR, Moment, Seconds, utc
+from gridburst.common.errors import Unavailable
+from gridburst.common.units import DAY, HOUR, Moment, Seconds, utc
 from gridburst.grid.cell import Cell
 
 ENDLESS: Seconds = 20 * 365 * DAY
@@ -107,8 +107,8 @@ class Reservations:
         for reservation, contract in contracts.items():
             for tag, release in ((contract, ("-h", "U")), (contract + _STAYS_HELD, ())):
                 numbers = [job.number for job in jobs if job.tag == tag]
-                move = ("-ar", str(reservation), "-dc", CONTRACT_TAG)
-                self._on_jobs(numbers, "qalter", *move, *release)
+                transition = ("-ar", str(reservation), "-dc", CONTRACT_TAG)
+                self._on_jobs(numbers, "qalter", *transition, *release)
 
     def delete(self, reservations: Collection[int]) -> set[int]:
         """Delete those that no job names, and return them."""

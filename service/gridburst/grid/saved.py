@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gridburst.core.errors import Invalid, Unavailable
-from gridburst.core.queue import Queue
-from gridburst.core.resources import Complex, amount, matches
-from gridburst.core.rules import Environment, Rules
-from gridburst.core.settings import Settings
+from gridburst.cluster.complexes import Complex, amount, matches
+from gridburst.cluster.configuration import ClusterConfig, Environment
+from gridburst.cluster.queue import Queue
+from gridburst.common.errors import Invalid, Unavailable
+from gridburst.common.settings import Settings
 from gridburst.grid.qstat import parse_queue
 
 
@@ -19,10 +19,10 @@ def read_saved_queue(path: Path, settings: Settings) -> Queue:
         raise Invalid(f"Cannot read {path}: {error.strerror}. Check --qstat.") from error
     except Unavailable as error:
         raise Invalid(f"{path}: {error}. Save it with: qstat -xml -f -r -u '*'") from error
-    return replace(queue, rules=_assumed_rules(queue, settings))
+    return replace(queue, config=_assumed_rules(queue, settings))
 
 
-def _assumed_rules(queue: Queue, settings: Settings) -> Rules:
+def _assumed_rules(queue: Queue, settings: Settings) -> ClusterConfig:
     """`smp` is one host, and other environments span hosts. `h_vmem` and numbers are per slot."""
     complexes = dict.fromkeys([*settings.grid.memory_resources, "h_rt"], Complex())
     for pool in settings.pools:
@@ -36,4 +36,4 @@ def _assumed_rules(queue: Queue, settings: Settings) -> Rules:
         for name in sorted(filter(None, names))
         if "*" not in name or not matches("smp", name)
     }
-    return Rules(complexes, environments=environments)
+    return ClusterConfig(complexes, environments=environments)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from gridburst.core.errors import Invalid
-from gridburst.core.queue import Request
-from gridburst.core.resources import Complex, seconds
-from gridburst.core.tasks import SINGLE, Tasks
+from gridburst.cluster.complexes import Complex, seconds
+from gridburst.cluster.queue import Request
+from gridburst.cluster.tasks import SINGLE, Tasks
+from gridburst.common.errors import Invalid
 
 MAX_SCRIPT_BYTES = 1024 * 1024
 MAX_ARRAY_TASKS = 75_000

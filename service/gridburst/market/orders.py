@@ -1,133 +1,154 @@
-"""What can be offered and asked for. Time is in numbered slots, and a window includes both ends."""
+"""Place, list and cancel orders. One that is refused changes nothing."""
 
-from collections import Counter
-from decimal import Decimal
-from typing import Annotated, Self
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
 
-MAX_ORDERS = 10_000
-MAX_ITEMS = 100
-MAX_WINDOW_SLOTS = 10_000
-MAX_BOOK_SLOTS = 250_000
-"""Over all orders. The work that comes before and after the solver's time limit grows with it."""
+from gridburst.auth.tokens import Caller
+from gridburst.common.errors import Conflict, GridburstError, Invalid, NotFound, TooOften
+from gridburst.common.states import OrderState
+from gridburst.common.units import MINUTE, Micros, Moment, counted, dollars
+from gridburst.common.views import Page
+from gridburst.market import credits, projects, views
+from gridburst.market.capacity import promised
+from gridburst.market.rounds import clear_round
+from gridburst.market.tables import LOCAL, OrderRow, Side, Venue
+from gridburst.market.timetable import Timetable
+from gridburst.market.windows import ItemRequest, as_lot, last_call, venue_of
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.paging import Window
 
+MOST_OPEN = 1000
+MOST_OPEN_PER_PROJECT = 100
+MOST_PER_MINUTE = 60
+"""By one user. Each spot order costs a round."""
 
-def _places(most: int) -> AfterValidator:
-    # Pydantic's own check rounds to 28 digits first, and so takes 1e-9999999 for zero.
-    def check(number: Decimal) -> Decimal:
-        if number != (rounded := round(number, most)):
-            raise ValueError(f"write at most {most} decimal places")
-        return Decimal(f"{rounded.normalize():f}")
-
-    return AfterValidator(check)
-
-
-Label = Annotated[str, Field(min_length=1, max_length=200)]
-Slot = Annotated[int, Field(strict=True, ge=0, le=10**12)]
-Quantity = Annotated[Decimal, Field(gt=0, le=10**6), _places(3)]
-Dollars = Annotated[Decimal, Field(ge=0, le=10**9), _places(6)]
-
-
-class _Value(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+_IS_OPEN = OrderRow.state == OrderState.OPEN
 
 
-class _Window(_Value):
-    service: Label
-    quantity: Quantity
-    first_slot: Slot
-    last_slot: Slot
-
-    @property
-    def slots(self) -> range:
-        return range(self.first_slot, self.last_slot + 1)
-
-    @model_validator(mode="after")
-    def _is_a_window(self) -> Self:
-        if not self.slots:
-            raise ValueError(f"last_slot {self.last_slot} is before first_slot {self.first_slot}")
-        if len(self.slots) > MAX_WINDOW_SLOTS:
-            raise ValueError(f"a window has at most {MAX_WINDOW_SLOTS:,} slots")
-        return self
-
-
-class Sell(_Window):
-    """Up to `quantity` in each slot of the window, for at least `unit_price` a unit a slot."""
-
-    id: Label
-    unit_price: Dollars
-
-
-class Item(_Window):
-    """Exactly `quantity` in any `length` slots of the window: adjacent ones, if `contiguous`."""
-
-    length: int = Field(strict=True, gt=0)
-    contiguous: bool = False
-
-    @property
-    def run_length(self) -> int:
-        return self.length if self.contiguous or self.length == len(self.slots) else 1
-
-    @property
-    def runs(self) -> list[range]:
-        """The unbroken stretches to choose from, earliest first."""
-        length = self.run_length
-        return [
-            range(at, at + length) for at in range(self.first_slot, self.last_slot + 2 - length)
-        ]
-
-    @property
-    def runs_needed(self) -> int:
-        return self.length // self.run_length
-
-    @model_validator(mode="after")
-    def _fits_its_window(self) -> Self:
-        if self.length > len(self.slots):
-            raise ValueError(
-                f"length {self.length} does not fit slots {self.first_slot} to {self.last_slot}"
+def buy(
+    site: Site, caller: Caller, project: str, value: Micros, requests: Sequence[ItemRequest]
+) -> views.Order:
+    """All of the wishes for at most `value`, which goes into escrow, or none of them."""
+    settings, timetable = site.settings, Timetable.of(site)
+    lots = [as_lot(request, timetable, settings.pools) for request in requests]
+    venue, expires_at = venue_of(lots, timetable)
+    row = OrderRow(side=Side.BUY, market=venue, items=lots, value=value, expires_at=expires_at)
+    with site.database.write() as session:
+        buyer = projects.acting_for(site, session, caller, project)
+        if not projects.traders(settings.budget, buyer):
+            raise Conflict(f"{project} has no trader who could use a reservation. Grant it one.")
+        if project in settings.local_only.projects and any(lot.service != LOCAL for lot in lots):
+            raise Invalid(f"{project} is in local_only.projects, so bid for local slots only.")
+        if (available := credits.balances(session)[project].available) < value:
+            raise Conflict(
+                f"{project} has ${dollars(available)} available, so it cannot bid "
+                f"${dollars(value)}. Bid less, cancel an order, or ask an admin for credits."
             )
-        return self
+        _enter(session, row, caller, project, timetable.now)
+        credits.escrow(session, project, value, row.subject, timetable.now)
+    return _arrived(site, caller, row)
 
 
-class Buy(_Value):
-    """All of the items for at most `value`, or none of them."""
-
-    id: Label
-    value: Dollars
-    items: tuple[Item, ...] = Field(min_length=1, max_length=MAX_ITEMS, fail_fast=True)
-
-    @property
-    def volume(self) -> Decimal:
-        """In units times slots."""
-        return sum((item.quantity * item.length for item in self.items), Decimal(0))
-
-
-class Book(_Value):
-    """Orders, each side in order of submission. `k` is the buyer's share of a trade's surplus."""
-
-    k: Annotated[Decimal, Field(ge=0, le=1), _places(6)] = Decimal("0.5")
-    sells: tuple[Sell, ...] = Field(max_length=MAX_ORDERS, fail_fast=True)
-    buys: tuple[Buy, ...] = Field(max_length=MAX_ORDERS, fail_fast=True)
-
-    @model_validator(mode="after")
-    def _names_each_order_once(self) -> Self:
-        for side, orders in (("sells", self.sells), ("buys", self.buys)):
-            for name, count in Counter(order.id for order in orders).items():
-                if count > 1:
-                    raise ValueError(f"{count} {side} have the id {name!r}; give each its own")
-        return self
-
-    @model_validator(mode="after")
-    def _is_small_enough(self) -> Self:
-        size = sum(len(sell.slots) for sell in self.sells) + sum(
-            (len(item.slots) - item.run_length + 1) * item.run_length
-            for buy in self.buys
-            for item in buy.items
-        )
-        if size > MAX_BOOK_SLOTS:
-            raise ValueError(
-                f"the orders cover {size:,} slots in all, and the limit is {MAX_BOOK_SLOTS:,}; "
-                "narrow their windows or split the book"
+def sell(
+    site: Site, caller: Caller, project: str, price: Micros, request: ItemRequest
+) -> views.Order:
+    """Any part of some local slots, for at least `price` a slot-hour."""
+    timetable = Timetable.of(site)
+    lot = as_lot(request, timetable, ())
+    venue = Venue.SPOT if lot.start <= timetable.now else Venue.FORWARD
+    expires_at = last_call(lot, timetable)
+    row = OrderRow(side=Side.SELL, market=venue, items=[lot], price=price, expires_at=expires_at)
+    with site.database.write() as session:
+        held = projects.acting_for(site, session, caller, project).slots
+        taken = promised(session, timetable, project)
+        most = max(taken[slot] for slot in timetable.within(lot.start, lot.end))
+        if most + lot.slots > held:
+            raise Conflict(
+                f"{project} holds {counted(held, 'slot')}, and has offered or sold {most} of them "
+                f"in that time, so it cannot offer {lot.slots}. Offer fewer, or cancel an order."
             )
-        return self
+        _enter(session, row, caller, project, timetable.now)
+    return _arrived(site, caller, row)
+
+
+def cancel(site: Site, caller: Caller, order: str) -> views.Order:
+    """What a sell has already sold stays sold. Cancelling again changes nothing."""
+    with site.database.write() as session:
+        row = _find(site, session, caller, order)
+        if row.state is not OrderState.CANCELLED:
+            _close(session, row, OrderState.CANCELLED, f"by {caller.user}", site.clock.now())
+    return views.Order.model_validate(row)
+
+
+def expire(site: Site) -> None:
+    """Close the orders whose time has passed, or all of them if the market is off."""
+    now, due = site.clock.now(), select(OrderRow).where(_IS_OPEN)
+    if site.settings.market.enabled:
+        due = due.where(OrderRow.expires_at <= now)
+    with site.database.read() as session:
+        if not session.scalar(due.limit(1)):
+            return
+    with site.database.write() as session:
+        for row in session.scalars(due).all():
+            if row.expires_at <= now:
+                _close(session, row, OrderState.EXPIRED, row.reason or "its time has passed", now)
+            else:
+                _close(session, row, OrderState.CANCELLED, "the market was turned off", now)
+
+
+def get_order(site: Site, caller: Caller, order: str) -> views.Order:
+    with site.database.read() as session:
+        return views.Order.model_validate(_find(site, session, caller, order))
+
+
+def list_orders(
+    site: Site, caller: Caller, state: OrderState | None, window: Window
+) -> Page[views.Order]:
+    """The open ones first, then the newest."""
+    query = select(OrderRow).order_by(_IS_OPEN.desc(), OrderRow.id.desc())
+    if state:
+        query = query.filter_by(state=state)
+    with site.database.read() as session:
+        query = query.where(projects.visible(site, session, caller, OrderRow.project))
+        return window.of_query(session, query, views.Order.model_validate)
+
+
+def _enter(session: Session, row: OrderRow, caller: Caller, project: str, now: Moment) -> None:
+    def count(*conditions: ColumnElement[bool]) -> int:
+        return session.scalar(select(func.count(OrderRow.id)).where(*conditions)) or 0
+
+    if count(OrderRow.user == caller.user, OrderRow.placed_at > now - MINUTE) >= MOST_PER_MINUTE:
+        raise TooOften(f"You may place {MOST_PER_MINUTE} orders a minute. Wait a little.")
+    if count(_IS_OPEN, OrderRow.project == project) >= MOST_OPEN_PER_PROJECT:
+        raise Conflict(f"{project} has {MOST_OPEN_PER_PROJECT} open orders. Cancel one first.")
+    if count(_IS_OPEN) >= MOST_OPEN:
+        raise TooOften(f"The book is full, with {MOST_OPEN:,} orders. Try after the next round.")
+    row.state, row.project, row.user, row.placed_at = OrderState.OPEN, project, caller.user, now
+    session.add(row)
+    session.flush()
+    events.note(session, row.subject, f"a {row.side} for {project}, by {row.user}", now, row.state)
+
+
+def _arrived(site: Site, caller: Caller, row: OrderRow) -> views.Order:
+    if row.market is Venue.SPOT:
+        with suppress(GridburstError):  # the order stands, and the broker clears it shortly
+            clear_round(site, Venue.SPOT)
+    return get_order(site, caller, row.label)
+
+
+def _find(site: Site, session: Session, caller: Caller, order: str) -> OrderRow:
+    own = select(OrderRow).where(projects.visible(site, session, caller, OrderRow.project))
+    number = re.fullmatch(r"o([0-9]{1,15})", order)
+    if row := number and session.scalar(own.filter_by(id=int(number[1]))):
+        return row
+    raise NotFound("You have no such order. See `gridburst market orders`.")
+
+
+def _close(session: Session, row: OrderRow, to: OrderState, reason: str, now: Moment) -> None:
+    events.transition(session, row, to, reason, now)
+    credits.give_back(session, row.project, row.value or 0, row.subject, now)

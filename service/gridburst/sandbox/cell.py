@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gridburst.core.errors import Unavailable
-from gridburst.core.settings import Settings
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import Settings
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import changes
 from gridburst.sandbox import layout, system

@@ -16,10 +16,9 @@ from typing import NoReturn
 import httpx
 import tomli_w
 
+from gridburst.auth.tokens import create_token
+from gridburst.common.errors import GridburstError, Unavailable
 from gridburst.config import Table, validate
-from gridburst.control.access import create_token
-from gridburst.control.site import Site
-from gridburst.core.errors import GridburstError, Unavailable
 from gridburst.sandbox import layout, system
 from gridburst.sandbox.cell import start_cell, wait_for
 from gridburst.sandbox.defaults import with_facts
@@ -27,6 +26,7 @@ from gridburst.sandbox.door import open_door
 from gridburst.sandbox.ec2 import start_ec2
 from gridburst.sandbox.image import write_stand_ins
 from gridburst.sandbox.mounts import export_mounts
+from gridburst.site import Site
 from gridburst.store.tables import Role
 
 SERVICE_LOG = layout.HOME / "service.log"

@@ -10,8 +10,8 @@ from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 from moto.ec2.models.instances import StateReason
 
+from gridburst.cluster.configuration import host_name
 from gridburst.config import Table
-from gridburst.core.rules import host_name
 from gridburst.sandbox import layout
 from gridburst.sandbox.image import Image
 from gridburst.sandbox.machine import Machine

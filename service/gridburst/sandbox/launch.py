@@ -12,8 +12,8 @@ from pathlib import Path
 
 import tomli_w
 
+from gridburst.common.errors import Invalid, Unavailable
 from gridburst.config import read_table, validate
-from gridburst.core.errors import Invalid, Unavailable
 from gridburst.sandbox import layout, packages
 from gridburst.sandbox.defaults import with_defaults
 

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 import gridburst
+from gridburst.common.settings import Settings
 from gridburst.config import Table
-from gridburst.core.settings import Settings
 from gridburst.sandbox import layout, system
 from gridburst.sandbox.image import outermost, python_folders
 

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gridburst.core.errors import Unavailable
+from gridburst.common.errors import Unavailable
 
 GRID_ENGINE = tuple(
     f"gridengine-{part}" for part in ("common", "master", "exec", "client", "drmaa1.0")

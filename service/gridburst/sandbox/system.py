@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gridburst.core.errors import Invalid, Unavailable
-from gridburst.core.rules import host_name
+from gridburst.cluster.configuration import host_name
+from gridburst.common.errors import Invalid, Unavailable
 from gridburst.sandbox import layout
 from gridburst.sandbox.packages import SYSTEM_PATH
 

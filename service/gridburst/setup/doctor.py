@@ -12,16 +12,16 @@ from itertools import product
 from typing import NamedTuple
 
 from gridburst.cloud.account import Account
-from gridburst.control.alarms import Alarms
-from gridburst.control.site import Site, check_settings
-from gridburst.core.errors import GridburstError, Invalid
-from gridburst.core.units import counted
+from gridburst.common.alarms import Alarms
+from gridburst.common.errors import GridburstError, Invalid
+from gridburst.common.units import counted
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import changes
 from gridburst.grid.configuration import names
 from gridburst.grid.script import Submission
 from gridburst.setup.exports import export_fault
 from gridburst.setup.installation import is_named
+from gridburst.site import Site, check_settings
 
 STANDARD_FAMILIES = r"(?!inf|trn|dl|hpc|mac)[acdhimrtz]"
 

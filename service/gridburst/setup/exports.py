@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from gridburst.core.settings import Mount
+from gridburst.common.settings import Mount
 
 NFS_PORT = 2049
 TIMEOUT_SECONDS = 5

@@ -10,8 +10,8 @@ from typing import Any
 import tomli_w
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gridburst.common.errors import Invalid
 from gridburst.config import validate
-from gridburst.core.errors import Invalid
 from gridburst.grid.cell import Cell
 from gridburst.grid.configuration import names
 

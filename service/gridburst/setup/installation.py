@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from gridburst.core.errors import Conflict, Invalid
-from gridburst.core.rules import host_name
-from gridburst.core.settings import Settings
+from gridburst.cluster.configuration import host_name
+from gridburst.common.errors import Conflict, Invalid
+from gridburst.common.settings import Settings
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import Change, Step, changes, for_service
 from gridburst.grid.configuration import names

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from operator import attrgetter
 
-from gridburst.core.settings import Pool, Simulation
-from gridburst.core.units import Micros, Seconds
+from gridburst.common.settings import Pool, Simulation
+from gridburst.common.units import Micros, Seconds
 from gridburst.sim.trace import Job, Trace
 
 MOST_INTERRUPTIONS = 100

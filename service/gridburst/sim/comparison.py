@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from gridburst.core.settings import Settings
-from gridburst.core.units import (
+from gridburst.common.settings import Settings
+from gridburst.common.units import (
     HOUR,
     MICROS_PER_DOLLAR,
     MINUTE,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gridburst.core.units import MICROS_PER_DOLLAR, Micros, Seconds, dollars, duration
+from gridburst.common.units import MICROS_PER_DOLLAR, Micros, Seconds, dollars, duration
 from gridburst.sim.replay import Outcome
 
 

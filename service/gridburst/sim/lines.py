@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 
 MOST_LINES = 2_000_000
 MOST_CHARACTERS = 1_000_000_000

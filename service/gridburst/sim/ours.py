@@ -6,24 +6,25 @@ Nobody is there to approve an overrun, so the cap is final.
 import math
 from collections import Counter
 
-from gridburst.core.actions import Decision
-from gridburst.core.billing import period_end
-from gridburst.core.decide import decide
-from gridburst.core.queue import Activity, Host, Queue, Request, Work
-from gridburst.core.resources import Complex, amount
-from gridburst.core.rules import Rules
-from gridburst.core.runtimes import History, Runtimes
-from gridburst.core.settings import Settings
-from gridburst.core.snapshot import Instance, Power, Snapshot
-from gridburst.core.states import NodeState
-from gridburst.core.supply import CLOSING_SAMPLE
-from gridburst.core.units import Moment, Seconds
+from gridburst.autoscaler.decision.actions import Decision
+from gridburst.autoscaler.decision.capacity import CLOSING_SAMPLE
+from gridburst.autoscaler.decision.decide import decide
+from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.cluster.complexes import Complex, amount
+from gridburst.cluster.configuration import ClusterConfig
+from gridburst.cluster.instances import Instance, Power
+from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
+from gridburst.cluster.runtimes import History, Runtimes
+from gridburst.common.billing import period_end
+from gridburst.common.settings import Settings
+from gridburst.common.states import NodeState
+from gridburst.common.units import Moment, Seconds
 from gridburst.sim.cluster import Cluster
 from gridburst.sim.cluster import Host as SimulatedHost
 from gridburst.sim.rentals import Rental, Rentals
 from gridburst.sim.trace import Job
 
-_RULES = Rules(complexes={"h_rt": Complex()})
+_CONFIG = ClusterConfig(complexes={"h_rt": Complex()})
 
 
 class Gridburst:
@@ -61,7 +62,7 @@ class Gridburst:
             decision = decide(snapshot, self._settings)
             self._carry_out(decision, cluster, now)
             self._put_aside(snapshot, decision)
-            self._out_of_money = bool(decision.asks)
+            self._out_of_money = bool(decision.overruns)
             due = decision.wake_at
             if self._out_of_money:
                 due = due or period_end(self._settings.budget.period, now)
@@ -104,11 +105,11 @@ class Gridburst:
         }
         most = self._settings.jobs.max_requeues
         rerunnable = (self._works[job].job for job in waiting if self._interruptions[job] < most)
-        queue = Queue(hosts, pending, _RULES, rerunnable=frozenset(rerunnable))
+        queue = Queue(hosts, pending, _CONFIG, rerunnable=frozenset(rerunnable))
         nodes = tuple(each.node(now) for each in sorted(rentals, key=lambda each: each.host.rank))
         return Snapshot(
             now=now,
-            books=self._rentals.books,
+            balances=self._rentals.balances,
             queue=queue,
             instances=tuple(Instance(n.id, n.id, n.pool, Power.ON, n.called_at) for n in nodes),
             nodes=nodes,
@@ -130,11 +131,13 @@ class Gridburst:
         at_hand = self._rentals.at_hand
         for lease in decision.leases:
             at_hand[lease.node].lease_until, at_hand[lease.node].payer = lease.until, lease.payer
-        for move in decision.moves:
-            if move.to in (NodeState.RETIRING, NodeState.TERMINATING):
-                cluster.terminate(at_hand[move.node].host)
+        for transition in decision.transitions:
+            if transition.to in (NodeState.RETIRING, NodeState.TERMINATING):
+                cluster.terminate(at_hand[transition.node].host)
             else:
-                cluster.close(at_hand[move.node].host, closed=move.to is NodeState.DRAINING)
+                cluster.close(
+                    at_hand[transition.node].host, closed=transition.to is NodeState.DRAINING
+                )
         for launch in decision.launches:
             longest = amount(launch.resources.get("h_rt", "")) or math.inf
             self._rentals.add(cluster.launch(launch.pool, longest), launch, now)
@@ -142,7 +145,7 @@ class Gridburst:
 
     def _put_aside(self, snapshot: Snapshot, decision: Decision) -> None:
         """Until a lease nears its end, a guessed run time is revised, or an idle node must go."""
-        if decision.asks or not snapshot.queue:
+        if decision.overruns or not snapshot.queue:
             return
         scaling, now = self._scaling, snapshot.now
         runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)

@@ -1,8 +1,8 @@
 """The policies, by the names that the command line knows them by."""
 
-from gridburst.core.errors import Invalid
-from gridburst.core.settings import Pool, Settings
-from gridburst.core.units import MINUTE, Moment
+from gridburst.common.errors import Invalid
+from gridburst.common.settings import Pool, Settings
+from gridburst.common.units import MINUTE, Moment
 from gridburst.sim.baselines.cyclecloud import CycleCloud
 from gridburst.sim.baselines.parallelcluster import ParallelCluster
 from gridburst.sim.baselines.poster import Poster

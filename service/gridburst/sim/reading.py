@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 from gridburst.sim import accounting, swf
 from gridburst.sim.lines import read_lines
 from gridburst.sim.rows import Reason

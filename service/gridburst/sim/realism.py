@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from gridburst.core.units import MINUTE
+from gridburst.common.units import MINUTE
 from gridburst.sim.figures import Waits
 from gridburst.sim.replay import Outcome
 from gridburst.sim.trace import Trace
@@ -11,9 +11,9 @@ from gridburst.sim.trace import Trace
 CLOSE_FACTOR = 1.5
 CLOSE_SECONDS = MINUTE  # a real scheduler's own delay, which the model leaves out
 
-Verdict = Literal["close", "shorter", "longer", "mixed"]
+PendingReason = Literal["close", "shorter", "longer", "mixed"]
 
-_ADVICE: dict[Verdict, str] = {
+_ADVICE: dict[PendingReason, str] = {
     "close": (
         "Without the cloud, the model's waits are close to the recorded ones (within a factor of "
         f"{CLOSE_FACTOR}, or a minute), so its figures are a fair guide."
@@ -44,7 +44,7 @@ class Realism:
     replayed: Waits
 
     @property
-    def verdict(self) -> Verdict:
+    def pending(self) -> PendingReason:
         real, model = self.recorded, self.replayed
         pairs = [(real.mean, model.mean), (real.median, model.median), (real.p95, model.p95)]
         longer = any(_far_above(replayed, recorded) for recorded, replayed in pairs)
@@ -55,10 +55,10 @@ class Realism:
 
     @property
     def advice(self) -> str:
-        return _ADVICE[self.verdict]
+        return _ADVICE[self.pending]
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"verdict": self.verdict}
+        return asdict(self) | {"verdict": self.pending}
 
 
 def check_realism(trace: Trace, local_only: Outcome) -> Realism | None:

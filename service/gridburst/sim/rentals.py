@@ -3,13 +3,13 @@
 import heapq
 from dataclasses import dataclass
 
-from gridburst.core.accounts import SITE, Books, Payer
-from gridburst.core.actions import Launch
-from gridburst.core.billing import Meter
-from gridburst.core.settings import Budget
-from gridburst.core.snapshot import Node
-from gridburst.core.states import NodeState
-from gridburst.core.units import Micros, Moment
+from gridburst.autoscaler.decision.actions import Launch
+from gridburst.autoscaler.decision.snapshot import Node
+from gridburst.budget.scopes import SITE, Balances
+from gridburst.common.billing import Meter, Payer
+from gridburst.common.settings import Budget
+from gridburst.common.states import NodeState
+from gridburst.common.units import Micros, Moment
 from gridburst.sim.cluster import Cluster, Host
 
 
@@ -45,7 +45,7 @@ class Rentals:
     """A rental is either at hand, or put aside with its whole lease counted as spent."""
 
     def __init__(self, budget: Budget, origin: Moment) -> None:
-        self.books = Books.empty(budget, {})
+        self.balances = Balances.empty(budget, {})
         self.at_hand: dict[str, Rental] = {}
         self._aside: dict[str, tuple[Rental, Moment]] = {}
         self._recalls: list[tuple[Moment, str]] = []
@@ -92,7 +92,9 @@ class Rentals:
             each.meter.cost(each.lease_until) - each.meter.cost(each.settled_until)
             for each in self.at_hand.values()
         )
-        return self.books.caps[SITE] - self.books.spent[self.books.account(SITE, now)] - held
+        return (
+            self.balances.caps[SITE] - self.balances.spent[self.balances.account(SITE, now)] - held
+        )
 
     def _recall(self, name: str) -> None:
         if name in self._aside:
@@ -106,5 +108,5 @@ class Rentals:
 
     def _book(self, rental: Rental, until: Moment, sign: int = 1) -> None:
         costs = rental.meter.cost_by_day(rental.settled_until, until)
-        for account, cost in self.books.charges(rental.payer, costs).items():
-            self.books.spent[account] += sign * cost
+        for account, cost in self.balances.charges(rental.payer, costs).items():
+            self.balances.spent[account] += sign * cost

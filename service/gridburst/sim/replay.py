@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from gridburst.core.settings import Settings
-from gridburst.core.units import DAY, Micros, Seconds, round_up
+from gridburst.common.settings import Settings
+from gridburst.common.units import DAY, Micros, Seconds, round_up
 from gridburst.sim.cluster import Cluster, Host, Run
 from gridburst.sim.trace import Job, Trace
 

@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from gridburst.core.units import DAY, HOUR, MICROS_PER_DOLLAR, Seconds, counted, micros, utc
+from gridburst.common.units import DAY, HOUR, MICROS_PER_DOLLAR, Seconds, counted, micros, utc
 from gridburst.sim.cluster import MOST_INTERRUPTIONS
 from gridburst.sim.comparison import as_configured
 from gridburst.sim.figures import money, span

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from gridburst.core.units import DAY
+from gridburst.common.units import DAY
 from gridburst.sim.trace import Job, Recorded
 
 LATEST_SUBMISSION = 4_102_444_800

@@ -4,10 +4,10 @@ from dataclasses import replace
 from decimal import ROUND_UP, Decimal
 from pathlib import Path
 
+from gridburst.common.errors import Invalid
+from gridburst.common.settings import Settings
+from gridburst.common.units import duration
 from gridburst.config import Table, merged, read_table, validate
-from gridburst.core.errors import Invalid
-from gridburst.core.settings import Settings
-from gridburst.core.units import duration
 from gridburst.sim.trace import Skipped, Trace
 
 TWIN_SUFFIX = "-spot"

@@ -3,8 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from gridburst.core.billing import BudgetPeriod, period_end
-from gridburst.core.units import Micros, Moment, Seconds
+from gridburst.common.billing import BudgetPeriod, period_end
+from gridburst.common.units import Micros, Moment, Seconds
 from gridburst.sim.replay import Outcome
 
 

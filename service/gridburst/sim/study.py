@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gridburst.core.settings import Settings
-from gridburst.core.units import counted
+from gridburst.common.settings import Settings
+from gridburst.common.units import counted
 from gridburst.sim.cluster import MOST_INTERRUPTIONS
 from gridburst.sim.comparison import Alternative, Result, Variant, as_configured, compare
 from gridburst.sim.figures import Figures, money, span

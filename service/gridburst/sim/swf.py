@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Container
 
-from gridburst.core.units import Moment
+from gridburst.common.units import Moment
 from gridburst.sim.rows import Reason, checked
 from gridburst.sim.trace import Job, Recorded
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gridburst.core.billing import BudgetPeriod
-from gridburst.core.units import MINUTE, Micros, Seconds, round_up
+from gridburst.common.billing import BudgetPeriod
+from gridburst.common.units import MINUTE, Micros, Seconds, round_up
 from gridburst.sim.replay import Outcome
 from gridburst.sim.spending import period_ends, spent_between
 from gridburst.sim.trace import Job, Trace

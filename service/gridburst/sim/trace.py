@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gridburst.core.units import Moment, Seconds
+from gridburst.common.units import Moment, Seconds
 
 UNDATED: Moment = 978_307_200
 """2001-01-01, on which a day, a week and a month all begin."""

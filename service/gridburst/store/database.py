@@ -18,8 +18,8 @@ from sqlalchemy import Connection, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session
 
-from gridburst.core.errors import Invalid, Unavailable
-from gridburst.core.settings import Service
+from gridburst.common.errors import Invalid, Unavailable
+from gridburst.common.settings import Service
 from gridburst.store.tables import SiteRow
 
 TIMEOUT_SECONDS = 20

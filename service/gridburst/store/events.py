@@ -4,23 +4,24 @@ import logging
 
 from sqlalchemy.orm import Session
 
-from gridburst.core.states import State, check_move
-from gridburst.core.units import Moment
-from gridburst.store.market_tables import ContractRow, OrderRow
-from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow, PlanRow
+from gridburst.common.states import State, check_transition
+from gridburst.common.units import Moment
+from gridburst.market.tables import ContractRow, OrderRow
+from gridburst.plans.tables import PlanRow
+from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow
 
 log = logging.getLogger("gridburst.events")
 log.addHandler(logging.NullHandler())  # only `serve` prints events
 
 
-def move(
+def transition(
     session: Session,
     row: NodeRow | JobRow | ApprovalRow | PlanRow | OrderRow | ContractRow,
     to: State,
     reason: str | None,
     now: Moment,
 ) -> None:
-    check_move(row.subject, row.state, to)
+    check_transition(row.subject, row.state, to)
     row.state, row.reason = to, reason
     note(session, row.subject, reason or "", now, to)
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import MetaData
 
-from gridburst.core.settings import Service
+from gridburst.common.settings import Service
 from gridburst.store.database import Database, is_created, latest_revision
 
 ROWS_AT_ONCE = 10_000

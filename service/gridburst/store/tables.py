@@ -6,14 +6,9 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from gridburst.core.accounts import Payer
-from gridburst.core.billing import Meter
-from gridburst.core.estimates import Estimate
-from gridburst.core.forecast import Stage
-from gridburst.core.options import Quote
-from gridburst.core.states import ApprovalState, JobState, NodeState, PlanState, Worth
-from gridburst.core.steering import Remedy, Terms, Trouble
-from gridburst.store.columns import Row, Value
+from gridburst.common.billing import Meter, Payer
+from gridburst.common.states import ApprovalState, JobState, NodeState, Usefulness
+from gridburst.store.columns import Row
 
 
 class Entry(StrEnum):
@@ -44,14 +39,14 @@ class SiteRow(Row):
     offered_at: Mapped[dict[str, int]] = mapped_column(default=dict)
     ticked_at: Mapped[int | None]
     report: Mapped[dict[str, Any] | None]  # what the last tick saw and said
-    verdicts: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # see `control.why`
+    pending_reasons: Mapped[dict[str, Any] | None] = mapped_column("verdicts", deferred=True)
     accounting: Mapped[dict[str, Any] | None]  # our jobs' `grid.accounting_files.Cursor`
     accounting_read_at: Mapped[int | None]
-    audited_at: Mapped[int | None]  # see `control.audit`
+    audited_at: Mapped[int | None]  # see `budget.audit`
 
 
 class NodeRow(Row):
-    """Written before its instance is asked for. `core.snapshot.Node` explains the fields."""
+    """Written before its instance is asked for. `decision.snapshot.Node` explains the fields."""
 
     __tablename__ = "nodes"
 
@@ -86,11 +81,11 @@ class NodeRow(Row):
     heard_at: Mapped[int | None]
     reports_busy: Mapped[bool] = mapped_column(default=False)
     fault: Mapped[str | None]
-    closed_because: Mapped[str | None]
+    cordoned_because: Mapped[str | None] = mapped_column("closed_because")
     console: Mapped[str | None]  # of a node that failed to join
-    booking: Mapped[int | None] = mapped_column(index=True)
+    reservation: Mapped[int | None] = mapped_column("booking", index=True)
     image: Mapped[str | None]
-    worth: Mapped[Worth | None]
+    usefulness: Mapped[Usefulness | None] = mapped_column("worth")
     retire_margin: Mapped[int | None]
     host_left: Mapped[str | None] = mapped_column(index=True)  # why Grid Engine still has its host
 
@@ -108,7 +103,7 @@ class NodeRow(Row):
 
 
 class PoolRow(Row):
-    """`core.snapshot.PoolHealth` explains the fields."""
+    """`autoscaler.decision.snapshot.PoolHealth` explains the fields."""
 
     __tablename__ = "pools"
 
@@ -188,7 +183,7 @@ class ApprovalRow(Row):
     expires_at: Mapped[int]
     closed_at: Mapped[int | None]
     closed_by: Mapped[str | None]
-    done_if_approved: Mapped[int | None]  # see `core.benefit`
+    done_if_approved: Mapped[int | None]  # see `plans.forecast.benefit`
     done_if_denied: Mapped[int | None]
 
     @property
@@ -247,53 +242,8 @@ class JobRow(Row):
         return f"p{self.plan}" if self.plan else None
 
 
-class PlanRow(Row):
-    """An offer, and once one of its quotes is accepted, the jobs that it runs one after another."""
-
-    __tablename__ = "plans"
-    __table_args__ = (Index(None, "user", "quoted_at"), {"sqlite_autoincrement": True})
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    state: Mapped[PlanState] = mapped_column(index=True)
-    reason: Mapped[str | None]
-    user: Mapped[str]
-    name: Mapped[str]
-    deadline: Mapped[int]
-    cap: Mapped[int | None]
-    stages: Mapped[list[Stage]] = mapped_column(Value(list[Stage]))
-    submissions: Mapped[list[Any] | None] = mapped_column(Value(list[Any]), deferred=True)
-    quoted_at: Mapped[int]
-    quotes: Mapped[list[Quote]] = mapped_column(Value(list[Quote]))
-    accepted: Mapped[Quote | None] = mapped_column(Value(Quote))
-    terms: Mapped[Terms | None] = mapped_column(Value(Terms))
-    answers: Mapped[int] = mapped_column(default=0)  # so that a tick never overwrites one
-
-    stage: Mapped[int] = mapped_column(default=0)
-    jobs_due: Mapped[int] = mapped_column(default=0)  # so many should have been submitted by now
-    rerun_tasks: Mapped[str | None]  # of the job that is due, until it has been released
-    task_limit: Mapped[int] = mapped_column(default=0)
-    estimate: Mapped[Estimate] = mapped_column(Value(Estimate))
-    forecast: Mapped[Quote | None] = mapped_column(Value(Quote))
-
-    trouble: Mapped[Trouble | None]
-    question: Mapped[str | None]
-    asked_at: Mapped[int | None]
-    alternatives: Mapped[list[Quote]] = mapped_column(Value(list[Quote]), default=list)
-    stuck_hosts: Mapped[list[str]] = mapped_column(default=list)  # that the question is about
-    on_stuck: Mapped[Remedy | None]
-    on_failure: Mapped[Remedy | None]
-
-    @property
-    def label(self) -> str:
-        return f"p{self.id}"
-
-    @property
-    def subject(self) -> str:
-        return f"plan {self.label}"
-
-
 class ResultRow(Row):
-    """The latest run of a task. `core.outcomes.Result` explains the fields."""
+    """The latest run of a task. `jobs.status.Result` explains the fields."""
 
     __tablename__ = "results"
 
@@ -323,7 +273,7 @@ class InterruptionRow(Row):
     closed_at: Mapped[int | None] = mapped_column(index=True)  # when the task left the queue
 
 
-class RestRow(Row):
+class BackoffRow(Row):
     """A pool and subnet that EC2 refused, and that is left alone for a while."""
 
     __tablename__ = "rests"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 from xml.etree import ElementTree
 
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 
 MAX_BYTES = 2**20
 INSIDE_RANGE = IPv4Network("169.254.0.0/16")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 
 
 @dataclass(frozen=True, slots=True)

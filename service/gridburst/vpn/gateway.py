@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gridburst.core.errors import Invalid
+from gridburst.common.errors import Invalid
 from gridburst.vpn.description import INSIDE_RANGE, Tunnel
 from gridburst.vpn.files import File
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from gridburst.control import views
-from gridburst.core.units import MICROS_PER_DOLLAR, utc
-from gridburst.core.wording import LABELS
+from gridburst.common.units import MICROS_PER_DOLLAR, utc
+from gridburst.plans import views
+from gridburst.plans.wording import LABELS
 
 Figure = dict[str, Any]
 

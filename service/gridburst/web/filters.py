@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gridburst.core.tasks import spell_out
-from gridburst.core.units import about, counted, duration, micros, time_of_day
-from gridburst.core.wording import LABELS, SOURCES
+from gridburst.cluster.tasks import spell_out
+from gridburst.common.units import about, counted, duration, micros, time_of_day
+from gridburst.plans.wording import LABELS, SOURCES
 
 
 def money(amount: str) -> str:

@@ -14,11 +14,13 @@ from fastapi.routing import APIRoute
 
 from gridburst.api.context import TheSite
 from gridburst.api.problems import STATUSES, describe
-from gridburst.control import access, money, plans
-from gridburst.control.paging import Window
-from gridburst.control.site import Site
-from gridburst.core.errors import Forbidden, GridburstError, Invalid, Unauthenticated
-from gridburst.core.states import ApprovalState
+from gridburst.auth import tokens
+from gridburst.budget import operations as budgets
+from gridburst.common.errors import Forbidden, GridburstError, Invalid, Unauthenticated
+from gridburst.common.states import ApprovalState
+from gridburst.plans import operations as plans
+from gridburst.site import Site
+from gridburst.store.paging import Window
 from gridburst.store.secrets import digest
 from gridburst.web.filters import templates
 
@@ -40,7 +42,7 @@ Field = Annotated[str, Form()]
 class Visit:
     request: Request
     site: Site
-    caller: access.Caller
+    caller: tokens.Caller
 
     def page(self, template: str, error: GridburstError | None = None, **values: Any) -> Response:
         site, caller = self.site, self.caller
@@ -51,14 +53,14 @@ class Visit:
             me=caller,  # Jinja keeps the name `caller` for itself
             settings=site.settings,
             now=site.clock.now(),
-            pending=money.list_approvals(site, caller, ApprovalState.PENDING, Window()).items,
+            pending=budgets.list_approvals(site, caller, ApprovalState.PENDING, Window()).items,
             asking=plans.list_plans(site, caller, True, Window(20)).items,
             **values,
         )
 
 
 def _visit(request: Request, site: TheSite, cookie: Login = "") -> Visit:
-    request.state.visit = visit = Visit(request, site, access.logged_in(site, cookie))
+    request.state.visit = visit = Visit(request, site, tokens.logged_in(site, cookie))
     return visit
 
 

@@ -5,12 +5,18 @@ from fastapi import Query, Response
 
 from gridburst.api.context import LARGEST_NUMBER, Name, Offset
 from gridburst.api.turns import in_turn, in_turn_to_cancel
-from gridburst.control import jobs, operate, plans, views, why, workloads
-from gridburst.control.paging import Window
-from gridburst.core.errors import GridburstError
-from gridburst.core.states import JobState
+from gridburst.autoscaler import explain
+from gridburst.autoscaler import operations as autoscaler
+from gridburst.autoscaler.views import Explanation
+from gridburst.common.errors import GridburstError
+from gridburst.common.states import JobState
 from gridburst.grid.engine import MAX_OUTPUT_BYTES
+from gridburst.jobs import operations as jobs
+from gridburst.jobs import views
+from gridburst.plans import operations as plans
+from gridburst.store.paging import Window
 from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
+from gridburst.workloads import operations as workloads
 
 router = page_router()
 
@@ -36,7 +42,7 @@ def job_page(
         tasks=jobs.list_tasks(site, caller, job.id, state, Window(PAGE_SIZE, offset)),
         state=state,
         offset=offset,
-        events=operate.list_events(site, caller, job.id, Window(20)).items,
+        events=autoscaler.list_events(site, caller, job.id, Window(20)).items,
     )
 
 
@@ -62,8 +68,8 @@ def cancel(visit: Posted, id: Name) -> Response:
     return go_to(f"/jobs/{jobs.cancel(visit.site, visit.caller, id).id}")
 
 
-def _why(visit: Visit, job: views.Job) -> views.Explanation | None:
+def _why(visit: Visit, job: views.Job) -> Explanation | None:
     if job.task_counts.keys() & {JobState.QUEUED, JobState.HELD}:
         with suppress(GridburstError):  # it has just left the queue, or the queue is unreadable
-            return why.explain(visit.site, visit.caller, job.id)
+            return explain.explain(visit.site, visit.caller, job.id)
     return None

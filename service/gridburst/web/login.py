@@ -5,9 +5,9 @@ from collections import Counter
 from fastapi import Depends, Request, Response
 
 from gridburst.api.context import TheSite
-from gridburst.control import access
-from gridburst.core.errors import GridburstError, TooOften, Unauthenticated
-from gridburst.core.units import MINUTE, Moment
+from gridburst.auth import tokens
+from gridburst.common.errors import GridburstError, TooOften, Unauthenticated
+from gridburst.common.units import MINUTE, Moment
 from gridburst.web.frame import Field, Login, check_form, go_to, page_router, render, with_cookie
 
 FAILURES_A_MINUTE = 10
@@ -45,7 +45,7 @@ def log_in(request: Request, site: TheSite, token: Field = "", then: Field = "/"
     try:
         if attempts.count(address, now) >= FAILURES_A_MINUTE:
             raise TooOften("Too many wrong tokens have come from here. Try again in a minute.")
-        return with_cookie(request, go_to(then), access.log_in(site, token.strip()))
+        return with_cookie(request, go_to(then), tokens.log_in(site, token.strip()))
     except GridburstError as error:
         attempts.count(address, now, failed=isinstance(error, Unauthenticated))
         return render(request, "login.html", error, then=then)
@@ -53,5 +53,5 @@ def log_in(request: Request, site: TheSite, token: Field = "", then: Field = "/"
 
 @router.post("/logout", dependencies=[Depends(check_form)])
 def log_out(site: TheSite, cookie: Login = "") -> Response:
-    access.log_out(site, cookie)
+    tokens.log_out(site, cookie)
     return go_to("/")

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ValidationError
 from gridburst.api.context import Name, Offset
 from gridburst.api.market import NewBuy, NewSell
 from gridburst.api.problems import describe
-from gridburst.control.market import orders, projects, reports, views
-from gridburst.control.paging import Window
-from gridburst.core.errors import GridburstError, Invalid
-from gridburst.store.credits import CLOUD
-from gridburst.store.market_tables import LOCAL, Side, Venue
+from gridburst.common.errors import GridburstError, Invalid
+from gridburst.market import orders, projects, reports, views
+from gridburst.market.credits import CLOUD
+from gridburst.market.tables import LOCAL, Side, Venue
+from gridburst.store.paging import Window
 from gridburst.web.charts import Figure, local, series
 from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
 

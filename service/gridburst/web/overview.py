@@ -3,9 +3,12 @@ from typing import Literal
 
 from fastapi import Response
 
-from gridburst.control import jobs, money, operate, views
-from gridburst.control.paging import Window
-from gridburst.core.units import parse_duration
+from gridburst.autoscaler import operations as autoscaler
+from gridburst.budget import operations as budgets
+from gridburst.budget import views
+from gridburst.common.units import parse_duration
+from gridburst.jobs import operations as jobs
+from gridburst.store.paging import Window
 from gridburst.web import charts
 from gridburst.web.frame import TheVisit, page_router
 
@@ -15,14 +18,14 @@ router = page_router()
 @router.get("/")
 def overview(visit: TheVisit, span: Literal["1h", "1d", "7d", "30d"] = "1d") -> Response:
     site, caller = visit.site, visit.caller
-    budget = money.budgets(site, caller)[0]
+    budget = budgets.budgets(site, caller)[0]
     return visit.page(
         "overview.html",
-        status=operate.status(site),
+        status=autoscaler.status(site),
         budget=budget,
         bar=_bar(budget),
         span=span,
-        figures=charts.over_time(operate.past(site, parse_duration(span))),
+        figures=charts.over_time(autoscaler.past(site, parse_duration(span))),
         jobs=jobs.list_jobs(site, caller, None, Window(5)).items,
     )
 

@@ -11,14 +11,16 @@ from gridburst.api.bodies import NewJob, NewPlan
 from gridburst.api.context import Name
 from gridburst.api.problems import describe
 from gridburst.api.turns import in_turn
-from gridburst.control import operate, plans, quotes
-from gridburst.control.paging import Window
-from gridburst.control.submit import submit
-from gridburst.core.deadlines import parse_deadline, parse_runtime
-from gridburst.core.errors import Conflict, GridburstError, Invalid
-from gridburst.core.steering import Remedy
-from gridburst.core.units import micros
+from gridburst.autoscaler import operations as autoscaler
+from gridburst.common.deadlines import parse_deadline, parse_runtime
+from gridburst.common.errors import Conflict, GridburstError, Invalid
+from gridburst.common.units import micros
 from gridburst.grid.helpers import unix_account
+from gridburst.jobs.submit import submit
+from gridburst.plans import operations as plans
+from gridburst.plans import quotes
+from gridburst.plans.replan import Remedy
+from gridburst.store.paging import Window
 from gridburst.web import charts
 from gridburst.web.frame import Posted, TheVisit, Visit, go_to, page_router
 
@@ -101,5 +103,5 @@ def _send(visit: Visit, typed: Typed) -> str:
 def _plan_page(visit: Visit, name: str, error: GridburstError | None = None) -> Response:
     plan = plans.get_plan(visit.site, visit.caller, name)
     figure = charts.cost_against_finish(plan) if plan.options and not plan.accepted else None
-    events = operate.list_events(visit.site, visit.caller, plan.id, Window(50)).items
+    events = autoscaler.list_events(visit.site, visit.caller, plan.id, Window(50)).items
     return visit.page("plan.html", error, plan=plan, figure=figure, events=events)

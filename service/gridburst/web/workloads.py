@@ -7,10 +7,10 @@ from markupsafe import Markup
 
 from gridburst.api.context import Name
 from gridburst.api.turns import in_turn
-from gridburst.control import results
 from gridburst.web.charts import Figure, series
 from gridburst.web.filters import money
 from gridburst.web.frame import TheVisit, page_router
+from gridburst.workloads import results
 from gridburst_agents.survey.report import render_findings
 
 router = page_router()

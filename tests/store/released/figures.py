@@ -2,7 +2,10 @@
 
 from pydantic_core import to_jsonable_python
 
-from gridburst.control import jobs, money, operate, plans
+from gridburst.autoscaler import operations as autoscaler
+from gridburst.budget import operations as budgets
+from gridburst.jobs import operations as jobs
+from gridburst.plans import operations as plans
 from tests.world.world import ADMIN, EVERYTHING, HOURLY, POOL
 
 SITE = {
@@ -20,11 +23,11 @@ def figures(site):
     listed = jobs.list_jobs(site, ADMIN, None, EVERYTHING).items
     return to_jsonable_python(
         {
-            "budgets": money.budgets(site, ADMIN),
-            "spend": money.spend(site, ADMIN),
-            "export": money.ledger_csv(site, ADMIN, None, None).splitlines(),
-            "approvals": money.list_approvals(site, ADMIN, None, EVERYTHING).items,
-            "nodes": operate.list_nodes(site, True, EVERYTHING).items,
+            "budgets": budgets.budgets(site, ADMIN),
+            "spend": budgets.spend(site, ADMIN),
+            "export": budgets.ledger_csv(site, ADMIN, None, None).splitlines(),
+            "approvals": budgets.list_approvals(site, ADMIN, None, EVERYTHING).items,
+            "nodes": autoscaler.list_nodes(site, True, EVERYTHING).items,
             "jobs": listed,
             "tasks": [jobs.list_tasks(site, ADMIN, job.id, None, EVERYTHING) for job in listed],
             "plan": plans.get_plan(site, ADMIN, "p1"),

@@ -9,8 +9,8 @@ from pathlib import Path
 from random import Random
 from typing import Literal, TypeAlias, TypeVar
 
-from gridburst.core.errors import Invalid
-from gridburst.market.orders import Buy, Sell
+from gridburst.common.errors import Invalid
+from gridburst.market.auction.orders import Buy, Sell
 
 GREATEST_MARGIN = 0.2
 

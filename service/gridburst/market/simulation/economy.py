@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import count
 from random import Random
 
-from gridburst.market.orders import Book, Buy, Item, Sell
+from gridburst.market.auction.orders import Book, Buy, Item, Sell
 
 SLOTS_PER_DAY = 12
 SERVICES = ("cpu", "gpu")

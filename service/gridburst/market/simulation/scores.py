@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from gridburst.core.units import Micros, micros
-from gridburst.market.outcome import Fill
+from gridburst.common.units import Micros, micros
+from gridburst.market.auction.outcome import Fill
 from gridburst.market.simulation.economy import SLOTS_PER_DAY, Day, trader_of
 
 Prices = Mapping[tuple[str, int], Decimal]

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from gridburst.core.units import dollars, micros
-from gridburst.market.outcome import Fill
+from gridburst.common.units import dollars, micros
+from gridburst.market.auction.outcome import Fill
 from gridburst.market.simulation.agents import Agent
 from gridburst.market.simulation.economy import BUYERS, SELLERS, Day, Economy
 from gridburst.market.simulation.scores import Foresight, Score, foresight, score

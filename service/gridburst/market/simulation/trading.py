@@ -6,17 +6,17 @@ from random import Random
 from types import MappingProxyType
 from typing import Literal, TypeVar
 
-from gridburst.core.units import MICROS_PER_DOLLAR
-from gridburst.market.clearing import clear
-from gridburst.market.greedy import serve_in_turn
-from gridburst.market.orders import Book, Buy, Sell
-from gridburst.market.outcome import Fill, unit_prices
-from gridburst.market.pricing import settle
+from gridburst.common.units import MICROS_PER_DOLLAR
+from gridburst.market.auction.clearing import clear
+from gridburst.market.auction.greedy import serve_in_turn
+from gridburst.market.auction.orders import Book, Buy, Sell
+from gridburst.market.auction.outcome import Fill, unit_prices
+from gridburst.market.auction.pricing import settle
+from gridburst.market.auction.solver import Effort
+from gridburst.market.auction.spot import SpotMarket, unsold
+from gridburst.market.auction.supply import Supply
 from gridburst.market.simulation.agents import Agent, Situation, quoted, random_margin
 from gridburst.market.simulation.economy import Day, trader_of
-from gridburst.market.solver import Effort
-from gridburst.market.spot import SpotMarket, unsold
-from gridburst.market.supply import Supply
 
 EFFORT = Effort(seconds=600, gap=0.02, nodes=1)
 """Stopping on nodes, not on time, lets a seed give the same result on a busy machine."""

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from gridburst.core.settings import Pool
-from gridburst.core.units import Seconds
+from gridburst.common.settings import Pool
+from gridburst.common.units import Seconds
 from gridburst.sim.cluster import Cluster
 
 

@@ -1,7 +1,7 @@
 import math
 
-from gridburst.core.settings import Pool
-from gridburst.core.units import MINUTE, Seconds
+from gridburst.common.settings import Pool
+from gridburst.common.units import MINUTE, Seconds
 from gridburst.sim.cluster import Cluster, Host
 
 IDLE_LIMIT: Seconds = 9 * MINUTE

@@ -1,8 +1,8 @@
 import math
 
-from gridburst.core.billing import period_end, period_start
-from gridburst.core.settings import Pool, Settings
-from gridburst.core.units import HOUR, MINUTE, Micros, Moment, Seconds, micros, round_up
+from gridburst.common.billing import period_end, period_start
+from gridburst.common.settings import Pool, Settings
+from gridburst.common.units import HOUR, MINUTE, Micros, Moment, Seconds, micros, round_up
 from gridburst.sim.cluster import Cluster, Host
 
 CHECK_EVERY: Seconds = 5 * MINUTE

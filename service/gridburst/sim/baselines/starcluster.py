@@ -1,5 +1,5 @@
-from gridburst.core.settings import Pool, Settings
-from gridburst.core.units import HOUR, MINUTE, Seconds
+from gridburst.common.settings import Pool, Settings
+from gridburst.common.units import HOUR, MINUTE, Seconds
 from gridburst.sim.cluster import Cluster
 from gridburst.sim.trace import Job
 

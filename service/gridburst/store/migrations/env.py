@@ -1,6 +1,6 @@
 from alembic import context
 
-from gridburst.store import market_tables, workloads  # noqa: F401 - for their tables
+from gridburst.market import tables  # noqa: F401
 from gridburst.store.columns import Row
 
 context.configure(

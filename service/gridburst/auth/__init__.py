@@ -1,0 +1,1 @@
+"""Tokens, log-ins and roles."""

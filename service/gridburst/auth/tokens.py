@@ -1,0 +1,131 @@
+"""Tokens, log-ins, and who may do what."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import Field
+from sqlalchemy import delete, select
+
+from gridburst.common.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from gridburst.common.units import HOUR, Seconds
+from gridburst.common.views import View
+from gridburst.grid.helpers import unix_account
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.secrets import digest, new_secret
+from gridburst.store.tables import LoginRow, Role, TokenRow
+
+LOGIN_SECONDS: Seconds = 12 * HOUR
+MOST_TOKENS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    user: str
+    role: Role
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role is Role.ADMIN
+
+    def require_admin(self, to: str) -> None:
+        if not self.is_admin:
+            raise Forbidden(f"Only an admin may {to}.")
+
+
+HOST = Caller("", Role.ADMIN)
+"""Whoever runs a command on the service's host, with its settings."""
+
+
+class Token(View):
+    id: int
+    user: str
+    role: Role
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewToken(Token):
+    token: str = Field(description="shown this once")
+
+
+def create_token(site: Site, user: str, role: Role) -> tuple[TokenRow, str]:
+    """The secret is returned this once, and only its hash is kept."""
+    unix_account(user)
+    secret, now = new_secret(), site.clock.now()
+    with site.database.write() as session:
+        row = TokenRow(hash=digest(secret), user=user, role=role, created_at=now, revoked_at=None)
+        session.add(row)
+        session.flush()
+        events.note(session, f"token {row.id}", f"created for {user} ({role})", now)
+    return row, secret
+
+
+def create_own_token(site: Site, caller: Caller, role: Role) -> NewToken:
+    """A token for another user can be made only on the service's host, since it acts as them."""
+    if role is Role.ADMIN:
+        caller.require_admin("make an admin's token")
+    own = (row for row in list_tokens(site, caller) if row.user == caller.user)
+    if sum(row.revoked_at is None for row in own) >= MOST_TOKENS:
+        raise Conflict(f"You have {MOST_TOKENS} tokens, which is the limit. Revoke one first.")
+    row, secret = create_token(site, caller.user, role)
+    return NewToken(**dict(Token.model_validate(row)), token=secret)
+
+
+def list_tokens(site: Site, caller: Caller = HOST) -> Sequence[TokenRow]:
+    query = select(TokenRow).order_by(TokenRow.id.desc())
+    with site.database.read() as session:
+        return session.scalars(
+            query if caller.is_admin else query.filter_by(user=caller.user)
+        ).all()
+
+
+def revoke_token(site: Site, token_id: int, caller: Caller = HOST) -> TokenRow:
+    with site.database.write() as session:
+        row = session.get(TokenRow, token_id)
+        if not row or not (caller.is_admin or row.user == caller.user):
+            raise NotFound(f"There is no token {token_id}. See `gridburst token list`.")
+        if row.revoked_at is None:
+            row.revoked_at = site.clock.now()
+            events.note(session, f"token {row.id}", "revoked", row.revoked_at)
+    return row
+
+
+def authenticate(site: Site, secret: str) -> Caller:
+    row = _valid_token(site, secret)
+    return Caller(row.user, row.role)
+
+
+def log_in(site: Site, secret: str) -> str:
+    """Return a cookie's value, so that the browser never holds the token itself."""
+    token, cookie, now = _valid_token(site, secret), new_secret(), site.clock.now()
+    with site.database.write() as session:
+        session.execute(delete(LoginRow).where(LoginRow.expires_at <= now))
+        session.add(LoginRow(hash=digest(cookie), token=token.id, expires_at=now + LOGIN_SECONDS))
+    return cookie
+
+
+def logged_in(site: Site, cookie: str) -> Caller:
+    current = (LoginRow.hash == digest(cookie), LoginRow.expires_at > site.clock.now())
+    with site.database.read() as session:
+        row = session.scalar(select(TokenRow).join(LoginRow).where(*current))
+    if not row or row.revoked_at is not None:
+        raise Unauthenticated("Please log in.")
+    return Caller(row.user, row.role)
+
+
+def log_out(site: Site, cookie: str) -> None:
+    with site.database.write() as session:
+        session.execute(delete(LoginRow).where(LoginRow.hash == digest(cookie)))
+
+
+def _valid_token(site: Site, secret: str) -> TokenRow:
+    with site.database.read() as session:
+        row = session.scalar(select(TokenRow).where(TokenRow.hash == digest(secret)))
+    if not row or row.revoked_at is not None:
+        raise Unauthenticated(
+            "The token is missing, wrong or revoked. An admin makes one with "
+            "`gridburst token create USER`."
+        )
+    return row

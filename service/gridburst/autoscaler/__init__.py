@@ -1,0 +1,1 @@
+"""The tick: observe the cluster, decide, record the decision, and carry it out."""

@@ -1,0 +1,178 @@
+"""Close nodes, end their instances, and clear Grid Engine of them.
+
+Every step can be repeated, so a tick that dies anywhere is finished by the one after it.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from sqlalchemy import select
+
+from gridburst.autoscaler.decision.actions import Decision
+from gridburst.autoscaler.decision.lifecycle import match_instances
+from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.autoscaler.live_nodes import LiveNodes
+from gridburst.autoscaler.requeue import requeue_jobs
+from gridburst.budget.ledger import Ledger
+from gridburst.common.alarms import Alarms
+from gridburst.common.errors import Unavailable
+from gridburst.common.states import NodeState
+from gridburst.common.units import counted
+from gridburst.site import Site
+from gridburst.store.tables import NodeRow
+
+CONSOLE_CHARACTERS = 16_000
+_HOSTS_LEFT = select(NodeRow).where(NodeRow.host_left.is_not(None)).order_by(NodeRow.number)
+
+
+class Teardown:
+    def __init__(self, site: Site, nodes: LiveNodes, alarms: Alarms) -> None:
+        self._site = site
+        self._nodes = nodes
+        self._alarms = alarms
+
+    def advance(self) -> None:
+        """Leases that have run out are ended before Grid Engine, which may be slow, is called."""
+        for step in (self._end_leases, self._close_and_retire, self._vacate, self._retry_removal):
+            with self._alarms.catching():
+                step()
+
+    def _end_leases(self) -> None:
+        terminate(self._site, self._nodes.in_state(NodeState.TERMINATING))
+
+    def _close_and_retire(self) -> None:
+        nodes = self._nodes
+        if draining := nodes.in_state(NodeState.DRAINING):
+            self._site.grid.hosts.close(_hosts(draining))
+        if not (retiring := nodes.in_state(NodeState.RETIRING)):
+            return
+        busy = close_and_look(self._site, _hosts(retiring))
+        idle = []
+        for row in retiring:
+            if row.host in busy:
+                nodes.transition(
+                    row, NodeState.DRAINING, "a job landed on it as it was being retired"
+                )
+            else:
+                idle.append(
+                    nodes.transition(row, NodeState.TERMINATING, row.reason, end_cause=row.reason)
+                )
+        terminate(self._site, idle)
+
+    def _vacate(self) -> None:
+        """The instance is known to be gone, so a job that is requeued cannot be running twice."""
+        site, nodes = self._site, self._nodes
+        gone = nodes.in_state(NodeState.VACATING)
+        passed_on = _hosts(nodes.in_state(NodeState.JOINING, NodeState.READY, NodeState.DRAINING))
+        named = [row for row in gone if row.host and row.host not in passed_on]
+        for row in gone:
+            if row not in named:
+                self._finish(row)
+        if not named:
+            return
+        site.grid.hosts.close(_hosts(named))  # or a requeued job could be sent straight back
+        queue = site.grid.read_listing()
+        for batch in nodes.batches(named):
+            for row in batch:
+                if queue.work_on(row.host):
+                    with self._alarms.catching():
+                        queue = requeue_jobs(site, row, queue)
+                        site.request_tick()  # to tell the owners, and to find the jobs a place
+            clear = [row for row in batch if not queue.work_on(row.host)]
+            for pool in sorted({row.pool for row in clear}):
+                self._remove([row for row in clear if row.pool == pool])
+
+    def _remove(self, rows: Sequence[NodeRow]) -> None:
+        """A host that Grid Engine will not delete stays closed, and keeps nothing else waiting."""
+        refusal = self._refusal_to_remove(rows)
+        for row in rows:
+            if refusal and len(rows) > 1:  # it may concern only one of them
+                self._remove([row])
+            else:
+                self._finish(row, refusal)
+
+    def _refusal_to_remove(self, rows: Sequence[NodeRow]) -> str | None:
+        try:
+            self._site.grid.hosts.remove(_hosts(rows), rows[0].pool)
+        except Unavailable as error:
+            return str(error)
+        return None
+
+    def _finish(self, row: NodeRow, host_left: str | None = None) -> None:
+        console, reason = _console(self._site, row), row.end_cause or row.reason
+        self._nodes.transition(
+            row, NodeState.TERMINATED, reason, console=console, host_left=host_left
+        )
+
+    def _retry_removal(self) -> None:
+        """One host a tick, in turn. One whose name has passed to another node is that node's."""
+        site = self._site
+        with site.database.read() as session:
+            if not (rows := session.scalars(_HOSTS_LEFT).all()):
+                return
+        live = (row for row in self._nodes.rows.values() if row.state is not NodeState.TERMINATED)
+        taken = set(_hosts(live))
+        refusals = {row.id: None if row.host in taken else row.host_left for row in rows}
+        turn = rows[site.clock.now() // site.settings.scaling.interval % len(rows)]
+        refusals[turn.id] = refusals[turn.id] and self._refusal_to_remove([turn])
+        with site.database.write() as session:
+            for node, refusal in refusals.items():
+                session.get_one(NodeRow, node).host_left = refusal
+        if left := [row for row in rows if refusals[row.id]]:
+            self._alarms.raise_(
+                f"Grid Engine keeps {counted(len(left), 'closed host')} whose instance has ended, "
+                f"such as {left[0].host}. {refusals[left[0].id]}"
+            )
+
+
+def terminate(site: Site, rows: Sequence[NodeRow]) -> None:
+    by_instance = {row.instance_id: row for row in rows if row.instance_id}
+    if not by_instance:
+        return
+    consoles = {row.id: _console(site, row) for row in rows}
+    ended = site.cloud.terminate(list(by_instance))
+    with site.database.write() as session:
+        ledger = Ledger(session, site.settings.budget, now := site.clock.now())
+        for instance_id, seen in by_instance.items():
+            row = session.get_one(NodeRow, seen.id)
+            row.console = row.console or consoles[row.id]
+            if instance_id in ended:
+                # The clock is rounded down, and the instance may have run into this second.
+                ledger.settle(row, now + row.meter.per_second, ended=True)
+        ledger.flush()
+
+
+def terminate_unrecorded(
+    site: Site, snapshot: Snapshot, decision: Decision, alarms: Alarms
+) -> None:
+    """With the database unwritable nothing is launched, but what is due to end still ends."""
+    instances = match_instances(snapshot)[0]
+    nodes = {node.id: node for node in snapshot.nodes}
+    states = {id_: node.state for id_, node in nodes.items()}
+    states |= {transition.node: transition.to for transition in decision.transitions}
+    ending = [id_ for id_, state in states.items() if state is NodeState.TERMINATING]
+    idle = [nodes[id_] for id_, state in states.items() if state is NodeState.RETIRING]
+    with alarms.catching():
+        busy = close_and_look(site, [node.host or "" for node in idle]) if idle else set()
+        ending += [node.id for node in idle if node.host not in busy]
+    with alarms.catching():
+        site.cloud.terminate([instances[id_].id for id_ in ending if id_ in instances])
+
+
+def close_and_look(site: Site, hosts: list[str]) -> set[str]:
+    """Return the hosts that got a job between the tick's reading of the queue and now."""
+    site.grid.hosts.close(hosts)
+    queue = site.grid.read_listing()
+    return {host for host in hosts if queue.work_on(host)}
+
+
+def _console(site: Site, row: NodeRow) -> str | None:
+    """Kept for a node that failed to join."""
+    if row.fault and not row.console:
+        with suppress(Unavailable):
+            return site.cloud.console_output(row.instance_id or "")[-CONSOLE_CHARACTERS:]
+    return row.console
+
+
+def _hosts(rows: Iterable[NodeRow]) -> list[str]:
+    return [row.host for row in rows if row.host]

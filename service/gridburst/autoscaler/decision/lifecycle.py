@@ -1,0 +1,149 @@
+"""What has happened to each node, judged from EC2's listing, its heartbeats and its deadlines.
+
+These rules need no reading of the queue, so they hold the cap when Grid Engine is down.
+"""
+
+from dataclasses import dataclass
+
+from gridburst.autoscaler.decision.actions import Settlement, Transition
+from gridburst.autoscaler.decision.snapshot import Node, Snapshot
+from gridburst.cluster.instances import Instance, Power
+from gridburst.common.settings import Scaling
+from gridburst.common.states import ARRIVING, NodeState
+from gridburst.common.units import MINUTE, Seconds, duration
+
+LISTING_LAG: Seconds = 5 * MINUTE
+"""EC2 may take this long to list an instance, so until then absence proves nothing."""
+LISTING_MEMORY: Seconds = 45 * MINUTE
+"""EC2 forgets an ended instance after about an hour, so after that absence proves nothing."""
+WATCH_SLACK: Seconds = 30
+"""For the time that a tick itself takes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    settle: Settlement
+    transition: Transition | None = None
+
+
+def match_instances(snapshot: Snapshot) -> tuple[dict[str, Instance], tuple[Instance, ...]]:
+    """Each node's instance, and the instances that belong to no node."""
+    unmatched = {instance.id: instance for instance in snapshot.instances or ()}
+    tagged = {instance.node: instance.id for instance in unmatched.values()}
+    matched = {}
+    for node in snapshot.nodes:
+        if instance := unmatched.pop(node.instance_id or tagged.get(node.id, ""), None):
+            matched[node.id] = instance
+    return matched, tuple(unmatched.values())
+
+
+def fate(node: Node, instance: Instance | None, snapshot: Snapshot, scaling: Scaling) -> Fate:
+    if node.state is NodeState.VACATING:
+        return Fate(Settlement(node.id, node.settled_until, ended=True))
+    if not snapshot.clock_is_checked:  # if it is ahead, every lease would seem to have run out
+        return Fate(Settlement(node.id, node.settled_until))
+    scaling = scaling.with_margin(node.retire_margin)
+    if instance and instance.power is not Power.ON:
+        return _ended(node, instance, snapshot, scaling)
+    if not instance and node.state is NodeState.LAUNCHING:
+        return _unanswered(node, snapshot)
+
+    # An instance that we cannot see is taken to have run, but not past its own timer.
+    until = snapshot.now if instance else min(snapshot.now, node.told_until)
+    settle = Settlement(node.id, until if node.ended_at is None else node.settled_until)
+    if not instance and snapshot.instances is not None and _long_silent(node, snapshot):
+        if node.state is NodeState.TERMINATING:
+            gone = Transition(node.id, NodeState.VACATING, "EC2 no longer knows its instance")
+            return Fate(Settlement(node.id, settle.until, ended=True), gone)
+        return Fate(
+            settle, Transition(node.id, NodeState.TERMINATING, "EC2 does not list its instance")
+        )
+    return Fate(settle, _overdue(node, snapshot, scaling))
+
+
+def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling) -> Fate:
+    ended_at = node.ended_at or instance.ended_at or min(snapshot.now, node.told_until)
+    settle = Settlement(node.id, min(ended_at, snapshot.now), ended=True)
+    to = NodeState.VACATING if instance.power is Power.GONE else NodeState.TERMINATING
+    if node.state is NodeState.TERMINATING:
+        confirmed = Transition(node.id, to, "EC2 confirms that the instance has ended")
+        return Fate(settle, confirmed if to is NodeState.VACATING else None)
+    reason = node.fault or instance.end_reason or "its instance ended"
+    is_due = ended_at >= node.told_until - scaling.closing_seconds and node.state not in ARRIVING
+    if is_due:
+        reason = _why_lease_ended(node)
+    # A node that was reclaimed, or that ended while nobody watched, says nothing about the image.
+    watched = (
+        snapshot.queue is not None
+        and snapshot.now - node.settled_until <= 2 * scaling.interval + WATCH_SLACK
+    )
+    to_blame = watched and not (is_due or node.cordoned_because or "spot" in reason)
+    has_joined = node.state not in ARRIVING or _has_joined(node, snapshot)
+    failed_boot = node.state in ARRIVING and bool(node.fault or (to_blame and not has_joined))
+    lost = to_blame and has_joined and node.state is not NodeState.RETIRING
+    return Fate(settle, Transition(node.id, to, reason, failed_boot, lost))
+
+
+def _unanswered(node: Node, snapshot: Snapshot) -> Fate:
+    """The launch call's outcome is unknown, and no instance is listed."""
+    age = snapshot.now - node.called_at
+    if snapshot.instances is None or age < LISTING_LAG:
+        return Fate(Settlement(node.id, node.settled_until))
+    if age < LISTING_MEMORY:
+        never = Transition(node.id, NodeState.TERMINATED, "EC2 never started it")
+        return Fate(Settlement(node.id, node.settled_until, ended=True), never)
+    unseen = Transition(
+        node.id, NodeState.TERMINATED, "it may have run unseen, so its lease is charged"
+    )
+    return Fate(Settlement(node.id, min(snapshot.now, node.told_until), ended=True), unseen)
+
+
+def _long_silent(node: Node, snapshot: Snapshot) -> bool:
+    return snapshot.now - max(node.called_at, node.heard_at or 0) >= LISTING_LAG
+
+
+def _overdue(node: Node, snapshot: Snapshot, scaling: Scaling) -> Transition | None:
+    if node.state is NodeState.TERMINATING:
+        return None
+    # A node that may be hung must be ended by us, in the last tick before its lease does.
+    hung = node.is_silent(snapshot.now, scaling.heartbeat_seconds)
+    horizon = snapshot.now + (snapshot.blind_seconds if hung else 0)
+    out_of_lease = horizon >= node.told_until - scaling.shutdown_seconds
+    if node.state in ARRIVING and not _has_joined(node, snapshot):
+        waited = snapshot.now - node.meter.started_at
+        # With the queue unreadable we cannot tell who has joined, nor blame the image.
+        known = snapshot.queue is not None
+        if node.fault or out_of_lease or (known and waited >= scaling.join_deadline):
+            step = "been admitted to" if node.state is NodeState.BOOTING else "joined"
+            reason = node.fault or f"it had not {step} Grid Engine after {duration(waited)}"
+            return Transition(node.id, NodeState.TERMINATING, reason, failed_boot=known)
+    if out_of_lease:
+        return Transition(node.id, NodeState.TERMINATING, _why_lease_ended(node))
+    if node.state is NodeState.LAUNCHING:
+        return Transition(node.id, NodeState.BOOTING, "EC2 lists its instance")
+    if _has_joined(node, snapshot) and not _is_cooling_down(node, snapshot, scaling):
+        return Transition(node.id, NodeState.READY, "its sge_execd has reported")
+    return None
+
+
+def _why_lease_ended(node: Node) -> str:
+    if node.lease_until > node.told_until:
+        return "it was out of touch with the service, and its lease ran out"
+    if node.reports_busy and node.state is NodeState.DRAINING:
+        return "its lease ran out, and the budget could not renew it"
+    return "its lease ran out"
+
+
+def _has_joined(node: Node, snapshot: Snapshot) -> bool:
+    host = snapshot.host_of(node)
+    seen = host is not None and (host.reachable or bool(host.work))
+    return node.state is NodeState.JOINING and (seen or node.reports_busy)
+
+
+def _is_cooling_down(node: Node, snapshot: Snapshot, scaling: Scaling) -> bool:
+    """Booting can leave a small instance over its queues' load thresholds for a while."""
+    host = snapshot.host_of(node)
+    if not host or host.work or not host.unusable_because:
+        return False
+    is_in_alarm = any(state and set(state) <= set("aA") for state in host.states.values())
+    return is_in_alarm and snapshot.now < node.meter.started_at + 2 * scaling.boot_time

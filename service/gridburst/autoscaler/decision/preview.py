@@ -1,0 +1,55 @@
+"""A decision told rather than carried out: for `gridburst plan`, and for shadow mode."""
+
+from collections import Counter
+from dataclasses import replace
+
+from gridburst.autoscaler.decision.actions import Decision
+from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.cluster import reasons
+from gridburst.common.settings import Settings
+from gridburst.common.units import Micros, counted, dollars, micros
+
+
+def purchase(decision: Decision) -> Counter[str]:
+    """By pool, with the launches that are only put off to the next few ticks."""
+    return Counter(launch.pool.name for launch in decision.launches) + Counter(decision.deferred)
+
+
+def hourly_cost(decision: Decision, snapshot: Snapshot, settings: Settings) -> Micros:
+    nodes = purchase(decision)
+    pools = settings.priced_pools(snapshot.prices)
+    return sum(nodes[pool.name] * micros(pool.price_per_hour) for pool in pools)
+
+
+def intentions(decision: Decision, snapshot: Snapshot, settings: Settings) -> list[str]:
+    lines = []
+    if nodes := purchase(decision):
+        kinds = ", ".join(counted(count, f"{pool} node") for pool, count in nodes.items())
+        cost = dollars(hourly_cost(decision, snapshot, settings))
+        lines.append(f"It would launch {kinds}, at ${cost} an hour.")
+    for ask in decision.overruns:
+        lines.append(
+            f"It would ask for ${dollars(ask.amount)} over the {ask.scope} cap, for {ask.buys}."
+        )
+    for transition in decision.transitions:
+        lines.append(f"It would make node {transition.node} {transition.to}: {transition.reason}.")
+    return lines
+
+
+def shadowed(decision: Decision, snapshot: Snapshot, settings: Settings) -> Decision:
+    """For a cluster with no node, where not launching and not asking is changing nothing."""
+    would_buy = (reasons.BOOTING, reasons.NEXT_BATCH, reasons.ON_TRIAL, reasons.ASKING)
+    told = {
+        job: reasons.SHADOW if v in would_buy else v for job, v in decision.pending_reasons.items()
+    }
+    lines = (f"Shadow mode: {line}" for line in intentions(decision, snapshot, settings))
+    return replace(
+        decision,
+        launches=(),
+        deferred={},
+        overruns=(),
+        spot_users=None,
+        pending_reasons=told,
+        notes=(*lines, *reasons.summarise(told)) if snapshot.queue else decision.notes,
+        wake_at=None,
+    )

@@ -1,0 +1,61 @@
+"""Notice the jobs that Grid Engine will not start where we expect it to, whatever the reason.
+
+The sign is that a job goes on waiting beside a host with room for it. If the host is local, local
+slots stop counting for that job. If it is a node, the job buys and holds nothing for a while.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.cluster.queue import Work
+from gridburst.common.settings import Scaling
+from gridburst.common.units import HOUR, Moment, Seconds
+
+RETRY_AFTER: Seconds = 6 * HOUR
+ENOUGH_ALIKE = 3
+"""Once so many jobs with one request are declined, the rest with it are not tried one by one."""
+
+_LOCAL, _CLOUD = "local", "cloud"
+
+
+class Unschedulable:
+    def __init__(self, snapshot: Snapshot, scaling: Scaling) -> None:
+        self._now = snapshot.now
+        self._offered_at = snapshot.offered_at
+        self._queue_is_known = snapshot.queue is not None
+        # Holding a node for longer than a boot takes costs more than buying it again would.
+        patience = max(scaling.boot_time, scaling.interval)
+        self._ignored = {
+            key: since
+            for key, since in snapshot.offered_at.items()
+            if patience <= snapshot.now - since < RETRY_AFTER
+        }
+        pending = snapshot.queue.pending if snapshot.queue and self._ignored else ()
+        self._declined = {
+            place: {work for work in pending if _key(work, place) in self._ignored}
+            for place in (_LOCAL, _CLOUD)
+        }
+        self.locally = _with_their_like(self._declined[_LOCAL], pending)
+        self.in_the_cloud = _with_their_like(self._declined[_CLOUD], pending)
+
+    def remembering(self, local: Iterable[Work], cloud: Iterable[Work]) -> Mapping[str, Moment]:
+        """The next snapshot's `offered_at`, given the work that has room on a ready host now."""
+        if not self._queue_is_known:
+            return self._ignored
+        kept = [_key(work, place) for place, works in self._declined.items() for work in works]
+        offered = [*(_key(w, _LOCAL) for w in local), *(_key(w, _CLOUD) for w in cloud)]
+        since = {key: self._offered_at.get(key, self._now) for key in (*kept, *offered)}
+        return {key: at if self._now - at < RETRY_AFTER else self._now for key, at in since.items()}
+
+
+def _with_their_like(declined: set[Work], pending: Iterable[Work]) -> set[int]:
+    counts = Counter(work.request for work in declined)
+    return {
+        work.job for work in pending if work in declined or counts[work.request] >= ENOUGH_ALIKE
+    }
+
+
+def _key(work: Work, place: str) -> str:
+    """An array that starts a task has made progress, and is a new case."""
+    return f"{work.job}.{work.tasks} {place}"

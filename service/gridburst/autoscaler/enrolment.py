@@ -1,0 +1,150 @@
+"""How a node learns whom to trust, proves who it is, and hears of its lease."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
+
+from gridburst.common.errors import Unauthenticated
+from gridburst.common.settings import Settings
+from gridburst.common.states import ARRIVING, SERVING, NodeState
+from gridburst.common.units import Moment
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.database import site_row
+from gridburst.store.secrets import digest, matches
+from gridburst.store.tables import NodeRow
+
+SPOT_NOTICE = "EC2 is about to reclaim the spot instance"
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    key: str
+    certificate: str
+
+
+class Heartbeat(BaseModel):
+    number: int = Field(ge=1, lt=2**62)
+    lease_until: Moment = Field(ge=0, lt=2**62)  # what the node believes as it sends this
+    busy: bool
+    spot_notice: bool = False
+    fault: str | None = Field(default=None, max_length=1000, pattern=r"^[^\x00]*$")
+
+
+class HeartbeatReply(BaseModel):
+    lease_until: Moment
+    host: str | None  # set once Grid Engine expects the node under this name
+    # A node cannot see the slave slots of a loosely integrated parallel job for itself.
+    slots_used: int | None = None  # on its host, if the last tick could read the queue
+    counted_at: Moment | None = None
+
+
+def listener_identity(session: Session) -> Identity:
+    """The node listener's TLS identity. It is in the database so that a standby has it too."""
+    row = site_row(session)
+    if not (row.listener_key and row.listener_certificate):
+        row.listener_key, row.listener_certificate = _self_signed()
+    return Identity(row.listener_key, row.listener_certificate)
+
+
+def user_data(
+    settings: Settings, node: NodeRow, token: str, certificate: str, uids: Mapping[str, int]
+) -> str:
+    """Every job on the node can read this, so its only secret is void before any job runs."""
+    grid, scaling = settings.grid, settings.scaling
+    brief = {
+        "node": node.id,
+        "service": f"https://{settings.service.node_address or settings.service.node_listen}",
+        "certificate": certificate,
+        "token": token,
+        "launched_at": node.launched_at,
+        "lease_until": node.told_until,
+        "shutdown_seconds": scaling.shutdown_seconds,
+        "closing_seconds": scaling.closing_seconds,
+        "heartbeat_seconds": scaling.heartbeat_seconds,
+        "patience_seconds": scaling.retire_margin,
+        "spot": node.spot,
+        "mounts": [mount.model_dump() for mount in settings.mount],
+        "users": uids,
+        "cell": {
+            "SGE_ROOT": str(grid.root),
+            "SGE_CELL": grid.cell,
+            "SGE_QMASTER_PORT": str(grid.qmaster_port),
+            "SGE_EXECD_PORT": str(grid.execd_port),
+        },
+    }
+    return f"#!/bin/sh\nexec gridburst-node <<'BRIEF'\n{json.dumps(brief)}\nBRIEF\n"
+
+
+def enrol(site: Site, node: str, token: str, secret: str) -> None:
+    """Trade the token for a secret of the node's choosing. Repeating the trade is harmless."""
+    with site.database.write() as session:
+        row = session.get(NodeRow, node)
+        if row and matches(secret, row.secret_hash):
+            return
+        if not row or row.state not in ARRIVING or not matches(token, row.enrolment_hash):
+            raise Unauthenticated("This enrolment token is wrong, used or out of date.")
+        row.enrolment_hash, row.secret_hash = None, digest(secret)
+
+
+def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
+    """Tell a node its lease. Only a tick grants one; this notes what the node may believe."""
+    with site.database.write() as session:
+        row, now = session.get(NodeRow, node), site.clock.now()
+        if not row or row.state not in ARRIVING | SERVING or not matches(secret, row.secret_hash):
+            raise Unauthenticated("This node is not known.")
+        # A node sends one beat at a time, so what it believes now is the most that it ever will
+        # from earlier answers. A beat that was overtaken on its way proves nothing.
+        believed = (
+            min(beat.lease_until, row.told_until) if beat.number > row.beats else row.told_until
+        )
+        row.told_until, row.beats = max(believed, row.lease_until), max(beat.number, row.beats)
+        row.heard_at, row.reports_busy = now, beat.busy
+        urgent = False
+        if beat.fault and not row.fault:
+            row.fault, urgent = beat.fault, True
+        if beat.fault and not row.cordoned_because and row.state in SERVING:
+            row.cordoned_because, urgent = beat.fault, True
+            events.note(session, row.subject, beat.fault, now, warning=True)
+        if beat.spot_notice and not row.cordoned_because:
+            row.cordoned_because, urgent = SPOT_NOTICE, True
+            events.note(session, row.subject, SPOT_NOTICE, now)
+        expected = row.state not in (NodeState.LAUNCHING, NodeState.BOOTING)
+        last_tick = site_row(session)  # the transaction has loaded it already, as its lock
+        used = ((last_tick.report or {}).get("queue") or {}).get("used")
+        orders = HeartbeatReply(
+            lease_until=row.lease_until,
+            host=row.host if expected else None,
+            slots_used=None if used is None else used.get(row.host, 0),
+            counted_at=last_tick.ticked_at,
+        )
+    if urgent:
+        site.request_tick()
+    return orders
+
+
+def _self_signed() -> tuple[str, str]:
+    """Nodes trust this one certificate and nothing else, so it needs no name and no renewal."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "gridburst node listener")])
+    now = datetime.now(UTC)
+    certificate = x509.CertificateBuilder(
+        issuer_name=name,
+        subject_name=name,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - timedelta(days=1),
+        not_valid_after=now + timedelta(days=36500),
+    ).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return private.decode(), certificate.public_bytes(pem).decode()

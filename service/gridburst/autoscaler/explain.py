@@ -1,0 +1,73 @@
+"""Keep what the last tick said of every job in the queue, and answer for one of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from gridburst.auth.tokens import Caller
+from gridburst.autoscaler import views
+from gridburst.cluster import reasons
+from gridburst.cluster.queue import Queue
+from gridburst.cluster.reasons import PendingReason
+from gridburst.cluster.tasks import Tasks
+from gridburst.common.errors import Conflict, NotFound, Unavailable
+from gridburst.common.units import Moment, Seconds, utc
+from gridburst.jobs import operations as jobs
+from gridburst.site import Site
+from gridburst.store.database import site_row
+
+FRESH_ENOUGH: Seconds = 5
+"""Asking about a new job brings a tick forward, but no one can make qmaster answer more often."""
+
+
+def digest(queue: Queue, said: Mapping[int, PendingReason], read_at: Moment) -> dict[str, Any]:
+    """Jobs are grouped and written as ranges, so a long queue is stored in little room."""
+    groups: dict[tuple[str, PendingReason], set[int]] = defaultdict(set)
+    for work in queue.all_work():
+        groups[work.request.owner, said.get(work.job, reasons.RUNNING)].add(work.job)
+    return {
+        "at": read_at,
+        "newest": max(map(max, groups.values()), default=0),
+        "groups": [[owner, list(v), str(Tasks.of(each))] for (owner, v), each in groups.items()],
+    }
+
+
+def explain(site: Site, caller: Caller, job: str) -> views.Explanation:
+    """By our id, or by the number of any Grid Engine job of the caller's."""
+    number = int(job) if re.fullmatch(r"[0-9]{1,15}", job) else _grid_id(site, caller, job)
+    with site.database.read() as session:
+        last = site_row(session).pending_reasons
+    if last is None:
+        raise Unavailable("The last tick could not read the queue. See `gridburst status`.")
+    for owner, pending, numbers in last["groups"]:
+        if (caller.is_admin or owner == caller.user) and number in Tasks.parse(numbers):
+            return _view(number, PendingReason(*pending), last["at"], seen=True)
+    if number <= last["newest"]:
+        raise NotFound(f"No job {job} of yours is in the queue. `qacct -j {number}` may know it.")
+    if site.clock.now() - last["at"] >= FRESH_ENOUGH:
+        site.request_tick()
+    return _view(number, reasons.UNSEEN, last["at"], seen=False)
+
+
+def _grid_id(site: Site, caller: Caller, job: str) -> int:
+    own = jobs.get_job(site, caller, job)
+    if not own.grid_id:
+        raise Conflict(f"Job {job} has not reached Grid Engine. See `gridburst status {job}`.")
+    return own.grid_id
+
+
+def _view(job: int, pending: PendingReason, at: Moment, seen: bool) -> views.Explanation:
+    helps = (
+        ""
+        if pending.node_helps or pending.has_slot or not seen
+        else ", so more nodes would not help"
+    )
+    return views.Explanation(
+        grid_id=job,
+        seen=seen,
+        reason=f"Job {job} is {pending.reason}{helps}.",
+        node_would_help=pending.node_helps,
+        next_step=pending.next_step,
+        as_of=utc(at),
+    )

@@ -1,0 +1,172 @@
+"""The state of the site and its nodes, and an admin's levers on them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from sqlalchemy import delete, func, or_, select
+from sqlalchemy.orm import Session
+
+from gridburst.auth.tokens import Caller
+from gridburst.autoscaler import pools, samples, views
+from gridburst.budget.approvals import PENDING
+from gridburst.common.errors import Conflict, NotFound
+from gridburst.common.settings import Scaling
+from gridburst.common.units import MINUTE, Moment, Seconds, dollars, utc
+from gridburst.common.views import Page
+from gridburst.config import cron_trigger
+from gridburst.jobs import operations as jobs
+from gridburst.plans import operations as plans
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.database import site_row
+from gridburst.store.nodes import LIVE, live_nodes
+from gridburst.store.paging import Window
+from gridburst.store.tables import BackoffRow, EventRow, NodeRow
+
+SPARE_INTERVALS = 2
+"""The service is unhealthy once a tick is this many intervals, plus a minute, overdue."""
+
+
+def status(site: Site) -> views.Status:
+    with site.database.read() as session:
+        row = site_row(session)
+        states = Counter(session.scalars(select(NodeRow.state).where(LIVE)))
+        pending = session.scalar(select(func.count()).where(PENDING))
+    report = row.report or {}
+    return views.Status.model_validate(
+        {
+            "ticked_at": row.ticked_at,
+            "healthy": site.clock.now() <= _overdue_at(row.ticked_at or 0, site.settings.scaling),
+            "paused_because": row.paused_because,
+            "failed_boots": row.failed_boots,
+            "pending_approvals": pending,
+            "tasks": (report.get("queue") or {}).get("tasks"),
+            "nodes": states,
+            "tunnels": report.get("tunnels", {}),
+            "notes": report.get("notes", []),
+            "alarms": report.get("alarms", []),
+        }
+    )
+
+
+def past(site: Site, span: Seconds) -> Sequence[Any]:
+    with site.database.read() as session:
+        return samples.peaks(session, span, site.clock.now())
+
+
+def list_nodes(site: Site, ended_too: bool, window: Window) -> Page[views.Node]:
+    query = select(NodeRow).order_by(NodeRow.number.desc())
+    with site.database.read() as session:
+        view = partial(_node_view, _slots_used(session), site.clock.now())
+        return window.of_query(session, query if ended_too else query.where(LIVE), view)
+
+
+def get_node(site: Site, node: str) -> views.Node:
+    with site.database.read() as session:
+        return _node_view(_slots_used(session), site.clock.now(), _named(session, node))
+
+
+def console(site: Site, caller: Caller, node: str) -> str:
+    caller.require_admin("read a node's console")
+    with site.database.read() as session:
+        row = _named(session, node)
+    if row.console or not row.instance_id:
+        return row.console or ""
+    return site.cloud.console_output(row.instance_id)
+
+
+def list_events(
+    site: Site, caller: Caller, subject: str | None, window: Window
+) -> Page[views.Event]:
+    query = select(EventRow).order_by(EventRow.id.desc())
+    with site.database.read() as session:
+        if subject:
+            query = query.where(EventRow.subject == _subject(session, caller, subject))
+        else:
+            caller.require_admin("read the decision log")
+        return window.of_query(session, query, views.Event.model_validate)
+
+
+def pause(site: Site, caller: Caller) -> None:
+    """Stop buying. Running jobs are still paid for, and idle nodes still retire."""
+    caller.require_admin("pause buying")
+    with site.database.write() as session:
+        _pause(site, session, caller)
+
+
+def resume(site: Site, caller: Caller) -> None:
+    """Start buying again, after a pause, a stopped pool, failed boots or a refusal."""
+    caller.require_admin("resume buying")
+    with site.database.write() as session:
+        row = site_row(session)
+        # Not to zero: after failed boots, one node must still prove itself before the rest.
+        row.paused_because, row.failed_boots = None, min(row.failed_boots, 1)
+        row.offered_at = {}
+        session.execute(delete(BackoffRow))
+        pools.give_another_chance(session)
+        events.note(session, "site", f"{caller.user} resumed buying", site.clock.now())
+    site.request_tick()
+
+
+def drain(site: Site, caller: Caller, node: str | None) -> None:
+    """Let one node, or all, finish their jobs and go. Draining all pauses buying too."""
+    caller.require_admin("drain nodes")
+    with site.database.write() as session:
+        if node is None:
+            _pause(site, session, caller)
+        for row in live_nodes(session) if node is None else [_named(session, node)]:
+            if node and row.ended_at:
+                raise Conflict(f"Node {node} has already ended.")
+            row.cordoned_because = row.cordoned_because or f"{caller.user} drained it"
+    site.request_tick()
+
+
+def _slots_used(session: Session) -> dict[str | None, int]:
+    return dict(((site_row(session).report or {}).get("queue") or {}).get("used", {}))
+
+
+def _node_view(used: dict[str | None, int], now: Moment, row: NodeRow) -> views.Node:
+    by_period = not (row.ended_at or row.meter.per_second)
+    extra = {
+        "slots_used": 0 if row.ended_at else used.get(row.host, 0),
+        "cost": dollars(row.meter.cost(row.settled_until)),
+        "bills_again_at": utc(row.meter.boundary(now + 1)) if by_period else None,
+    }
+    return views.Node.model_validate(row).model_copy(update=extra)
+
+
+def _subject(session: Session, caller: Caller, name: str) -> str:
+    """Anyone may read a node's story, and that of their own job or plan."""
+    if re.fullmatch(r"j?[0-9]+", name):
+        return jobs.visible(session, caller, name).subject
+    if re.fullmatch(r"p[0-9]+", name):
+        return plans.visible(session, caller, name).subject
+    if name == "site" or " " in name:
+        caller.require_admin("read the decision log")
+        return name
+    return _named(session, name).subject
+
+
+def _overdue_at(ticked_at: Moment, scaling: Scaling) -> Moment:
+    due = ticked_at + scaling.interval
+    if scaling.cron:
+        due = int(cron_trigger(scaling.cron).get_next_fire_time(None, utc(due)).timestamp())
+    return due + SPARE_INTERVALS * scaling.interval + MINUTE
+
+
+def _pause(site: Site, session: Session, caller: Caller) -> None:
+    row = site_row(session)
+    row.paused_because = row.paused_because or f"{caller.user} paused buying"
+    events.note(session, "site", f"{caller.user} paused buying", site.clock.now())
+
+
+def _named(session: Session, name: str) -> NodeRow:
+    """By id, or the latest node of that host name or instance id."""
+    named = or_(NodeRow.id == name, NodeRow.host == name, NodeRow.instance_id == name)
+    row = session.scalar(select(NodeRow).where(named).order_by(NodeRow.number.desc()))
+    if not row:
+        raise NotFound(f"There is no node {name}. See `gridburst nodes --all`.")
+    return row

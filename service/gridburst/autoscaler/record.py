@@ -1,0 +1,265 @@
+"""Write a decision down, in one transaction, before any of it is carried out."""
+
+import secrets
+from typing import NamedTuple
+
+from sqlalchemy.orm import Session
+
+from gridburst.autoscaler import notices, pools
+from gridburst.autoscaler.decision.actions import (
+    Decision,
+    Launch,
+    OverrunRequest,
+    Review,
+    Transition,
+)
+from gridburst.autoscaler.decision.health import image_of, is_stopped
+from gridburst.autoscaler.decision.lifecycle import match_instances
+from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.autoscaler.enrolment import listener_identity, user_data
+from gridburst.autoscaler.observe import BREAKER_FAILURES
+from gridburst.budget import approvals
+from gridburst.budget.approvals import notice_of
+from gridburst.budget.ledger import Ledger
+from gridburst.cloud.ec2 import Request
+from gridburst.cluster.configuration import host_name
+from gridburst.cluster.instances import Instance, Power
+from gridburst.common.alarms import Alarms
+from gridburst.common.billing import NOBODY, Payer
+from gridburst.common.errors import Conflict, Unavailable
+from gridburst.common.settings import Pool, Settings
+from gridburst.common.states import ApprovalState, NodeState
+from gridburst.common.units import Moment
+from gridburst.grid.helpers import unix_account
+from gridburst.market import holds
+from gridburst.notify import outbox
+from gridburst.plans.forecast.benefit import Benefit, benefit
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.database import site_row
+from gridburst.store.nodes import live_nodes
+from gridburst.store.secrets import digest, new_secret
+from gridburst.store.tables import ApprovalRow, NodeRow
+
+ORPHAN = (
+    "EC2 has an instance of ours that the database does not know, so past spending may be "
+    "missing too; compare `gridburst budget` with AWS's bill, then `gridburst resume`"
+)
+REFUSED = (
+    "The ledger refused money that the tick had counted on, so a lease or a launch was not "
+    "granted. If this lasts, it is a bug."
+)
+
+
+class _Image(NamedTuple):
+    """What a launch needs from outside, looked up before the transaction opens."""
+
+    root_volume: Request
+    uids: dict[str, int]
+
+
+def record(
+    site: Site, snapshot: Snapshot, decision: Decision, epoch: int | None, alarms: Alarms
+) -> list[str]:
+    """Return the nodes for which EC2 is now to be called."""
+    if epoch is None:
+        raise Unavailable(f"Nothing can be recorded. {alarms.messages[0]}")
+    image = None
+    if decision.launches:
+        with alarms.catching():
+            users = site.settings.nodes.required_users
+            image = _Image(site.cloud.root_volume(), {u: unix_account(u).pw_uid for u in users})
+
+    now = snapshot.now
+    asks = [(ask, _benefit(ask, snapshot, site.settings, alarms)) for ask in decision.overruns]
+    with site.database.write() as session:
+        if site_row(session).epoch != epoch:
+            raise Conflict("Another controller has taken over, so this tick was dropped.")
+        site_row(session).offered_at = dict(decision.offered_at)
+        rows = {row.id: row for row in live_nodes(session)}
+        ledger = Ledger(session, site.settings.budget, now)
+
+        for node, instance in match_instances(snapshot)[0].items():
+            identify(rows[node], instance)
+        for settle in decision.settlements:
+            ledger.settle(rows[settle.node], settle.until, settle.ended)
+        # The keeper may have ended a lease since the snapshot.
+        seen = {node.id for node in snapshot.nodes if rows[node.id].state is node.state}
+        for transition in decision.transitions:
+            if transition.node in seen:
+                transition_node(site.settings, session, rows[transition.node], transition, now)
+        _record_review(site.settings, session, snapshot, decision.review, alarms)
+        for instance in decision.orphans:
+            _adopt(site.settings.priced_pools(snapshot.prices), session, ledger, instance, now)
+        for lease in decision.leases:
+            if lease.node in seen and not ledger.lease(rows[lease.node], lease.until, lease.payer):
+                alarms.raise_(REFUSED)
+        for row in rows.values():
+            row.retire_margin = row.retire_margin or site.settings.scaling.retire_margin
+
+        calls = [rows[node] for node in decision.replays if node in seen]
+        if image:
+            for launch in decision.launches:
+                if not (intended := _intend(site, session, ledger, launch, image, now)):
+                    alarms.raise_(REFUSED)
+                calls += intended
+        for row in calls:
+            row.calls, row.called_at = row.calls + 1, now
+        ledger.flush()
+        _record_approvals(site, session, snapshot, decision, asks)
+        _forget_departed(session, snapshot)
+        return [row.id for row in calls]
+
+
+def identify(row: NodeRow, instance: Instance) -> None:
+    row.instance_id, row.request = instance.id, None
+    if instance.address and not row.host:
+        row.host = host_name(instance.address)
+
+
+def _benefit(
+    ask: OverrunRequest, snapshot: Snapshot, settings: Settings, alarms: Alarms
+) -> Benefit:
+    """A request is made all the same if its forecast fails."""
+    with alarms.catching():
+        return benefit(ask, snapshot, settings)
+    return Benefit(None, None)
+
+
+def _record_review(
+    settings: Settings, session: Session, snapshot: Snapshot, review: Review, alarms: Alarms
+) -> None:
+    for node, usefulness in review.usefulness.items():
+        session.get_one(NodeRow, node).usefulness = usefulness
+    for node, reason in review.cordoned_because.items():
+        row = session.get_one(NodeRow, node)
+        row.cordoned_because = row.cordoned_because or reason
+        alarms.raise_(f"{row.host} takes no more jobs, since {reason}.")
+    for pool, health in review.health.items():
+        pools.write_health(session, pool, health)
+        if is_stopped(health) and not is_stopped(snapshot.health[pool]):
+            outbox.post(session, settings, notices.pool_stopped(pool, health), snapshot.now)
+
+
+def transition_node(
+    settings: Settings, session: Session, row: NodeRow, transition: Transition, now: Moment
+) -> None:
+    site = site_row(session)
+    if transition.failed_boot:
+        site.failed_boots += 1
+        row.fault = transition.reason
+        if site.failed_boots == BREAKER_FAILURES:
+            outbox.post(
+                session, settings, notices.breaker(site.failed_boots, transition.reason), now
+            )
+    elif row.state is NodeState.JOINING and transition.to is NodeState.READY:
+        site.failed_boots = 0
+    if transition.to in (NodeState.TERMINATING, NodeState.VACATING, NodeState.TERMINATED):
+        row.end_cause, row.request = row.end_cause or transition.reason, None
+    events.transition(session, row, transition.to, transition.reason, now)
+
+
+def _intend(
+    site: Site, session: Session, ledger: Ledger, launch: Launch, image: _Image, now: Moment
+) -> list[NodeRow]:
+    """Reserve the money and store the call. The ledger has the last word on what is affordable."""
+    if launch.reservation and not holds.draw(session, ledger, launch.reservation):
+        return []
+    row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
+    row.state, row.reason, row.reservation = NodeState.LAUNCHING, launch.reason, launch.reservation
+    row.resources, row.image = dict(launch.resources), image_of(launch.pool, site.settings.cloud)
+    row.retire_margin = site.settings.scaling.retire_margin
+    if not ledger.lease(row, launch.lease_until, launch.payer):
+        return []
+    token = new_secret()
+    row.told_until, row.enrolment_hash = launch.needed_until, digest(token)
+    script = user_data(
+        site.settings, row, token, listener_identity(session).certificate, image.uids
+    )
+    row.request = site.cloud.launch_request(
+        row.id, launch.pool, launch.subnet, image.root_volume, script
+    )
+    session.add(row)
+    events.note(session, row.subject, row.reason, now, row.state)
+    return [row]
+
+
+def _adopt(
+    pools: list[Pool], session: Session, ledger: Ledger, instance: Instance, now: Moment
+) -> None:
+    """Give an unrecorded instance a record, so that it is paid for, ended and cleaned up after."""
+    priced = (pool for pool in pools if pool.price_per_hour)
+    pools = sorted(priced, key=lambda pool: (pool.name == instance.pool, pool.price_per_hour))
+    site_row(session).paused_because = ORPHAN
+    if not pools:  # there is no price to book it at; its own lease will end it
+        return
+    row = _new_row(session, pools[-1], "", NOBODY, min(instance.launched_at, now))
+    row.state, row.pool = NodeState.TERMINATING, instance.pool
+    row.reason = row.end_cause = "the database had no record of it"
+    identify(row, instance)
+    if instance.power is not Power.ON:
+        row.host = None  # its address may be another node's by now
+    ledger.settle(row, min(instance.ended_at or now, now), ended=instance.power is not Power.ON)
+    session.add(row)
+    events.note(session, row.subject, row.reason, now, row.state)
+
+
+def _new_row(
+    session: Session, pool: Pool, subnet: str, payer: Payer, launched_at: Moment
+) -> NodeRow:
+    site = site_row(session)
+    site.nodes_made += 1
+    return NodeRow(
+        number=site.nodes_made,
+        id=f"n-{secrets.token_hex(5)}",  # random, so that a restored database repeats none
+        pool=pool.name,
+        subnet=subnet,
+        slots=pool.slots,
+        resources={},
+        spot=pool.spot,
+        price_per_hour=pool.meter(launched_at).price_per_hour,
+        billing_seconds=pool.billing,
+        launched_at=launched_at,
+        calls=0,
+        called_at=launched_at,
+        payer_job=payer.job,
+        payer_user=payer.user,
+        payer_project=payer.project,
+        lease_until=launched_at,
+        told_until=launched_at,
+        settled_until=launched_at,
+    )
+
+
+def _record_approvals(
+    site: Site,
+    session: Session,
+    snapshot: Snapshot,
+    decision: Decision,
+    asks: list[tuple[OverrunRequest, Benefit]],
+) -> None:
+    pending = {
+        seen.id: session.get_one(ApprovalRow, seen.id)
+        for seen in snapshot.approvals
+        if seen.state is ApprovalState.PENDING
+    }
+    # Someone may have answered since the snapshot. Asking again would then ask twice.
+    answered = {row.scope for row in pending.values() if row.state is not ApprovalState.PENDING}
+    for closing in decision.closed_approvals:
+        if (row := pending[closing.approval]).scope not in answered:
+            approvals.close(session, row, closing.to, closing.reason, snapshot.now)
+    budget, now = site.settings.budget, snapshot.now
+    for ask, gain in asks:
+        if ask.scope not in answered and (new := approvals.ask(session, ask, gain, budget, now)):
+            outbox.post(session, site.settings, notice_of(session, new, budget), now)
+
+
+def _forget_departed(session: Session, snapshot: Snapshot) -> None:
+    """A plan's jobs hand an answer on to one another, so it is kept while a plan is under way."""
+    answered = [a for a in snapshot.approvals if a.jobs and a.state is not ApprovalState.PENDING]
+    if not (answered and snapshot.queue):
+        return
+    listed = {work.job for work in snapshot.queue.all_work()} | snapshot.targets.keys()
+    for approval in answered:
+        if departed := approval.jobs - listed:
+            approvals.forget(session, approval.id, departed)

@@ -1,0 +1,137 @@
+"""Deal with the jobs that Grid Engine still shows on a node that is gone.
+
+Deleting such a job would be recorded as a success, and would start the jobs that depend on it.
+So it is requeued if it may run again, and otherwise held for its owner to release or delete.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from gridburst.autoscaler import interruptions, notices
+from gridburst.cluster.queue import Activity, Queue, Work
+from gridburst.cluster.tasks import TaskId
+from gridburst.common.alarms import Alarms
+from gridburst.common.states import SERVING
+from gridburst.common.units import MINUTE, Seconds, counted
+from gridburst.notify import outbox
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.nodes import live_nodes
+from gridburst.store.tables import InterruptionRow, NodeRow
+
+TRANSFER_PATIENCE: Seconds = 5 * MINUTE
+
+
+def requeue_jobs(site: Site, node: NodeRow, queue: Queue) -> Queue:
+    """Clear the node's host, and return the queue as it is afterwards.
+
+    Each outcome is stored before Grid Engine is told, since after that the task is not here.
+    """
+    cause = f"{node.host} ended under it: {node.end_cause or node.reason}"
+    _drain_partners(site, node, queue)
+    owners = _on(node.host, queue)
+    earlier = _earlier_interruptions(site, node, owners)
+    fresh = {task for task in owners if earlier[task] < site.settings.jobs.max_requeues}
+
+    def store(causes: dict[TaskId, str], requeued: bool = False, held: bool = False) -> None:
+        with site.database.write() as session:
+            now = site.clock.now()
+            for (job, task), why in causes.items():
+                row = InterruptionRow(grid_id=job, task=task, node=node.id, owner=owners[job, task])
+                row.at, row.cause, row.requeued, row.held = now, why, requeued, held
+                row.told, row.closed_at = False, None
+                session.merge(row)
+
+    if fresh:
+        store(dict.fromkeys(fresh, f"requeued, because {cause}"), requeued=True)
+        site.grid.requeue(sorted(fresh), cause)
+        queue = site.grid.read_listing()
+    if left := sorted(owners.keys() & _on(node.host, queue)):
+        had = {task: f"it had had {counted(earlier[task], 'requeue')}" for task in left}
+        why = had | dict.fromkeys(fresh, "it is not rerunnable")
+        store({task: f"{cause}, and {why[task]}" for task in left}, held=True)
+        site.grid.hold_back(left, cause)
+        queue = site.grid.read_listing()
+    if (left := sorted(_on(node.host, queue))) and owners.keys() >= set(left):
+        store(dict.fromkeys(left, f"{cause}, and it is interactive"))
+        site.grid.hosts.purge(node.host or "")
+        queue = site.grid.read_listing()
+    return queue
+
+
+def follow_interruptions(site: Site, queue: Queue, alarms: Alarms) -> None:
+    """Tell owners of holds, and see what has become of each task. `queue` is newer than them."""
+    with site.database.read() as session:
+        if not (jobs := {row.grid_id for row in interruptions.still_open(session)}):
+            return
+    listed = queue.work_by_job(jobs)
+    with site.database.write() as session:
+        now, untold = site.clock.now(), {}
+        latest: dict[TaskId, tuple[InterruptionRow, Work]] = {}
+        for row in interruptions.still_open(session):
+            if row.grid_id in queue.unreadable:
+                continue
+            if not (work := _find(row, listed.get(row.grid_id, ()))):
+                row.closed_at = now
+                continue
+            latest[row.grid_id, row.task] = row, work
+            if row.held and _was_released(row, work):
+                row.held, row.requeued = False, True
+            elif row.held and work.activity is Activity.HELD and not row.told:
+                row.told, untold[row.grid_id] = True, row
+        for job, row in untold.items():
+            events.note(session, f"node {row.node}", f"Job {job} is held: {row.cause}", now)
+            outbox.post(
+                session, site.settings, notices.cut_short(job, row.owner or "", row.cause), now
+            )
+        stuck = [
+            (task, row)
+            for task, (row, work) in latest.items()
+            if task in queue.in_transfer and row.at < work.since <= now - TRANSFER_PATIENCE
+        ]
+        for _, row in stuck:
+            row.cause = "its node ended under it, and it then failed to start again"
+            row.requeued, row.held, row.told = False, True, False
+    for task, row in stuck:
+        with alarms.catching():
+            site.grid.hold_back([task], row.cause)
+
+
+def _find(row: InterruptionRow, listed: Sequence[Work]) -> Work | None:
+    own = (work for work in listed if row.owner in (None, work.request.owner))
+    return next((work for work in own if row.task in work.tasks), None)
+
+
+def _was_released(row: InterruptionRow, work: Work) -> bool:
+    runs_again = work.activity is Activity.RUNNING and work.since > row.at
+    return runs_again or work.activity is Activity.QUEUED
+
+
+def _drain_partners(site: Site, lost: NodeRow, queue: Queue) -> None:
+    """Close the other nodes of the lost one's parallel jobs, unless a contract holds them.
+
+    A requeue leaves a job's old processes on them, and a job sent back there hangs in `t`.
+    """
+    tasks = _on(lost.host, queue).keys()
+    hosts = {host for host in queue.hosts if host != lost.host and tasks & _on(host, queue)}
+    if not hosts:
+        return
+    with site.database.write() as session:
+        serving = (row for row in live_nodes(session) if row.state in SERVING)
+        partners = [row for row in serving if row.host in hosts and not row.reservation]
+        for row in partners:
+            row.cordoned_because = row.cordoned_because or f"it shared a job with {lost.host}"
+    if partners:
+        site.grid.hosts.close([row.host or "" for row in partners])
+
+
+def _on(host: str | None, queue: Queue) -> dict[TaskId, str]:
+    """Each task there, with its owner."""
+    running = queue.work_on(host)
+    return {(work.job, task): work.request.owner for work in running for task in work.tasks}
+
+
+def _earlier_interruptions(site: Site, node: NodeRow, tasks: Collection[TaskId]) -> Counter[TaskId]:
+    with site.database.read() as session:
+        rows = interruptions.of_jobs(session, {job for job, _ in tasks})
+        return Counter((row.grid_id, row.task) for row in rows if row.node != node.id)

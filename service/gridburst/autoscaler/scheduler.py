@@ -1,0 +1,94 @@
+"""Trigger ticks: on the schedule, when something falls due, and on request."""
+
+import logging
+import threading
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+from gridburst.autoscaler.tick import Controller
+from gridburst.common.errors import GridburstError
+from gridburst.config import cron_trigger
+from gridburst.site import Site
+
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    """Ticks only while it leads. A second service on the same database stands by."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._controller = Controller(site)
+        self._leadership = ExitStack()
+        self._leading = False
+        self._alarm_clock: threading.Timer | None = None
+        self._scheduler = BackgroundScheduler(
+            executors={"default": ThreadPoolExecutor(1)},  # so ticks queue, and never overlap
+            timezone=UTC,
+        )
+
+    def start(self) -> None:
+        scaling = self._site.settings.scaling
+        trigger = (
+            cron_trigger(scaling.cron)
+            if scaling.cron
+            else IntervalTrigger(seconds=scaling.interval)
+        )
+        # One tick may wait behind the one that runs, and however late it is, it is not dropped.
+        self._job = self._scheduler.add_job(
+            self._tick, trigger, misfire_grace_time=None, coalesce=True, max_instances=2
+        )
+        self._scheduler.start()
+        self._site.request_tick = self.tick_now
+        self.tick_now()
+
+    def tick_now(self) -> None:
+        if self._scheduler.running:
+            self._job.modify(next_run_time=datetime.now(UTC))
+
+    def stop(self) -> None:
+        self._site.request_tick = lambda: None
+        self._scheduler.pause()
+        self._scheduler.shutdown()
+        if self._alarm_clock:
+            self._alarm_clock.cancel()
+        self._leadership.close()
+
+    def _tick(self) -> None:
+        site, wake_at = self._site, None
+        scaling = site.settings.scaling
+        try:
+            if self._lead():
+                wake_at = self._controller.tick().wake_at
+        except GridburstError as error:
+            log.error("The tick failed. %s", error)
+            # If the database was the cause, the lock may have gone with its connection.
+            self._leadership.close()
+            self._leading = False
+        finally:
+            # APScheduler follows the wall clock. This timer does not, so it is a watchdog too.
+            watchdog = None if scaling.cron and self._leading else 2 * scaling.interval
+            due = None if wake_at is None else max(wake_at - site.clock.now(), 0)
+            self._set_alarm(min((s for s in (watchdog, due) if s is not None), default=None))
+
+    def _lead(self) -> bool:
+        if not self._leading:
+            self._leading = self._leadership.enter_context(
+                self._site.database.lock("leader", wait=False)
+            )
+            if not self._leading:
+                self._leadership.close()
+                log.info("Another service leads, so this one stands by.")
+        return self._leading
+
+    def _set_alarm(self, seconds: int | None) -> None:
+        if self._alarm_clock:
+            self._alarm_clock.cancel()
+        if seconds is not None:
+            self._alarm_clock = threading.Timer(seconds, self.tick_now)
+            self._alarm_clock.daemon = True
+            self._alarm_clock.start()

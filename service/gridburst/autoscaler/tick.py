@@ -1,0 +1,160 @@
+"""One tick: observe, decide, record, act."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from gridburst.autoscaler import explain, samples
+from gridburst.autoscaler.actuate import Teardown, terminate_unrecorded
+from gridburst.autoscaler.decision.actions import Decision
+from gridburst.autoscaler.decision.decide import decide
+from gridburst.autoscaler.decision.preview import shadowed
+from gridburst.autoscaler.decision.snapshot import LAUNCHES_PER_TICK, Snapshot
+from gridburst.autoscaler.isolation import decide_regardless
+from gridburst.autoscaler.keeper import LeaseKeeper
+from gridburst.autoscaler.launcher import Launcher
+from gridburst.autoscaler.live_nodes import BATCH, LiveNodes
+from gridburst.autoscaler.observe import observe
+from gridburst.autoscaler.record import record
+from gridburst.autoscaler.requeue import follow_interruptions
+from gridburst.budget.audit import audit
+from gridburst.cluster.queue import Activity, Queue
+from gridburst.common.alarms import Alarms, describe
+from gridburst.common.errors import Conflict, Unavailable
+from gridburst.common.units import Moment, Seconds
+from gridburst.grid.helpers import hurried
+from gridburst.jobs.sync import sync_jobs
+from gridburst.plans.controller import follow_plans
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.database import site_row
+from gridburst.workloads.chains import follow_chains
+
+
+class Controller:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._has_barred = False
+        self._launch_limit = LAUNCHES_PER_TICK
+        self.keeper: LeaseKeeper | None = None  # of the tick that is under way
+
+    def tick(self, blind_seconds: Seconds = 0) -> Decision:
+        """`blind_seconds` is for a caller that cannot come back when something falls due."""
+        with self._site.database.lock("tick", wait=True):
+            return self.tick_holding_lock(blind_seconds)
+
+    def tick_holding_lock(self, blind_seconds: Seconds = 0) -> Decision:
+        alarms = Alarms()
+        epoch = self._take_epoch(alarms)
+        self.keeper = LeaseKeeper(self._site, epoch, alarms)
+        try:
+            with self.keeper.on_duty():
+                return self._run(epoch, blind_seconds, alarms)
+        except Conflict:
+            raise
+        except Exception as error:
+            self.keeper.round()
+            self._report_failure(error, alarms)
+            raise
+
+    def _run(self, epoch: int | None, blind_seconds: Seconds, alarms: Alarms) -> Decision:
+        site, began = self._site, self._site.clock.now()
+        snapshot = replace(observe(site, alarms, blind_seconds), launch_limit=self._launch_limit)
+        decision = decide_regardless(self._decide, snapshot, site.settings.scaling, alarms)
+        try:
+            calls = record(site, snapshot, decision, epoch, alarms)
+        except Unavailable:
+            terminate_unrecorded(site, snapshot, decision, alarms)
+            raise
+        if snapshot.queue:
+            with alarms.catching():
+                follow_interruptions(site, snapshot.queue, alarms)
+        with alarms.catching():
+            self._steer(snapshot, decision)
+        self._act(calls, alarms)
+        with hurried():
+            with alarms.catching():
+                sync_jobs(site, snapshot.queue, began, decision.pending_reasons, alarms)
+            with alarms.catching():
+                follow_plans(site, snapshot, alarms)
+                follow_chains(site, alarms)
+        with alarms.catching():
+            audit(site, alarms)
+        self._report(snapshot, decision, began, alarms)
+        return decision
+
+    def _act(self, calls: Sequence[str], alarms: Alarms) -> None:
+        """What saves money comes first, and an ended node's name is freed before it is reused."""
+        nodes = LiveNodes(self._site)
+        Teardown(self._site, nodes, alarms).advance()
+        with alarms.catching():
+            made = Launcher(self._site, nodes, alarms).advance(calls)
+            # The next tick records about as many launches as it will have time for.
+            limit = made if made < len(calls) else self._launch_limit + BATCH
+            self._launch_limit = min(max(limit, BATCH), LAUNCHES_PER_TICK)
+
+    def _decide(self, snapshot: Snapshot) -> Decision:
+        settings = self._site.settings
+        if not settings.scaling.shadow:
+            return decide(snapshot, settings)
+        if snapshot.nodes:  # left from before, and still to be seen through their jobs
+            return decide(replace(snapshot, halted_because="shadow mode is on"), settings)
+        return shadowed(decide(snapshot, settings), snapshot, settings)
+
+    def _steer(self, snapshot: Snapshot, decision: Decision) -> None:
+        """Tell Grid Engine who may use the nodes."""
+        hosts = self._site.grid.hosts
+        if not snapshot.queue:
+            return
+        if decision.spot_users is not None:
+            hosts.allow_on_spot(decision.spot_users)
+        if not self._has_barred:  # the settings may have changed since these were admitted
+            if admitted := snapshot.queue.hosts.keys() & {node.host for node in snapshot.nodes}:
+                hosts.bar_local_work(sorted(admitted))
+            self._has_barred = True
+
+    def _take_epoch(self, alarms: Alarms) -> int | None:
+        """Only the newest tick may spend, even if an older one wrongly thinks it has the lock."""
+        with alarms.catching(), self._site.database.write() as session:
+            row = site_row(session)
+            row.epoch += 1
+            return row.epoch
+        return None
+
+    def _report(
+        self, snapshot: Snapshot, decision: Decision, began: Moment, alarms: Alarms
+    ) -> None:
+        queue = snapshot.queue
+        pending_reasons = explain.digest(queue, decision.pending_reasons, began) if queue else None
+        with self._site.database.write() as session:
+            row, now = site_row(session), self._site.clock.now()
+            before = row.report or {}
+            said = {"notes": list(decision.notes), "alarms": alarms.messages}
+            for kind, messages in said.items():
+                for message in messages:
+                    if message not in before.get(kind, ()):
+                        events.note(session, "site", message, now, warning=kind == "alarms")
+            report: dict[str, Any] = said | {
+                "queue": _tally(queue) if queue else None,
+                "tunnels": {tunnel.address: tunnel.up for tunnel in snapshot.tunnels},
+            }
+            row.report, row.pending_reasons, row.ticked_at = report, pending_reasons, now
+            samples.take(session, snapshot, (report["queue"] or {}).get("tasks", {}))
+
+    def _report_failure(self, error: Exception, alarms: Alarms) -> None:
+        """`ticked_at` stays as it was, so the service also shows as unhealthy before long."""
+        alarms.raise_(f"The tick failed, so nothing is bought. {describe(error)}")
+        with alarms.catching(), self._site.database.write() as session:
+            row = site_row(session)
+            row.report = (row.report or {}) | {"alarms": list(alarms.messages)}
+
+
+def _tally(queue: Queue) -> dict[str, Any]:
+    """Tasks by activity, and the slots in use on each host."""
+    tasks = Counter[str]()
+    for work in queue.pending:
+        tasks[work.activity] += len(work.tasks)
+    tasks[Activity.RUNNING] = queue.running_tasks().total()
+    used = {name: host.used_slots for name, host in queue.hosts.items()}
+    return {"tasks": {activity.value: tasks[activity] for activity in Activity}, "used": used}

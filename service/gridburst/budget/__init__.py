@@ -1,0 +1,1 @@
+"""Caps, the ledger, and requests to spend past a cap."""

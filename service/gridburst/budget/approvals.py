@@ -1,0 +1,110 @@
+"""Requests to overrun a budget. Each budget has at most one that is pending."""
+
+from collections.abc import Collection
+
+from sqlalchemy import bindparam, or_, select
+from sqlalchemy.orm import Session
+
+from gridburst.autoscaler.decision.actions import OverrunRequest
+from gridburst.autoscaler.decision.snapshot import Approval
+from gridburst.cluster.tasks import spell_out
+from gridburst.common.billing import period_end, period_start
+from gridburst.common.settings import Budget
+from gridburst.common.states import ApprovalState
+from gridburst.common.units import Moment, about, dollars, time_of_day
+from gridburst.notify.outbox import Notice
+from gridburst.plans.forecast.benefit import Benefit
+from gridburst.store import events
+from gridburst.store.tables import ApprovalRow, JobRow
+
+PENDING = ApprovalRow.state == ApprovalState.PENDING
+_IN_FORCE = select(ApprovalRow).where(
+    or_(
+        PENDING,
+        ApprovalRow.created_at >= bindparam("start"),
+        ApprovalRow.state == ApprovalState.APPROVED,
+    )
+)
+
+
+def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, ...]:
+    """What is pending, and the answers that still bind: a refusal lasts for its period."""
+    rows = session.scalars(_IN_FORCE, {"start": period_start(budget.period, now)})
+    return tuple(
+        Approval(
+            id=row.id,
+            scope=row.scope,
+            state=row.state,
+            jobs=frozenset(row.jobs).difference(row.left_jobs or ()),
+            expires_at=row.expires_at,
+            closed_at=row.closed_at,
+            ceilings={int(period): ceiling for period, ceiling in row.ceilings.items()},
+        )
+        for row in rows
+    )
+
+
+def ask(
+    session: Session, request: OverrunRequest, benefit: Benefit, budget: Budget, now: Moment
+) -> ApprovalRow | None:
+    """Raise the request and return it, or bring the one that is pending up to date."""
+    row = session.scalar(select(ApprovalRow).where(PENDING, ApprovalRow.scope == request.scope))
+    is_new = row is None
+    row = row or ApprovalRow(
+        state=ApprovalState.PENDING,
+        scope=request.scope,
+        created_at=now,
+        expires_at=min(now + budget.approval_expiry, period_end(budget.period, now)),
+    )
+    row.jobs, row.buys = sorted(request.jobs), request.buys
+    row.amounts = {str(period): amount for period, amount in request.amounts.items()}
+    row.ceilings = {str(period): ceiling for period, ceiling in request.ceilings.items()}
+    row.reason = f"${dollars(request.amount)} over the {request.scope} cap buys {request.buys}"
+    row.done_if_approved, row.done_if_denied = benefit
+    if not is_new:
+        return None
+    session.add(row)
+    session.flush()
+    events.note(session, row.subject, row.reason, now, row.state)
+    return row
+
+
+def pass_on(session: Session, job: int, successor: int) -> None:
+    """What was answered for one job of a plan holds for the next."""
+    answered = ApprovalRow.state.in_([ApprovalState.APPROVED, ApprovalState.DENIED])
+    for row in session.scalars(select(ApprovalRow).where(answered)):
+        if job in row.jobs and successor not in row.jobs:
+            row.jobs = [*row.jobs, successor]
+
+
+def forget(session: Session, approval: int, jobs: Collection[int]) -> None:
+    """An answer does not bind a later job that is given one of these numbers."""
+    row = session.get_one(ApprovalRow, approval)
+    row.left_jobs = sorted({*(row.left_jobs or ()), *jobs})
+
+
+def close(session: Session, row: ApprovalRow, to: ApprovalState, reason: str, now: Moment) -> None:
+    events.transition(session, row, to, reason, now)
+    row.closed_at = now
+
+
+def describe_benefit(row: ApprovalRow, now: Moment) -> str:
+    """Such as ``$15.00 more: done at 06:00 instead of 14:00``."""
+    more, sooner, later = f"{about(row.amount)} more", row.done_if_approved, row.done_if_denied
+    if not sooner or (later and later <= sooner):
+        return f"{more}: {row.buys}"
+    otherwise = time_of_day(later, now) if later else "being stuck"
+    return f"{more}: done at {time_of_day(sooner, now)} instead of {otherwise}"
+
+
+def notice_of(session: Session, row: ApprovalRow, budget: Budget) -> Notice:
+    kind, _, name = row.scope.partition(":")
+    owners = list(budget.projects[name].owners) if kind == "project" else []
+    if kind == "job":
+        owners += session.scalars(select(JobRow.user).filter_by(grid_id=int(name), watched=True))
+    text = (
+        f"{row.reason}, for job{'s' if row.jobs[1:] else ''} {spell_out(row.jobs)[:500]}. "
+        f"With no answer by {time_of_day(row.expires_at, row.created_at)}, the answer is no."
+    )
+    title = f"Approve {describe_benefit(row, row.created_at)}?"
+    return Notice("approval.requested", title, text, "/approvals", owners, not owners)

@@ -1,0 +1,150 @@
+"""Running totals of the ledger, so that reading them costs the same however long it grows.
+
+They are written in the transaction that writes the entries. The ledger remains the truth, and
+`budget.audit` checks them against it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, and_, case, delete, desc, false, func, or_, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from gridburst.budget.scopes import SITE
+from gridburst.common.billing import Payer
+from gridburst.common.units import HOUR, Micros, Moment
+from gridburst.store.tables import BalanceRow, Entry, JobRow, LedgerRow, NodeBalanceRow, NodeRow
+
+_Table = type[BalanceRow] | type[NodeBalanceRow]
+_Totals = dict[tuple[Any, ...], dict[str, int]]
+"""A table's other columns, by its primary key."""
+
+_AMOUNTS = ("spent", "reserved", "booked")
+
+
+class Posting(NamedTuple):
+    """What some entries of one payer add to a day."""
+
+    node: str | None  # None for a booking's hold
+    day: Moment
+    payer: Payer
+    spent: Micros
+    reserved: Micros
+    first_at: Moment
+    last_at: Moment
+
+
+def post(session: Session, postings: Iterable[Posting]) -> None:
+    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
+    for table, totals in _totals(postings).items():
+        if not totals:
+            continue
+        columns, keys = table.__table__.columns, _keys(table)
+        insert = dialect.insert(table.__table__)
+        changes = {n: columns[n] + insert.excluded[n] for n in _AMOUNTS if n in columns}
+        if "last_at" in columns:
+            changes["last_at"] = insert.excluded["last_at"]
+        rows = [dict(zip(keys, key, strict=True)) | values for key, values in totals.items()]
+        session.execute(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)
+
+
+def agree_with_ledger(session: Session, day: Moment) -> bool:
+    expected = _totals(_from_ledger(session, day))
+    return all(
+        _amounts(expected[table]) == _amounts(_stored(session, table, day)) for table in expected
+    )
+
+
+def rebuild(session: Session, day: Moment) -> None:
+    for table in (BalanceRow, NodeBalanceRow):
+        session.execute(delete(table).where(table.day == day))
+    post(session, _from_ledger(session, day))
+
+
+def spent_by(session: Session, jobs: Sequence[JobRow]) -> Micros:
+    own = or_(false(), *(_charged_to(job) for job in jobs if job.grid_id))
+    return int(session.scalar(select(func.sum(NodeBalanceRow.spent)).where(own)) or 0)
+
+
+def _charged_to(job: JobRow) -> ColumnElement[bool]:
+    """Grid Engine reuses numbers, so a job's rows are those of its owner and of its time."""
+    row = NodeBalanceRow
+    own = and_(row.job == job.grid_id, row.user == job.user, row.last_at >= job.submitted_at)
+    return own if job.watched else and_(own, row.first_at <= (job.finished_at or 0) + HOUR)
+
+
+def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
+    """What each instance cost each payer on the days from `start` up to `end`."""
+    row = NodeBalanceRow
+    payer = (row.project, row.user, row.job)
+    node = (NodeRow.id, NodeRow.instance_id, NodeRow.pool, NodeRow.launched_at, NodeRow.ended_at)
+    return (
+        select(*node, *payer, func.sum(row.spent).label("cost"))
+        .join(NodeRow, NodeRow.id == row.node)
+        .where(row.spent > 0, row.day >= start, row.day < end)
+        .group_by(*node, *payer)
+        .order_by(NodeRow.number, row.job)
+    )
+
+
+def costs_by_payer(session: Session, start: Moment) -> list[tuple[str | None, str, Micros]]:
+    """Project, user and cost, dearest first."""
+    row = BalanceRow
+    costs = (
+        select(row.project, row.scope, func.sum(row.spent).label("cost"))
+        .where(row.scope.startswith("user:"), row.spent > 0, row.day >= start)
+        .group_by(row.project, row.scope)
+        .order_by(desc("cost"))
+    )
+    return [
+        (project or None, scope.removeprefix("user:"), int(cost))
+        for project, scope, cost in session.execute(costs)
+    ]
+
+
+def _totals(postings: Iterable[Posting]) -> Mapping[_Table, _Totals]:
+    by_scope: _Totals = {}
+    by_node: _Totals = {}
+    for node, day, (job, user, project), spent, reserved, first_at, last_at in postings:
+        scopes = [(SITE, ""), (f"user:{user}", project or "")]
+        for scope, part in [*scopes, (f"project:{project}", "")] if project else scopes:
+            total = by_scope.setdefault((scope, day, part), dict.fromkeys(_AMOUNTS, 0))
+            total["spent"] += spent
+            total["reserved"] += reserved
+            total["booked"] += 0 if node else reserved
+        if node:
+            fresh = {"spent": 0, "reserved": 0, "first_at": first_at, "last_at": last_at}
+            total = by_node.setdefault((node, day, job, user, project or ""), fresh)
+            total["spent"] += spent
+            total["reserved"] += reserved
+    return {BalanceRow: by_scope, NodeBalanceRow: by_node}
+
+
+def _from_ledger(session: Session, day: Moment) -> list[Posting]:
+    row = LedgerRow
+    spent = func.sum(case((row.entry == Entry.SETTLE, row.amount), else_=0))
+    reserved = func.sum(case((row.entry == Entry.RESERVE, row.amount), else_=-row.amount))
+    whose = (row.node, row.job, row.user, row.project)
+    sums = (
+        select(*whose, spent, reserved, func.min(row.at), func.max(row.at))
+        .where(row.day == day, row.entry != Entry.GRANT)
+        .group_by(*whose)
+    )
+    return [
+        Posting(node, day, Payer(job or 0, user or "", project), *map(int, figures))
+        for node, job, user, project, *figures in session.execute(sums)
+    ]
+
+
+def _stored(session: Session, table: _Table, day: Moment) -> _Totals:
+    keys, rows = _keys(table), session.execute(select(table.__table__).where(table.day == day))
+    return {tuple(row[key] for key in keys): dict(row) for row in rows.mappings()}
+
+
+def _amounts(totals: _Totals) -> dict[tuple[Any, ...], list[int]]:
+    return {key: [total.get(name, 0) for name in _AMOUNTS] for key, total in totals.items()}
+
+
+def _keys(table: _Table) -> list[str]:
+    return [column.name for column in table.__table__.primary_key]

@@ -1,0 +1,1 @@
+"""Commands for the survey and for training."""

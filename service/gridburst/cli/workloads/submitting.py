@@ -1,0 +1,88 @@
+"""What the commands of the survey and of training share."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import typer
+
+from gridburst.cli import client, plans
+from gridburst.cli.output import cell, headline
+from gridburst.cli.submit import choose, read_deadline, send
+from gridburst.cli.waiting import await_end
+from gridburst.common.errors import GridburstError, Invalid, Unavailable
+from gridburst.common.states import JobState, PlanState
+from gridburst.common.units import Moment
+
+PANEL = "Workloads"
+_EXTRAS = {"survey": ("sklearn", "skops"), "train": ("numpy", "mpi4py", "PIL", "threadpoolctl")}
+
+Out = Annotated[Path, typer.Option(help="The folder for the results. Nodes must share it.")]
+Local = Annotated[bool, typer.Option("--local", help="Run here, with no service.")]
+Encoding = Annotated[str, typer.Option(help="A text file's, such as cp932 for Shift-JIS.")]
+
+
+def require_extra(extra: Literal["survey", "train"]) -> None:
+    for module in _EXTRAS[extra]:
+        if not find_spec(module):
+            raise Unavailable(
+                f"This needs {module}. In Gridburst's checkout: pip install '.[{extra}]'"
+            )
+
+
+@dataclass(frozen=True)
+class Submitter:
+    """How the service is to run a workload."""
+
+    cap: str | None
+    deadline: Moment | None
+    option: str | None
+    as_json: bool
+
+    @classmethod
+    def of(
+        cls, local: bool, cap: str | None, deadline: str | None, option: str | None, as_json: bool
+    ) -> Self:
+        if local and (cap or deadline or option):
+            raise Invalid("--cap, --deadline and --option are for the cluster. Leave out --local.")
+        if option and not deadline:
+            raise Invalid("--option is for a plan. Give a --deadline too.")
+        return cls(cap, read_deadline(deadline), option, as_json)
+
+    def run(
+        self,
+        route: str,
+        body: dict[str, Any],
+        detail: Callable[[], str | None],
+        last_words: Callable[[], str],
+    ) -> dict[str, str]:
+        """Return its `id` and `cost` once it succeeds. An offer alone ends the command."""
+        started = send(route, body | {"python": sys.executable}, self.cap, self.deadline)
+        offer, path = started["plan"], f"{route}/{started['id']}"
+        if not (job := choose(offer, self.option, self.as_json) if offer else started["jobs"][0]):
+            raise typer.Exit
+        print(f"{headline(job)}\nThe dashboard shows it at {client.url()}{path}", file=sys.stderr)
+
+        job = await_end(job, not self.as_json, detail, lambda job: _job_after(job, path))
+        ended = client.get(path)
+        if job["state"] != JobState.SUCCEEDED:
+            raise GridburstError(f"{headline(job)}\n{cell('', last_words())}".rstrip())
+        if ended["state"] != PlanState.SUCCEEDED:
+            raise GridburstError(cell("", f"It has stopped: {ended['reason']}"))
+        return {"id": ended["id"], "cost": ended["cost"]}
+
+
+def spent(run: dict[str, str]) -> str:
+    """A sentence to append, or nothing if the service had no part in it."""
+    return f" It cost {plans.price(run['cost'])}." if run else ""
+
+
+def _job_after(job: Any, path: str) -> Any | None:
+    """The same job again, while the next is yet to be submitted."""
+    workload = client.get(path)
+    latest = workload["jobs"][-1]
+    is_due = job["state"] == JobState.SUCCEEDED and workload["state"] == PlanState.ACTIVE
+    return latest if is_due or latest["id"] != job["id"] else None

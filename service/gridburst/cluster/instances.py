@@ -1,0 +1,33 @@
+"""Instances and VPN tunnels, as EC2 reports them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gridburst.common.units import Moment
+
+
+class Power(StrEnum):
+    ON = "on"
+    STOPPED = "stopped"  # no longer runs, but its volume still bills
+    GOING = "going"  # no longer bills, but may still be running jobs
+    GONE = "gone"
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """An EC2 instance that carries this installation's tags."""
+
+    id: str
+    node: str
+    pool: str
+    power: Power
+    launched_at: Moment
+    address: str | None = None
+    ended_at: Moment | None = None
+    end_reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tunnel:
+    address: str  # of AWS's end
+    up: bool  # and it has learnt the campus's routes

@@ -1,0 +1,277 @@
+"""Match a request against what hosts offer, as Grid Engine's scheduler would."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from gridburst.cluster import reasons
+from gridburst.cluster.complexes import Complex, amount, how_many_fit, is_built_in, matches
+from gridburst.cluster.configuration import (
+    UNBORN_HOST,
+    ClusterConfig,
+    Environment,
+    QueueConfig,
+    QuotaContext,
+)
+from gridburst.cluster.host_types import HostType, PoolHostType
+from gridburst.cluster.queue import Queue, Request, Work
+from gridburst.cluster.quotas import ClusterLimits, Draw, Limit, consumption, quota_draws
+from gridburst.cluster.reasons import PendingReason
+from gridburst.common.settings import LOCAL_ONLY, LocalOnly
+
+_UNDEFINED = Complex("==")
+
+
+class Shape(NamedTuple):
+    """One task needs `pieces` pieces of `slots` slots, each piece on a single host."""
+
+    pieces: int
+    slots: int
+    one_per_host: bool = False
+    environment: str | None = None
+
+
+class Fit(NamedTuple):
+    """How a piece sits on a platform."""
+
+    queue: str
+    takes: tuple[Draw, ...]  # beside its slots
+    most: int  # pieces on an empty host
+
+
+@dataclass(eq=False)
+class Need:
+    """One way in which a request can be met on cloud nodes."""
+
+    request: Request
+    shape: Shape
+    exclusive: bool
+    draws: tuple[Draw, ...]  # on the cluster's limits, by each task
+    pools: Mapping[PoolHostType, Fit]
+    local_too: bool
+    local_fits: dict[HostType, Fit | None] = field(default_factory=dict)
+
+    @cached_property
+    def most_per_node(self) -> int:
+        return max(fit.most for fit in self.pools.values())
+
+
+class Matcher:
+    def __init__(
+        self,
+        queue: Queue,
+        pools: Sequence[PoolHostType],
+        local_only: LocalOnly,
+        spot_users: frozenset[str],
+        queues: Collection[str],
+    ) -> None:
+        self.queues = queues  # that nodes join
+        self.limits = ClusterLimits(queue)
+        self._config = config = queue.config
+        self._global = {**queue.global_values, **config.global_values}
+        self.pools = sorted(pools, key=lambda each: each.pool.price_per_hour)
+        self._local_only = local_only
+        self._spot_users = spot_users
+        self._forced = [name for name, each in config.complexes.items() if each.forced]
+        self._known: dict[tuple[Request, bool], list[Need] | PendingReason] = {}
+
+    def needs(self, request: Request, local_too: bool) -> list[Need] | PendingReason:
+        """The alternatives, which differ in what they draw on; or why there is none."""
+        if not (needs := self._known.get((request, local_too))):
+            if self._stays_local(request):
+                needs = reasons.LOCAL_ONLY
+            elif request.owner and self._is_anybody(request.owner):
+                needs = self.needs(request._replace(owner=""), local_too)
+            else:
+                needs = self._match(request, local_too)
+            self._known[request, local_too] = needs
+        return needs
+
+    def _is_anybody(self, owner: str) -> bool:
+        """Whether no rule tells this user from others, whose requests can then share the work."""
+        config = self._config
+        counted_apart = config.quota_sets or config.tasks_per_user
+        return not (counted_apart or config.user_lists.get(owner) or owner in self._spot_users)
+
+    def _match(self, request: Request, local_too: bool) -> list[Need] | PendingReason:
+        needs, refusals = [], [reasons.NO_ENVIRONMENT if self.pools else reasons.NO_POOL]
+        for shape in _shapes(request, self._config.environments):
+            by_draws: dict[tuple[Draw, ...], dict[PoolHostType, Fit]] = defaultdict(dict)
+            for host_type in self.pools:
+                fit = self._fit_in_pool(request, shape, host_type)
+                if isinstance(fit, PendingReason):
+                    refusals.append(fit)
+                    continue
+                context = _context(request, shape, fit.queue, host_type)
+                draws = self.limits.draws(request, context, shape.pieces * shape.slots)
+                by_draws[draws][host_type] = fit
+            needs += [
+                Need(request, shape, self._is_exclusive(request), draws, pools, local_too)
+                for draws, pools in by_draws.items()
+            ]
+        # The dearest pool is the likeliest to have come close, and so to name the real cause.
+        return needs or (reasons.NOT_FOR_SPOT if reasons.NOT_FOR_SPOT in refusals else refusals[-1])
+
+    def fit(self, need: Need, host_type: HostType) -> Fit | None:
+        if isinstance(host_type, PoolHostType):
+            return need.pools.get(host_type)
+        if need.local_too and host_type not in need.local_fits:
+            fit = self._fit(need.request, need.shape, host_type)
+            need.local_fits[host_type] = fit if isinstance(fit, Fit) else None
+        return need.local_fits.get(host_type)
+
+    def local_fit(self, request: Request, host_type: HostType) -> tuple[Shape, Fit] | None:
+        """For a forecast, so on the host as it will be once its present jobs have gone."""
+        config = self._config
+        consumed = {name for name, each in config.complexes.items() if each.consumed_per}
+        values = {
+            name: "infinity" if name in consumed else v for name, v in host_type.values.items()
+        }
+        for shape in _shapes(request, config.environments):
+            if isinstance(fit := self._fit(request, shape, replace(host_type, values=values)), Fit):
+                return shape, fit._replace(most=1) if self._is_exclusive(request) else fit
+        return None
+
+    def taken_by(self, running: Iterable[Work], host_type: HostType) -> Iterator[Draw]:
+        for work in running:
+            request = work.request
+            queue = next((q for q in host_type.queues if q.name == work.queue), host_type.queues[0])
+            shape = Shape(1, request.slots, environment=request.environment)
+            yield from self._takes(request, shape, queue, host_type)
+
+    def is_taken_whole(self, running: Iterable[Work]) -> bool:
+        return any(self._is_exclusive(work.request) for work in running)
+
+    def _is_exclusive(self, request: Request) -> bool:
+        complexes = self._config.complexes
+        return any(
+            complexes.get(name, _UNDEFINED).relation == "EXCL" and amount(value)
+            for name, value in request.resources
+        )
+
+    def _stays_local(self, request: Request) -> bool:
+        names = {request.owner, self._config.unix_groups.get(request.owner)}
+        return (
+            request.project in self._local_only.projects
+            or not names.isdisjoint(self._local_only.users)
+            or any(name == LOCAL_ONLY and amount(value) for name, value in request.resources)
+        )
+
+    def _fit_in_pool(
+        self, request: Request, shape: Shape, host_type: PoolHostType
+    ) -> Fit | PendingReason:
+        fit = self._fit(request, shape, host_type)
+        if isinstance(fit, PendingReason):
+            return fit
+        if shape.pieces > fit.most * host_type.pool.max_nodes:
+            return reasons.TOO_LARGE
+        if host_type.pool.spot and request.owner not in self._spot_users:
+            return reasons.NOT_FOR_SPOT
+        return fit
+
+    def _fit(self, request: Request, shape: Shape, host_type: HostType) -> Fit | PendingReason:
+        """In the first queue that takes it; else the refusal of a queue that it may use."""
+        refusal = reasons.OTHER_QUEUE
+        for queue in host_type.queues:
+            if _asks_for(request, queue, host_type, self._config):
+                fit = self._fit_in_queue(request, shape, queue, host_type)
+                if isinstance(fit, Fit):
+                    return fit
+                refusal = fit
+        return refusal
+
+    def _fit_in_queue(
+        self, request: Request, shape: Shape, queue: QueueConfig, host_type: HostType
+    ) -> Fit | PendingReason:
+        if queue.closed_because:
+            return reasons.queue_closed(queue.name, queue.closed_because)
+        if shape.slots > host_type.slots:
+            return reasons.TOO_LARGE
+        if refusal := self._barred(request, shape, queue) or self._unmet(request, queue, host_type):
+            return refusal
+        takes = self._takes(request, shape, queue, host_type)
+        most = 1 if shape.one_per_host else host_type.slots // shape.slots
+        for limit, each in takes:
+            if not (most := how_many_fit(each, limit.capacity, most)):
+                return reasons.too_much(limit.name)
+        return Fit(queue.name, takes, most)
+
+    def _barred(self, request: Request, shape: Shape, queue: QueueConfig) -> PendingReason | None:
+        gates = [queue.access, *self._config.global_access]
+        if shape.environment:
+            if queue.environments is not None and shape.environment not in queue.environments:
+                return reasons.NO_ENVIRONMENT
+            gates.append(self._config.environments[shape.environment].access)
+        lists = self._config.user_lists.get(request.owner, frozenset())
+        admitted = all(gate.admits(lists, request.project) for gate in gates)
+        return None if admitted else reasons.NO_ACCESS
+
+    def _unmet(
+        self, request: Request, queue: QueueConfig, host_type: HostType
+    ) -> PendingReason | None:
+        """A request must hold at each level that has a value, and some level must have one."""
+        is_pool = isinstance(host_type, PoolHostType)
+        implied = {"qname": queue.name, "hostname": UNBORN_HOST if is_pool else host_type.host}
+        for name, wanted in request.resources:
+            resource = self._config.complexes.get(name, _UNDEFINED)
+            # A global consumable is a limit of the cluster's, and is counted there.
+            levels = [host_type.values, queue.values, implied]
+            levels += [] if resource.consumed_per else [self._global]
+            values = [level[name] for level in levels if name in level]
+            unlisted = (
+                is_built_in(name) or name in self._global or not (is_pool or host_type.values)
+            )
+            if not (values or unlisted) or not all(resource.met_by(wanted, v) for v in values):
+                return reasons.lacking(name, wanted)
+        for name in self._forced:
+            if name not in dict(request.resources) and name in {**host_type.values, **queue.values}:
+                return reasons.unasked(name)
+        return None
+
+    def _takes(
+        self, request: Request, shape: Shape, queue: QueueConfig, host_type: HostType
+    ) -> tuple[Draw, ...]:
+        consumed = consumption(request, shape.slots, self._config, whole=shape.pieces == 1)
+        own = [
+            Draw(Limit(name, capacity), each)
+            for name, each in consumed.items()
+            for level in (host_type.values, queue.values)
+            if name != "slots" and name in level and (capacity := amount(level[name])) is not None
+        ]
+        context = _context(request, shape, queue.name, host_type)
+        draws = {*own, *quota_draws(context, consumed, self._config, per_host=True)}
+        return tuple(sorted(draw for draw in draws if draw.amount))
+
+
+def _shapes(request: Request, environments: Mapping[str, Environment]) -> Iterator[Shape]:
+    """The least that lets the job start, in each parallel environment that it names."""
+    if request.environment is None:
+        yield Shape(1, request.slots)
+        return
+    for name, environment in environments.items():
+        if not matches(name, request.environment):
+            continue
+        rule = environment.allocation_rule
+        if rule == "$pe_slots":
+            yield Shape(1, request.slots, environment=name)
+        elif not rule.isdecimal():  # $fill_up or $round_robin
+            yield Shape(request.slots, 1, environment=name)
+        elif share := int(rule):
+            hosts = -(-request.slots // share)
+            if hosts * share <= max(request.slots, request.most_slots):
+                yield Shape(hosts, share, one_per_host=True, environment=name)
+
+
+def _asks_for(
+    request: Request, queue: QueueConfig, host_type: HostType, config: ClusterConfig
+) -> bool:
+    return not request.queues or any(
+        matches(queue.name, pattern or "*") and (not hosts or config.is_host(host_type.host, hosts))
+        for pattern, _, hosts in (each.partition("@") for each in request.queues)
+    )
+
+
+def _context(request: Request, shape: Shape, queue: str, host_type: HostType) -> QuotaContext:
+    return QuotaContext(request.owner, request.project, shape.environment, queue, host_type.host)

@@ -1,0 +1,79 @@
+"""Free slots, filled first-fit in the order in which their hosts were added."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+from gridburst.cluster.complexes import how_many_fit
+from gridburst.cluster.host_types import HostType
+from gridburst.cluster.matching import Fit, Matcher, Need
+from gridburst.cluster.quotas import Draw, Limit
+
+Place = TypeVar("Place")
+_number = attrgetter("number")
+
+
+@dataclass(eq=False, slots=True)
+class Bin(Generic[Place]):
+    place: Place
+    host_type: HostType
+    free_slots: int
+    number: int
+    used: dict[Limit, float] = field(default_factory=dict)
+
+    def use(self, draws: Iterable[Draw], times: int = 1) -> None:
+        for limit, amount in draws:
+            self.used[limit] = self.used.get(limit, 0) + amount * times
+
+    def pieces(self, need: Need, fit: Fit) -> int:
+        if need.exclusive and self.free_slots < self.host_type.slots:
+            return 0
+        pieces = min(self.free_slots // need.shape.slots, fit.most)
+        for limit, amount in fit.takes:
+            pieces = how_many_fit(amount, limit.capacity - self.used.get(limit, 0), pieces)
+        return pieces
+
+
+Placement = list[tuple[Bin[Place], Fit, int]]
+"""Bins, and how many of one task's pieces go into each."""
+
+
+class Bins(Generic[Place]):
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._open: list[Bin[Place]] = []
+        self._numbers = count()
+        # Bins only shrink, so one that was too small for a need is never tried for it again.
+        self._first_untried: dict[Need, int] = {}
+
+    def add(self, place: Place, host_type: HostType, free_slots: int) -> Bin[Place]:
+        room = Bin(place, host_type, free_slots, next(self._numbers))
+        self._open.append(room)
+        return room
+
+    def find(self, need: Need, pieces: int) -> tuple[Placement[Place], int]:
+        """Where one task's pieces would go, and how many would be left over."""
+        rooms = self._open
+        seating: Placement[Place] = []
+        start = bisect_left(rooms, self._first_untried.get(need, 0), key=_number)
+        for index in range(start, len(rooms)):
+            room = rooms[index]
+            fit = room.free_slots >= need.shape.slots and self._matcher.fit(need, room.host_type)
+            if fit and (seated := min(room.pieces(need, fit), pieces)):
+                seating.append((room, fit, seated))
+                if not (pieces := pieces - seated):
+                    break
+            elif not seating:
+                self._first_untried[need] = room.number + 1
+        return seating, pieces
+
+    def fill(self, need: Need, seating: Placement[Place]) -> None:
+        for room, fit, pieces in seating:
+            room.free_slots -= room.free_slots if need.exclusive else pieces * need.shape.slots
+            if room.free_slots:
+                room.use(fit.takes, pieces)
+            else:
+                del self._open[bisect_left(self._open, room.number, key=_number)]

@@ -1,0 +1,1 @@
+"""Units, errors, settings and states: the values that every other package uses. No I/O."""

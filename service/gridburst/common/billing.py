@@ -1,0 +1,75 @@
+"""What an instance costs, and on which days the cost falls."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
+
+from gridburst.common.units import DAY, HOUR, Micros, Moment, Seconds, round_up, utc
+
+BudgetPeriod: TypeAlias = Literal["day", "week", "month"]
+
+PER_SECOND_MINIMUM: Seconds = 60
+
+
+class Payer(NamedTuple):
+    """The job that a node is charged to, and with it the job's user and project."""
+
+    job: int
+    user: str
+    project: str | None = None
+
+
+NOBODY = Payer(0, "")
+"""Pays, from the site's budget alone, for an instance that no record explains."""
+
+
+class Meter(NamedTuple):
+    """One instance's meter: it starts at `started_at` and charges each period as it begins."""
+
+    price_per_hour: Micros
+    period_seconds: Seconds
+    started_at: Moment
+
+    @property
+    def per_second(self) -> bool:
+        return self.period_seconds == 1
+
+    def boundary(self, moment: Moment) -> Moment:
+        """The moment to which an instance that runs until `moment` has paid."""
+        minimum = PER_SECOND_MINIMUM if self.per_second else self.period_seconds
+        return self.started_at + max(
+            minimum, round_up(moment - self.started_at, self.period_seconds)
+        )
+
+    def cost(self, until: Moment) -> Micros:
+        if until <= self.started_at:
+            return 0
+        billed_seconds = self.boundary(until) - self.started_at
+        return round_up(self.price_per_hour * billed_seconds, HOUR) // HOUR
+
+    def cost_by_day(self, start: Moment, end: Moment) -> dict[Moment, Micros]:
+        """The cost of running from `start` to `end`, by the UTC midnight that opens each day."""
+        costs = {
+            day: self.cost(min(end, day + DAY)) - self.cost(max(start, day))
+            for day in range(midnight(start), end, DAY)
+        }
+        return {day: cost for day, cost in costs.items() if cost > 0}
+
+
+def midnight(moment: Moment) -> Moment:
+    return moment - moment % DAY
+
+
+def period_start(period: BudgetPeriod, moment: Moment) -> Moment:
+    """Budget periods follow UTC, as AWS's bills do. A week starts on Monday."""
+    return _first_day(period, midnight(moment))
+
+
+def period_end(period: BudgetPeriod, moment: Moment) -> Moment:
+    longest_days = {"day": 1, "week": 7, "month": 31}[period]
+    return period_start(period, period_start(period, moment) + longest_days * DAY)
+
+
+@lru_cache(maxsize=1024)
+def _first_day(period: BudgetPeriod, day: Moment) -> Moment:
+    date = utc(day)
+    return day - {"day": 0, "week": date.weekday(), "month": date.day - 1}[period] * DAY

@@ -1,1 +1,0 @@
-"""The tick, and the operations that the API and the dashboard share."""

@@ -1,1 +1,0 @@
-"""The live market: projects' credits and orders, and contracts that Grid Engine honours."""

@@ -1,0 +1,1 @@
+"""Submit jobs exactly once, and track them to their end."""

@@ -1,0 +1,97 @@
+"""A job's stored facts, as the value that its state is worked out from."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import fields
+
+from sqlalchemy import bindparam, or_, select
+from sqlalchemy.orm import Session
+
+from gridburst.cluster.queue import Activity
+from gridburst.cluster.tasks import Result, Tasks
+from gridburst.common.settings import Grid
+from gridburst.common.states import JOB_ENDS, JobState
+from gridburst.common.units import Moment, Seconds
+from gridburst.jobs.status import Progress
+from gridburst.notify.outbox import Notice
+from gridburst.store.tables import InterruptionRow, JobRow, ResultRow
+
+_RESULTS = select(
+    ResultRow.task, *(getattr(ResultRow, each.name) for each in fields(Result))
+).filter_by(job=bindparam("job"))
+_INTERRUPTIONS = (
+    select(InterruptionRow)
+    .where(InterruptionRow.grid_id == bindparam("job"), InterruptionRow.at >= bindparam("since"))
+    .where(InterruptionRow.at <= bindparam("until"))
+    .where(or_(InterruptionRow.owner.is_(None), InterruptionRow.owner == bindparam("owner")))
+    .order_by(InterruptionRow.at)
+)
+
+
+def keyed_job(session: Session, user: str, key: str | None) -> JobRow | None:
+    return session.scalar(select(JobRow).filter_by(user=user, idempotency_key=key)) if key else None
+
+
+def tasks_of(row: JobRow) -> Tasks:
+    return Tasks.parse(row.understood["only_tasks"] or row.understood["tasks"])
+
+
+def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress:
+    results = {each.task: Result(*each[1:]) for each in session.execute(_RESULTS, {"job": row.id})}
+
+    # We know better than accounting does why a task on a lost node ended.
+    # After its end, its number may have been given out again.
+    until = row.cancelled_at or (now if row.watched else row.finished_at)
+    own = {"job": row.grid_id, "owner": row.user, "since": row.submitted_at, "until": until}
+    concluded = {task for task, result in results.items() if result.conclusive}
+    for each in session.scalars(_INTERRUPTIONS, own):
+        if not ((each.requeued or each.held) and each.task in concluded):
+            results[each.task] = Result(each.cause, conclusive=not each.requeued)
+
+    waited = now - row.missing_since if row.missing_since else 0
+    return Progress(
+        tasks=tasks_of(row),
+        in_queue={
+            task: Activity(activity)
+            for activity, tasks in row.in_queue.items()
+            for task in Tasks.parse(tasks)
+        },
+        results=results,
+        cancelled=row.cancelled_at is not None,
+        out_of_patience=waited >= grid.accounting_wait,
+        error=row.error,
+    )
+
+
+def failed_tasks(session: Session, row: JobRow, grid: Grid, now: Moment) -> Tasks:
+    """Those that have ended, and are not known to have succeeded."""
+    if not row.grid_id:
+        return tasks_of(row)
+    known, unsuccessful = progress(session, row, grid, now), JOB_ENDS - {JobState.SUCCEEDED}
+    return Tasks.of(task for task in known.tasks if known.of_task(task)[0] in unsuccessful)
+
+
+def runtimes_by_host(session: Session, row: JobRow) -> dict[str, list[Seconds]]:
+    """Of the tasks that have succeeded."""
+    succeeded = select(ResultRow.host, ResultRow.runtime).filter_by(job=row.id, failure=None)
+    runtimes = defaultdict(list)
+    for host, runtime in session.execute(succeeded):
+        runtimes[(host or "").partition(".")[0]].append(runtime)
+    return runtimes
+
+
+def conclude(session: Session, row: JobRow, failures: Mapping[int, str | None]) -> None:
+    """These tasks have failed for good, whatever is recorded when they are deleted."""
+    for task, failure in failures.items():
+        result = session.get(ResultRow, (row.id, task)) or ResultRow(
+            job=row.id, task=task, runtime=0
+        )
+        result.failure, result.conclusive = failure, True
+        session.add(result)
+
+
+def job_ended(job: JobRow) -> Notice:
+    text = f"Job {job.label} {job.state}{f': {job.reason}' if job.reason else ''}."
+    return Notice(
+        "job.finished", f"{job.name}: {job.state}", text, f"/jobs/{job.label}", [job.user]
+    )

@@ -1,0 +1,211 @@
+"""Bring our own jobs up to date from DRMAA, the queue and the accounting file."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from gridburst.cluster.queue import Activity, Queue
+from gridburst.cluster.reasons import PendingReason
+from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
+from gridburst.common.alarms import Alarms
+from gridburst.common.errors import NotFound
+from gridburst.common.states import JOB_ENDS, JobState
+from gridburst.common.units import HOUR, Moment, Seconds
+from gridburst.grid.accounting import Record
+from gridburst.grid.accounting_files import Cursor
+from gridburst.jobs.results import job_ended, progress, tasks_of
+from gridburst.jobs.submit import recover
+from gridburst.notify import outbox
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.database import site_row
+from gridburst.store.tables import JobRow, ResultRow
+
+POLL_LIMIT = 1000
+"""DRMAA answers for one task at a time, so arrays beyond this many tasks are read from qstat."""
+ACCOUNTING_OUTAGE: Seconds = HOUR
+"""Jobs wait so long for an accounting file that could be read before."""
+REUSE_SLACK: Seconds = HOUR
+"""A record of a job submitted so long before ours is of another job with the same number."""
+DELETION_SLACK: Seconds = 5
+"""For the clock of the host that stamped a task's end."""
+
+Whereabouts = dict[int, dict[int, Activity]]
+"""By our id and task. A job that is left out is one whose whereabouts are unknown."""
+
+
+def sync_jobs(
+    site: Site,
+    queue: Queue | None,
+    read_at: Moment,
+    pending_reasons: Mapping[int, PendingReason],
+    alarms: Alarms,
+) -> None:
+    """`read_at` is a moment just before the queue was read."""
+    # Whatever is recorded of a job that is submitted from now on comes after this.
+    accounting_end = site.grid.accounting_end()
+    with site.database.read() as session:
+        rows = session.scalars(select(JobRow).where(JobRow.watched).order_by(JobRow.id)).all()
+        cursor = Cursor(**site_row(session).accounting or {})
+    if not rows:
+        return
+    accepted = [row for row in rows if row.grid_id]
+    whereabouts, strangers = _from_queue(accepted, queue, read_at)
+    with alarms.catching():
+        whereabouts |= _from_drmaa(site, [row for row in accepted if row.id not in strangers])
+
+    # Accounting is read after the queue, so that a task cannot slip between the two.
+    found = None
+    with alarms.catching():
+        found = _records_of(rows, site.grid.accounting_after(cursor))
+    errors = {row.id: _tend(site, row, whereabouts, alarms) for row in accepted}
+
+    with site.database.write() as session:
+        place, now = site_row(session), site.clock.now()
+        if found is not None:
+            place.accounting_read_at = now
+            if accounting_end and len(accepted) == len(rows):  # else `recover` needs them again
+                place.accounting = accounting_end._asdict()
+        is_late = found is None and now < (place.accounting_read_at or 0) + ACCOUNTING_OUTAGE
+        for row in session.scalars(select(JobRow).where(JobRow.id.in_(errors))).all():
+            row.error = errors[row.id]
+            _store_results(session, row, found[row.id] if found else ())
+            if is_late:
+                row.missing_since = None
+            if row.id in whereabouts:
+                _update(
+                    site, session, row, whereabouts[row.id], pending_reasons.get(row.grid_id or 0)
+                )
+
+    for row in rows:
+        if not row.grid_id and queue and found is not None:
+            with alarms.catching():
+                recover(site, row.id, queue, found[row.id], read_at)
+
+
+def _records_of(rows: Sequence[JobRow], records: Iterable[Record]) -> dict[int, list[Record]]:
+    """By our id. A job that has no number yet gets the records of all that look like it."""
+    wanted = defaultdict(list)
+    for row in rows:
+        wanted[row.user, row.grid_id or row.name].append(row)
+    found: dict[int, list[Record]] = {row.id: [] for row in rows}
+    for record in records:
+        for key in (record.job, record.name):
+            for row in wanted.get((record.owner, key), ()):
+                # A job that never started has no times.
+                if not 0 < record.submitted_at < row.submitted_at - REUSE_SLACK:
+                    found[row.id].append(record)
+    return found
+
+
+def _from_queue(
+    rows: Sequence[JobRow], queue: Queue | None, read_at: Moment
+) -> tuple[Whereabouts, set[int]]:
+    """And those of our jobs whose number is now another user's."""
+    if queue is None:
+        return {}, set()
+    listed = queue.work_by_job(row.grid_id or 0 for row in rows)
+    whereabouts, strangers = {}, set()
+    for row in rows:
+        found = listed[row.grid_id or 0]
+        # A job that was submitted while qstat ran is missing from its answer without having left.
+        if row.grid_id in queue.unreadable or not (found or row.attempted_at < read_at):
+            continue
+        own = [work for work in found if work.request.owner == row.user]
+        whereabouts[row.id] = {task: work.activity for work in own for task in work.tasks}
+        if found and not own:
+            strangers.add(row.id)
+    return whereabouts, strangers
+
+
+def _from_drmaa(site: Site, rows: Sequence[JobRow]) -> Whereabouts:
+    ours: dict[int, int] = {}  # by Grid Engine's number
+    asked: list[TaskId] = []
+    for row in sorted(rows, key=lambda row: len(tasks_of(row))):
+        if len(asked) + len(tasks_of(row)) > POLL_LIMIT:
+            break
+        job = row.grid_id or 0
+        ours[job] = max(row.id, ours.get(job, 0))
+        asked += [(job, task) for task in tasks_of(row)]
+    whereabouts: Whereabouts = {id_: {} for id_ in ours.values()}
+    for (job, task), activity in site.grid.poll(asked).items():
+        whereabouts[ours[job]][task] = activity
+    return whereabouts
+
+
+def _tend(site: Site, row: JobRow, whereabouts: Whereabouts, alarms: Alarms) -> str | None:
+    """Repeat a cancellation that has not taken effect, and return the reason for any Eqw."""
+    if row.id not in whereabouts:
+        return row.error
+    job, in_queue = row.grid_id or 0, whereabouts[row.id]
+    with alarms.catching():
+        if row.cancelled_at and in_queue:
+            with suppress(NotFound):
+                site.grid.cancel(row.user, job)
+        elif Activity.ERROR in in_queue.values():
+            return row.error or site.grid.error_reason(job)
+    return None
+
+
+def _store_results(session: Session, row: JobRow, records: Sequence[Record]) -> None:
+    """A record may be read twice, and a task's end is never undone by a later one."""
+    if not records:
+        return
+    is_array = tasks_of(row) != SINGLE  # Open Cluster Scheduler gives other jobs the task 1
+    stored = {r.task: r for r in session.scalars(select(ResultRow).where(ResultRow.job == row.id))}
+    for record in records:
+        task = record.task if is_array else 0
+        if task not in stored:
+            stored[task] = ResultRow(job=row.id, task=task)
+            session.add(stored[task])
+        elif stored[task].conclusive:
+            continue
+        conclusive = record.result.conclusive and not _is_our_deletion(record, row)
+        for name, value in (asdict(record.result) | {"conclusive": conclusive}).items():
+            setattr(stored[task], name, value)
+
+
+def _is_our_deletion(record: Record, row: JobRow) -> bool:
+    if not (row.cancelled_at and record.may_be_deletion):
+        return False
+    return not 0 < record.ended_at < row.cancelled_at - DELETION_SLACK
+
+
+def _update(
+    site: Site,
+    session: Session,
+    row: JobRow,
+    in_queue: dict[int, Activity],
+    pending: PendingReason | None,
+) -> None:
+    now = site.clock.now()
+    had = sum(len(Tasks.parse(tasks)) for tasks in row.in_queue.values())
+    row.in_queue = {
+        activity: str(Tasks.of(task for task in in_queue if in_queue[task] is activity))
+        for activity in sorted(set(in_queue.values()))
+    }
+    # Tasks in error or on hold may stay for ever, so the wait for others' records is not put off.
+    if {Activity.QUEUED, Activity.RUNNING} & set(in_queue.values()):
+        row.missing_since = None
+    elif len(in_queue) < had or not row.missing_since:
+        row.missing_since = now
+    known = progress(session, row, site.settings.grid, now)
+    state, reason, counts = known.of_job()
+    row.task_counts = {str(each): count for each, count in counts.items()}
+    if state is not row.state:
+        events.transition(session, row, state, reason, now)
+    row.reason = reason
+    if state in JOB_ENDS and not (row.finished_at or row.cancelled_at):
+        outbox.post(session, site.settings, job_ended(row), now)
+    row.finished_at = (row.finished_at or now) if state in JOB_ENDS else None
+    # A task that seems cancelled may have ended by itself, with its record still on the way.
+    may_change = JobState.CANCELLED in counts and not known.out_of_patience
+    row.watched = state not in JOB_ENDS or bool(in_queue) or may_change
+    if state is JobState.AWAITING_RESULT:
+        row.reason = reason or "it has left the queue, and Grid Engine has yet to record how"
+    elif state is JobState.QUEUED and pending and not pending.has_slot:
+        row.reason = "; ".join(filter(None, [f"it is {pending.reason}", reason]))

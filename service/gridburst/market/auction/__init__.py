@@ -1,0 +1,1 @@
+"""The auction mechanism: orders in, priced fills out. It keeps no state."""

@@ -1,0 +1,74 @@
+"""What is for sale while a book is cleared. Each good sells from its cheapest seller up."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import accumulate
+from operator import attrgetter
+from typing import TypeAlias
+
+from gridburst.market.auction.orders import Buy, Item, Sell
+from gridburst.market.auction.outcome import Good
+
+Placement: TypeAlias = Sequence[Sequence[int]]
+"""For each item of a buy order, the slots in which it runs."""
+Schedule: TypeAlias = dict[str, Placement]
+"""The winners, by id."""
+
+UNAVAILABLE = Decimal("Infinity")
+
+
+class Curve:
+    """One good's sellers, laid end to end. Of two equal asks the earlier sells first."""
+
+    def __init__(self, sells: Iterable[Sell] = ()) -> None:
+        self.sells = sorted(sells, key=attrgetter("unit_price"))
+        self.sold = zero = Decimal(0)
+        self._edges = list(accumulate((each.quantity for each in self.sells), initial=zero))
+        self._costs = list(
+            accumulate((each.quantity * each.unit_price for each in self.sells), initial=zero)
+        )
+
+    def cost(self, quantity: Decimal) -> Decimal:
+        if self.sold + quantity > self._edges[-1]:
+            return UNAVAILABLE
+        return self._cost_of_first(self.sold + quantity) - self._cost_of_first(self.sold)
+
+    def parts(self, quantity: Decimal) -> Iterator[tuple[Sell, Decimal]]:
+        """Who would supply the next `quantity`, as far as it is there."""
+        edges, start, end = self._edges, self.sold, self.sold + quantity
+        for at in range(bisect_right(edges, start), min(bisect_left(edges, end) + 1, len(edges))):
+            yield self.sells[at - 1], min(edges[at], end) - max(edges[at - 1], start)
+
+    def _cost_of_first(self, quantity: Decimal) -> Decimal:
+        at = bisect_left(self._edges, quantity, lo=1)
+        return self._costs[at] - (self._edges[at] - quantity) * self.sells[at - 1].unit_price
+
+
+class Supply:
+    def __init__(self, sells: Iterable[Sell]) -> None:
+        offers = defaultdict(list)
+        for sell in sells:
+            for slot in sell.slots:
+                offers[Good(sell.service, slot)].append(sell)
+        self._curves = defaultdict(Curve, {good: Curve(each) for good, each in offers.items()})
+
+    def curve(self, service: str, slot: int) -> Curve:
+        return self._curves[Good(service, slot)]
+
+    def cheapest(self, item: Item) -> tuple[Decimal, list[int]]:
+        """An item's least cost, and the slots that give it. Ties go to earlier slots."""
+        costs = {slot: self.curve(item.service, slot).cost(item.quantity) for slot in item.slots}
+        runs = sorted(item.runs, key=lambda run: sum(costs[slot] for slot in run))
+        slots = sorted(slot for run in runs[: item.runs_needed] for slot in run)
+        return sum((costs[slot] for slot in slots), Decimal(0)), slots
+
+    def take(self, item: Item, slots: Iterable[int]) -> None:
+        for slot in slots:
+            self.curve(item.service, slot).sold += item.quantity
+
+    def give_back(self, buy: Buy, placement: Placement) -> None:
+        for item, slots in zip(buy.items, placement, strict=True):
+            for slot in slots:
+                self.curve(item.service, slot).sold -= item.quantity

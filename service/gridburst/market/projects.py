@@ -1,0 +1,123 @@
+"""Who trades: Grid Engine's projects, with what an admin has granted them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, select, true
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from gridburst.auth.tokens import Caller
+from gridburst.common.errors import Conflict, Forbidden, Invalid
+from gridburst.common.settings import Budget
+from gridburst.common.units import Micros, counted, dollars
+from gridburst.grid.helpers import unix_account
+from gridburst.market import credits, views
+from gridburst.market.capacity import local_places, promised
+from gridburst.market.tables import ProjectRow
+from gridburst.market.timetable import Timetable
+from gridburst.site import Site
+from gridburst.store import events
+
+
+def grant(
+    site: Site,
+    caller: Caller,
+    project: str,
+    amount: Micros = 0,
+    slots: int | None = None,
+    users: Sequence[str] | None = None,
+) -> views.Balance:
+    """Add to a project's credits, and set its slots and its traders where they are given."""
+    caller.require_admin("grant credits or slots")
+    if project not in site.grid.reservations.projects():
+        raise Invalid(f"Grid Engine has no project {project}. See `qconf -sprjl`.")
+    for user in users or ():
+        unix_account(user)
+    existing = _local_slots(site) if slots else 0
+    with site.database.write() as session:
+        now = site.clock.now()
+        row = session.get(ProjectRow, project) or ProjectRow(name=project, slots=0, traders=[])
+        if slots is not None:
+            _check_slots(session, Timetable.of(site), row, slots, existing)
+            row.slots = slots
+        if users is not None:
+            row.traders = sorted(set(users))
+        if (available := credits.balances(session)[project].available) + amount < 0:
+            raise Conflict(f"Only ${dollars(available)} of {project}'s credits can be taken back.")
+        session.add(row)
+        credits.grant(session, project, amount, now)
+        change = f"{caller.user} granted ${dollars(amount)}; it holds {counted(row.slots, 'slot')}"
+        events.note(session, f"project {project}", change, now)
+        return _view(site.settings.budget, row, credits.balances(session)[project])
+
+
+def balances(site: Site, caller: Caller) -> list[views.Balance]:
+    """An admin also sees what the cloud has earned, and so amounts that add up to the grants."""
+    with site.database.read() as session:
+        amounts, rows = credits.balances(session), _rows(site, session, caller)
+    if caller.is_admin and credits.CLOUD in amounts:
+        rows.append(ProjectRow(name=credits.CLOUD, slots=0, traders=[]))
+    return [_view(site.settings.budget, row, amounts[row.name]) for row in rows]
+
+
+def traders(budget: Budget, row: ProjectRow) -> list[str]:
+    owners = budget.projects[row.name].owners if row.name in budget.projects else ()
+    return sorted({*row.traders, *owners})
+
+
+def acting_for(site: Site, session: Session, caller: Caller, project: str) -> ProjectRow:
+    for row in _rows(site, session, caller):
+        if row.name == project:
+            return row
+    if caller.is_admin:
+        raise Forbidden(
+            f"The market has no project {project}. See `gridburst market balances`, or grant it."
+        )
+    raise Forbidden(
+        f"You do not trade for a project {project}. "
+        "An admin can run `gridburst market grant PROJECT --trader USER`."
+    )
+
+
+def visible(
+    site: Site, session: Session, caller: Caller, project: InstrumentedAttribute[str]
+) -> ColumnElement[bool]:
+    """Bids are sealed: a member sees only those of the projects that they trade for."""
+    if caller.is_admin:
+        return true()
+    return project.in_([row.name for row in _rows(site, session, caller)])
+
+
+def _rows(site: Site, session: Session, caller: Caller) -> list[ProjectRow]:
+    rows = session.scalars(select(ProjectRow).order_by(ProjectRow.name))
+    budget = site.settings.budget
+    return [row for row in rows if caller.is_admin or caller.user in traders(budget, row)]
+
+
+def _local_slots(site: Site) -> int:
+    """A host's queues share its processors."""
+    by_host = Counter[str]()
+    for place in local_places(site):
+        by_host[place.host] = max(by_host[place.host], place.slots)
+    return by_host.total()
+
+
+def _check_slots(
+    session: Session, timetable: Timetable, row: ProjectRow, slots: int, existing: int
+) -> None:
+    others = sum(session.scalars(select(ProjectRow.slots).where(ProjectRow.name != row.name)))
+    if slots > row.slots and slots + others > existing:
+        raise Conflict(
+            f"The cluster has {counted(existing, 'local slot')}, and other projects hold "
+            f"{others}. Grant at most {max(existing - others, 0)}."
+        )
+    if slots < (offered := max(promised(session, timetable, row.name).values(), default=0)):
+        raise Conflict(
+            f"{row.name} has offered or sold {counted(offered, 'slot')}. "
+            "Cancel its sell orders, or wait for them to end."
+        )
+
+
+def _view(budget: Budget, row: ProjectRow, balance: credits.Balance) -> views.Balance:
+    fields = {"project": row.name, "slots": row.slots, "traders": traders(budget, row)}
+    return views.Balance.model_validate(fields | balance._asdict())

@@ -1,0 +1,86 @@
+"""End contracts: pay the sellers of those that were kept, and refund the rest.
+
+The price stays in escrow until then, so a refund never depends on what a seller has left.
+"""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from gridburst.budget.ledger import Ledger
+from gridburst.common.states import BINDING, ContractState
+from gridburst.common.units import Moment, Seconds
+from gridburst.market import credits, holds
+from gridburst.market.capacity import note_sales
+from gridburst.market.tables import ContractRow, TradeRow
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.database import site_row
+
+GIVEN_UP = "its contract was refunded"
+
+
+def settle(site: Site) -> None:
+    grace = site.settings.market.grace
+    with site.database.write() as session:
+        now = site.clock.now()
+        rows = session.scalars(select(ContractRow).where(ContractRow.state.in_(BINDING))).all()
+        failures = {row: why for row in rows if (why := _failure(session, row, grace, now))}
+        broken = {row.order: row for row in failures}
+        for row in rows:
+            if row in failures:
+                _refund(session, row, failures[row], now)
+            elif was_kept(row, grace) and _is_over(session, row, now):
+                _fulfil(session, row, now)
+            elif row.order in broken:  # an order is all or nothing
+                _refund(session, row, f"{broken[row.order].subject} of its order failed", now)
+        if booked := [row for row in rows if row.nodes and row.state not in BINDING]:
+            ledger = Ledger(session, site.settings.budget, now)
+            for row in booked:
+                holds.release(row, ledger, row.holds)
+            ledger.flush()
+    if booked:
+        site.request_tick()
+
+
+def was_kept(row: ContractRow, grace: Seconds) -> bool:
+    """Whether its reservation is known to have been usable until less than `grace` was left."""
+    return row.state is ContractState.DELIVERED and row.confirmed_at > row.end - grace
+
+
+def _failure(session: Session, row: ContractRow, grace: Seconds, now: Moment) -> str | None:
+    if row.state is ContractState.AGREED:
+        is_late = now >= row.start + grace
+        return f"not delivered: {row.reason or 'Grid Engine was not reached'}" if is_late else None
+    if row.impaired_since and now >= row.impaired_since + grace:
+        return row.reason
+    nodes = holds.nodes_of(session, row)
+    lost = [
+        each
+        for each in nodes
+        if each.cordoned_because or (each.ended_at or row.end) < row.end - grace
+    ]
+    if len(nodes) - len(lost) < row.nodes:
+        return f"node {lost[-1].id} was lost: {lost[-1].cordoned_because or lost[-1].reason}"
+    return None
+
+
+def _is_over(session: Session, row: ContractRow, now: Moment) -> bool:
+    """After an outage, only a tick can tell whether its nodes lasted."""
+    return row.end <= ((site_row(session).ticked_at or 0) if row.nodes else now)
+
+
+def _fulfil(session: Session, row: ContractRow, now: Moment) -> None:
+    for trade in session.scalars(select(TradeRow).filter_by(contract=row.id)).all():
+        credits.pay(session, row.project, trade.seller, trade.amount, row.subject, now)
+    row.reservation = None
+    events.transition(session, row, ContractState.FULFILLED, "its sellers have been paid", now)
+
+
+def _refund(session: Session, row: ContractRow, reason: str, now: Moment) -> None:
+    credits.give_back(session, row.project, row.amount, row.subject, now)
+    for node in holds.nodes_of(session, row):
+        if not node.ended_at:
+            node.cordoned_because = node.cordoned_because or GIVEN_UP
+    row.reservation = None
+    events.transition(session, row, ContractState.REFUNDED, reason, now)
+    note_sales(session, [row])

@@ -1,0 +1,1 @@
+"""Price the ways to meet a deadline, and keep a job to the accepted one. Optional."""

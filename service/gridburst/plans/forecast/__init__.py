@@ -1,0 +1,1 @@
+"""Predict when jobs finish and what they cost. No I/O."""

@@ -1,0 +1,171 @@
+"""What one job can count on from here: places for its tasks, and money."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain, takewhile
+
+from gridburst.autoscaler.decision import health
+from gridburst.autoscaler.decision.snapshot import Node, Snapshot
+from gridburst.budget.scopes import SITE, Charges, scopes_of
+from gridburst.cluster.host_types import PoolHostType, local_host_type, pool_host_types
+from gridburst.cluster.instances import Power
+from gridburst.cluster.matching import Matcher, Need
+from gridburst.cluster.queue import Activity, Queue, Request, Work
+from gridburst.cluster.reasons import PendingReason
+from gridburst.cluster.tasks import Tasks
+from gridburst.common.billing import Payer
+from gridburst.common.settings import Settings
+from gridburst.common.states import ARRIVING, SERVING, ApprovalState
+from gridburst.common.units import Micros
+from gridburst.plans.forecast.backlog import Backlog
+
+
+class Outlook:
+    """For a job that is not in the queue yet, every waiting job is ahead."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings, payer: Payer) -> None:
+        self.now = snapshot.now
+        self.scaling = settings.scaling
+        self.queue = queue = snapshot.queue or Queue()
+        self._snapshot = snapshot
+        self._grid = settings.grid
+        self._payer = payer
+        self._matcher = on_demand_matcher(snapshot, settings)
+        self._local_places: dict[Request, list[float]] = {}
+        self._untried = health.untried_nodes(snapshot)
+
+        self._backlog = Backlog(snapshot, self.scaling, self._matcher, 0, apart_from=payer.job)
+        left = money_left(snapshot, self._backlog, payer)
+        self._backlog.money = left[SITE]
+        if any(work.job == payer.job for work in queue.pending):
+            self._backlog.serve(takewhile(lambda work: work.job != payer.job, queue.pending))
+        else:
+            self._backlog.serve(queue.pending)
+        self.money: Micros = max(int(min(*left.values(), self._backlog.money)), 0)
+
+    @property
+    def was_refused(self) -> bool:
+        refusals = (ApprovalState.DENIED, ApprovalState.EXPIRED)
+        approvals = self._snapshot.approvals
+        return any(self._payer.job in each.jobs and each.state in refusals for each in approvals)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether other jobs overflow too, and so would take over a node as its tasks end."""
+        on_nodes = (work for host in self.cloud_hosts() for work in self.queue.work_on(host))
+        queued = (work for work in self.queue.pending if work.activity is Activity.QUEUED)
+        return any(work.job != self._payer.job for work in chain(on_nodes, queued))
+
+    def running(self) -> dict[str, list[Work]]:
+        """Its own tasks, by host. One that spans hosts is listed under the first."""
+        first: dict[Tasks, tuple[str, Work]] = {}
+        for name, host in reversed(list(self.queue.hosts.items())):
+            first |= {work.tasks: (name, work) for work in host.work if work.job == self._payer.job}
+        by_host = defaultdict(list)
+        for name, work in first.values():
+            by_host[name].append(work)
+        return by_host
+
+    def waiting_tasks(self) -> int:
+        own = (work for work in self.queue.pending if work.job == self._payer.job)
+        waiting = sum(len(work.tasks) for work in own if work.activity is not Activity.ERROR)
+        return waiting - self.queue.cut_short_tasks()[self._payer.job]
+
+    def runs(self, host: str) -> bool:
+        """Whether EC2 lists this node's instance as running."""
+        node, instances = self.cloud_hosts()[host], self._snapshot.instances or ()
+        return any(each.node == node.id and each.power is Power.ON for each in instances)
+
+    def cloud_hosts(self) -> dict[str, Node]:
+        return {node.host: node for node in self._snapshot.nodes if node.host}
+
+    def own_nodes(self) -> list[Node]:
+        """Those that were bought for it, or that run its tasks."""
+        running = self.running()
+        return [
+            node
+            for node in self._snapshot.nodes
+            if node.state in ARRIVING | SERVING
+            and (node.host in running or 0 != node.payer.job == self._payer.job)
+        ]
+
+    def need(self, request: Request) -> Need | PendingReason:
+        needs = self._matcher.needs(request, local_too=True)
+        return needs if isinstance(needs, PendingReason) else needs[0]
+
+    def local_places(self, request: Request) -> list[float]:
+        """When each share of the local hosts that could hold one task comes free, soonest first."""
+        if request not in self._local_places:
+            by_host = defaultdict(list)
+            for moment, host in sorted(self._backlog.local):
+                by_host[host].append(moment)
+            pieces, per_task = [], 1
+            for name, moments in by_host.items():
+                host_type = local_host_type(name, self.queue.hosts[name], self._grid)
+                if found := self._matcher.local_fit(request, host_type):
+                    shape, fit = found
+                    pieces += self._shares(moments, shape.slots)[: fit.most]
+                    per_task = shape.pieces
+            self._local_places[request] = sorted(pieces)[per_task - 1 :: per_task]
+        return self._local_places[request]
+
+    def _shares(self, moments: list[float], slots: int) -> list[float]:
+        """Slots that come free one by one are mostly taken by smaller jobs before they add up."""
+        shares = zip(moments[::slots], moments[slots - 1 :: slots], strict=False)
+        return [last + (last - first) for first, last in shares]
+
+    def new_nodes(self, host_type: PoolHostType, count: int, earliest: float) -> Counter[float]:
+        """When so many nodes could take tasks. Past `max_nodes`, they wait for others' slots."""
+        at_once = min(count, self._backlog.unbought_slots // host_type.slots)
+        busy = sorted(self._backlog.cloud) if at_once < count else []
+        later = busy[host_type.slots - 1 :: host_type.slots][: count - at_once]
+        on_trial = max(at_once - self._trial_nodes(host_type.pool.name), 0)
+        # The first nodes are seen to run a job at one tick, and then the rest have to boot.
+        proven_at = earliest + self.scaling.interval + self.scaling.boot_time
+        opening = Counter({earliest: at_once - int(on_trial), proven_at: int(on_trial)})
+        return +opening + Counter(max(at, earliest) for at, _ in later)
+
+    def _trial_nodes(self, pool: str) -> float:
+        most = health.most_untried(self._snapshot.health.get(pool))
+        return max(most - self._untried[pool], 0)
+
+
+def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
+    """A spot node may be taken back at any moment, so no forecast counts on one."""
+    queue = snapshot.queue or Queue()
+    pools = settings.priced_pools(snapshot.prices)
+    usable = [pool for pool in pools if pool.price_per_hour and not pool.spot]
+    usable = [pool for pool in usable if not health.is_stopped(snapshot.health.get(pool.name))]
+    host_types = pool_host_types(usable, queue.config, settings.grid)
+    return Matcher(queue, host_types, settings.local_only, frozenset(), settings.grid.queues)
+
+
+def money_left(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dict[str, float]:
+    """In each of the payer's budgets, after what other jobs' nodes will still cost."""
+    balances, now, queue = snapshot.balances, snapshot.now, snapshot.queue or Queue()
+    used: Charges = balances.spent + balances.booked
+    for node in snapshot.nodes:
+        others = node.payer.job != payer.job
+        ends = [backlog.end_of(work) for work in queue.work_on(node.host) if others]
+        until = math.ceil(max([now, *ends]))
+        cost = 0 if node.ended_at else node.meter.cost(until) - node.meter.cost(node.settled_until)
+        used.update(balances.charges(node.payer, {now: max(cost, 0)}))
+    accounts = [
+        balances.account(scope, now) for scope in scopes_of(payer) if scope in balances.caps
+    ]
+    return {
+        each.scope: max([balances.caps[each.scope], *_grants(snapshot, payer.job, *each)])
+        - used[each]
+        for each in accounts
+    }
+
+
+def _grants(snapshot: Snapshot, job: int, scope: str, period: int) -> Sequence[Micros]:
+    return [
+        approval.ceilings.get(period, 0)
+        for approval in snapshot.approvals
+        if approval.state is ApprovalState.APPROVED
+        and approval.scope == scope
+        and job in approval.jobs
+    ]

@@ -1,0 +1,120 @@
+"""Look at plans, and answer their questions. To a member, another's plan does not exist."""
+
+import re
+from dataclasses import replace
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from gridburst.auth.tokens import Caller
+from gridburst.budget.totals import spent_by
+from gridburst.common.errors import Conflict, Forbidden, NotFound
+from gridburst.common.states import PlanState
+from gridburst.common.units import Micros, about
+from gridburst.common.views import Page
+from gridburst.plans import views
+from gridburst.plans.options import Quote
+from gridburst.plans.replan import Remedy, Terms, Trouble
+from gridburst.plans.tables import PlanRow, jobs_of
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.paging import Window
+
+
+def get_plan(site: Site, caller: Caller, name: str) -> views.Plan:
+    with site.database.read() as session:
+        return _view(session, visible(session, caller, name))
+
+
+def list_plans(site: Site, caller: Caller, asking: bool, window: Window) -> Page[views.Plan]:
+    """Accepted ones, newest first; with `asking`, only those that have a question open."""
+    query = select(PlanRow).where(PlanRow.state != PlanState.OFFERED).order_by(PlanRow.id.desc())
+    if asking:
+        query = query.where(PlanRow.state == PlanState.ACTIVE, PlanRow.trouble.is_not(None))
+    if not caller.is_admin:
+        query = query.where(PlanRow.user == caller.user)
+    with site.database.read() as session:
+        return window.of_query(session, query, lambda plan: _view(session, plan))
+
+
+def answer(
+    site: Site, caller: Caller, name: str, alternative: str, at_most: Micros | None
+) -> views.Plan:
+    """Note the choice, which the next tick carries out. `at_most` is the price that was seen."""
+    with site.database.write() as session:
+        plan = visible(session, caller, name)
+        if plan.user != caller.user:
+            raise Forbidden(f"Only {plan.user} may answer for plan {plan.label}.")
+        if not (quote := next((q for q in plan.alternatives if q.id == alternative), None)):
+            open_ones = ", ".join(each.id for each in plan.alternatives)
+            offered = f"now offers {open_ones}" if open_ones else "has no question open"
+            raise Conflict(f"Plan {plan.label} {offered}.")
+        if at_most is not None and quote.cost > at_most:
+            raise Conflict(f"That would now cost {about(quote.cost)} in all. Look at it again.")
+        _choose(plan, Remedy(alternative), quote)
+        message = f"{caller.user} chose {alternative}, for about {about(quote.cost)} in all"
+        events.note(session, plan.subject, message, site.clock.now())
+        view = _view(session, plan)
+    site.request_tick()
+    return view
+
+
+def visible(session: Session, caller: Caller, name: str) -> PlanRow:
+    match = re.fullmatch(r"p([0-9]{1,15})", name)
+    plan = session.get(PlanRow, int(match[1])) if match else None
+    if not plan or not (caller.is_admin or plan.user == caller.user):
+        raise NotFound(f"There is no plan {name} of yours. An offer is kept for a day.")
+    return plan
+
+
+def close_question(plan: PlanRow) -> None:
+    plan.trouble = plan.question = plan.asked_at = None
+    plan.alternatives = []
+
+
+def _choose(plan: PlanRow, remedy: Remedy, quote: Quote) -> None:
+    assert plan.terms
+    if plan.trouble is Trouble.FAILED:
+        plan.on_failure = remedy
+    elif remedy in (Remedy.RESTART, Remedy.REPLACE, Remedy.WAIT):
+        plan.on_stuck = remedy
+    if remedy in (Remedy.RESTART, Remedy.REPLACE) and not plan.stages[plan.stage].reruns:
+        plan.on_failure = Remedy.RERUN
+    if remedy is Remedy.BE_LATE:
+        allowance = max(plan.terms.allowance, quote.most_cost)
+        plan.terms = replace(plan.terms, allowance=allowance, keeps_deadline=False)
+    elif remedy not in (Remedy.WAIT, Remedy.LEAVE):
+        plan.terms = Terms(quote.pool, quote.width, quote.most_cost, quote.meets_deadline)
+    plan.forecast, plan.answers = quote, plan.answers + 1
+    close_question(plan)
+
+
+def _view(session: Session, plan: PlanRow) -> views.Plan:
+    jobs = jobs_of(session, plan)
+    distinct = {(quote.pool, quote.width): quote for quote in reversed(plan.quotes)}
+    question = plan.trouble and {
+        "kind": plan.trouble,
+        "text": plan.question,
+        "asked_at": plan.asked_at,
+        "alternatives": plan.alternatives,
+    }
+    estimates = [stage.estimate for stage in plan.stages]
+    estimates[plan.stage] = plan.estimate
+    return views.Plan.model_validate(
+        {
+            **{name: getattr(plan, name) for name in ("state", "reason", "name", "user", "cap")},
+            "id": plan.label,
+            "deadline": plan.deadline,
+            "quoted_at": plan.quoted_at,
+            "stages": [
+                {"tasks": stage.tasks, "task_runtime": round(each.seconds), "source": each.source}
+                for stage, each in zip(plan.stages, estimates, strict=True)
+            ],
+            "options": [quote for quote in plan.quotes if quote in distinct.values()],
+            "accepted": plan.accepted,
+            "forecast": plan.forecast if plan.state is PlanState.ACTIVE else None,
+            "spent": spent_by(session, jobs),
+            "jobs": [job.label for job in jobs],
+            "question": question,
+        }
+    )

@@ -1,0 +1,103 @@
+"""Accepted plans, their jobs and their money."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Index, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from gridburst.autoscaler.decision.snapshot import CapacityTarget
+from gridburst.budget.ledger import granted_to
+from gridburst.budget.totals import spent_by
+from gridburst.common.billing import Payer
+from gridburst.common.states import PlanState
+from gridburst.common.units import Micros
+from gridburst.plans.forecast.estimates import Estimate
+from gridburst.plans.forecast.finish import Stage
+from gridburst.plans.options import Quote
+from gridburst.plans.replan import Remedy, Terms, Trouble
+from gridburst.store.columns import Row, Value
+from gridburst.store.tables import JobRow
+
+
+class PlanRow(Row):
+    """An offer, and once one of its quotes is accepted, the jobs that it runs one after another."""
+
+    __tablename__ = "plans"
+    __table_args__ = (Index(None, "user", "quoted_at"), {"sqlite_autoincrement": True})
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[PlanState] = mapped_column(index=True)
+    reason: Mapped[str | None]
+    user: Mapped[str]
+    name: Mapped[str]
+    deadline: Mapped[int]
+    cap: Mapped[int | None]
+    stages: Mapped[list[Stage]] = mapped_column(Value(list[Stage]))
+    submissions: Mapped[list[Any] | None] = mapped_column(Value(list[Any]), deferred=True)
+    quoted_at: Mapped[int]
+    quotes: Mapped[list[Quote]] = mapped_column(Value(list[Quote]))
+    accepted: Mapped[Quote | None] = mapped_column(Value(Quote))
+    terms: Mapped[Terms | None] = mapped_column(Value(Terms))
+    answers: Mapped[int] = mapped_column(default=0)  # so that a tick never overwrites one
+
+    stage: Mapped[int] = mapped_column(default=0)
+    jobs_due: Mapped[int] = mapped_column(default=0)  # so many should have been submitted by now
+    rerun_tasks: Mapped[str | None]  # of the job that is due, until it has been released
+    task_limit: Mapped[int] = mapped_column(default=0)
+    estimate: Mapped[Estimate] = mapped_column(Value(Estimate))
+    forecast: Mapped[Quote | None] = mapped_column(Value(Quote))
+
+    trouble: Mapped[Trouble | None]
+    question: Mapped[str | None]
+    asked_at: Mapped[int | None]
+    alternatives: Mapped[list[Quote]] = mapped_column(Value(list[Quote]), default=list)
+    stuck_hosts: Mapped[list[str]] = mapped_column(default=list)  # that the question is about
+    on_stuck: Mapped[Remedy | None]
+    on_failure: Mapped[Remedy | None]
+
+    @property
+    def label(self) -> str:
+        return f"p{self.id}"
+
+    @property
+    def subject(self) -> str:
+        return f"plan {self.label}"
+
+
+_IS_ACTIVE = PlanRow.state == PlanState.ACTIVE
+_ACTIVE = select(PlanRow).where(_IS_ACTIVE).order_by(PlanRow.id)
+_RUNNING = (
+    select(PlanRow, JobRow)
+    .join(JobRow)
+    .where(_IS_ACTIVE, JobRow.watched, JobRow.grid_id.is_not(None))
+)
+
+
+def active_plans(session: Session) -> Sequence[PlanRow]:
+    return session.scalars(_ACTIVE).all()
+
+
+def running_jobs(session: Session) -> list[tuple[PlanRow, JobRow]]:
+    """Each active plan that has a job in Grid Engine, with that job."""
+    return [(plan, job) for plan, job in session.execute(_RUNNING)]
+
+
+def jobs_of(session: Session, plan: PlanRow) -> Sequence[JobRow]:
+    return session.scalars(select(JobRow).where(JobRow.plan == plan.id).order_by(JobRow.id)).all()
+
+
+def payer(plan: PlanRow, job: JobRow | None = None) -> Payer:
+    return Payer((job and job.grid_id) or 0, plan.user, plan.stages[plan.stage].request.project)
+
+
+def target(plan: PlanRow, job: JobRow) -> CapacityTarget:
+    assert plan.terms and plan.forecast
+    terms, ahead = plan.terms, plan.forecast
+    return CapacityTarget(payer(plan, job), terms.pool, terms.width, ahead.needs, ahead.finish_at)
+
+
+def cap_left(session: Session, cap: Micros | None, jobs: Sequence[JobRow]) -> Micros | None:
+    if cap is None:
+        return None
+    return max(cap + granted_to(session, jobs) - spent_by(session, jobs), 0)

@@ -1,0 +1,34 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import Select
+from sqlalchemy.orm import Session
+
+from gridburst.common.views import Item, Page
+
+Source = TypeVar("Source")
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """The part of a list that was asked for."""
+
+    limit: int = 100
+    offset: int = 0
+
+    def of_query(
+        self, session: Session, query: Select[Any], view: Callable[[Any], Item]
+    ) -> Page[Item]:
+        rows = session.scalars(query.limit(self.limit + 1).offset(self.offset)).all()
+        return self._page(rows, view)
+
+    def of_list(self, items: Sequence[Source], view: Callable[[Source], Item]) -> Page[Item]:
+        return self._page(items[self.offset : self.offset + self.limit + 1], view)
+
+    def _page(self, rows: Sequence[Source], view: Callable[[Source], Item]) -> Page[Item]:
+        more = len(rows) > self.limit
+        return Page(
+            items=[view(row) for row in rows[: self.limit]],
+            next_offset=self.offset + self.limit if more else None,
+        )

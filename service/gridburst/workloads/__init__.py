@@ -1,0 +1,1 @@
+"""Run surveys and trainings as jobs, and serve the promoted classifier. Optional."""

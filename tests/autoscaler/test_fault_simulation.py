@@ -1,0 +1,81 @@
+"""Seeded runs of the production tick and store under faults; and the checker can fail."""
+
+import math
+from collections import Counter
+
+import pytest
+
+from gridburst.autoscaler import actuate
+from gridburst.autoscaler.decision import health
+from gridburst.budget.allocator import Allocator, Funding
+from gridburst.budget.ledger import Ledger
+from gridburst.cloud.ec2 import EC2
+from gridburst.cluster.tasks import Result
+from gridburst_agents.node import power
+from tests.world import checker
+from tests.world.chaos import run_seed
+from tests.world.grid import FakeGrid
+from tests.world.world import HOURLY
+
+SEEDS = range(200)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_overspend_leak_lost_job_or_double_submission(seed):
+    findings, _ = run_seed(seed)
+    assert findings == []
+
+
+def is_caught(phrase, first=0):
+    """Search the seeds. Any will do; `first` only skips ahead to a likely one."""
+    return any(phrase in finding for seed in SEEDS[first:] for finding in run_seed(seed)[0])
+
+
+def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
+    def only_past_spend_counts(allocator, *_):
+        balances = allocator._balances
+        over = any(spent >= balances.limit(account) for account, spent in balances.spent.items())
+        return Funding.SHORT if over else Funding.NOW
+
+    monkeypatch.setattr(Allocator, "_funding", only_past_spend_counts)
+    monkeypatch.setattr(Ledger, "_would_overspend", lambda *_: False)
+    assert is_caught("overspent")
+
+
+def test_the_checker_catches_a_launch_without_its_token(monkeypatch):
+    launch = EC2.launch
+    monkeypatch.setattr(EC2, "launch", lambda ec2, call: launch(ec2, call | {"ClientToken": ""}))
+    assert is_caught("twice", first=24)
+
+
+def test_the_checker_catches_a_retirement_without_its_second_look(monkeypatch):
+    look = actuate.close_and_look
+    monkeypatch.setattr(actuate, "close_and_look", lambda site, hosts: look(site, hosts) & set())
+    assert is_caught("terminated under a job")
+
+
+def test_the_checker_catches_a_job_that_is_deleted_by_force(monkeypatch):
+    def delete_by_force(grid, tasks, note):
+        for job in map(grid.task, tasks):
+            grid._leave(job, "forced", Result(None, exit_status=0))
+
+    monkeypatch.setattr(FakeGrid, "hold_back", delete_by_force)
+    assert is_caught("was cut short, and looks successful")
+
+
+def test_the_checker_catches_a_pool_that_never_stops(monkeypatch):
+    monkeypatch.setattr(health, "_after", lambda before, *_: before)
+    assert is_caught("useless nodes")
+
+
+@pytest.mark.parametrize("is_bounded", [True, False])
+def test_the_checker_catches_a_power_off_that_waits_for_the_campus(new_world, is_bounded):
+    """Few seeds have it when the service is dead too and the cap is spent, so this sets it up."""
+    world = new_world(budget={"cap": "1"}, pool=[HOURLY])
+    world.grid.qsub(runtime=10**6)
+    world.run(300)
+    (box,), world.alive = world.ec2.running(), False
+    bound = math.ceil(power.flush_seconds(box.brief["shutdown_seconds"]))
+    box.flush_seconds = bound if is_bounded else 3600
+    world.run(3 * 3600)
+    assert (checker.overspending(world, Counter()) == []) == is_bounded
