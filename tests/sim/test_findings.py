@@ -1,11 +1,9 @@
 import pytest
 
 from gridburst.common.units import DAY, HOUR
-from gridburst.sim.comparison import NO_CAP, Result, caps_to_try, compare
 from gridburst.sim.figures import Figures
-from gridburst.sim.spending import dearest_period
-from gridburst.sim.study import run_study
-from gridburst.sim.timeline import POINTS, timeline
+from gridburst.sim.study import NO_CAP, Result, caps_to_try, compare, run_study
+from gridburst.sim.timeline import POINTS, dearest_period, timeline
 from gridburst.sim.trace import UNDATED
 from tests.sim.builders import job, pool, run, site, trace
 
@@ -51,7 +49,7 @@ def test_a_long_timeline_has_few_points_and_still_shows_a_short_burst():
         ((0, 0, 9000), "mixed"),
     ],
 )
-def test_recorded_waits_are_compared_with_a_local_only_replay(recorded, pending):
+def test_recorded_waits_are_compared_with_a_local_only_replay(recorded, verdict):
     history = trace(*[job(runtime=1000, slots=2, wait=wait) for wait in recorded])
     study = run_study(history, site(local_hosts=1), "cyclecloud", with_comparison=False)
-    assert study.realism.replayed.mean == 1000 and study.realism.pending == pending
+    assert study.realism.replayed.mean == 1000 and study.realism.verdict == verdict

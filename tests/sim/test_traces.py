@@ -12,8 +12,13 @@ from pathlib import Path
 import pytest
 
 from gridburst.common.errors import Invalid
-from gridburst.sim.lines import LONGEST_LINE, MOST_CHARACTERS, MOST_LINES
-from gridburst.sim.reading import ROWS_TO_RECOGNISE, read_trace
+from gridburst.sim.reading import (
+    LONGEST_LINE,
+    MOST_CHARACTERS,
+    MOST_LINES,
+    ROWS_TO_RECOGNISE,
+    read_trace,
+)
 from gridburst.sim.trace import UNDATED
 
 DATA = Path("../shared/data")

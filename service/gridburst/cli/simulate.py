@@ -13,8 +13,7 @@ from gridburst.common.errors import Invalid
 from gridburst.common.units import counted
 
 if TYPE_CHECKING:
-    from gridburst.sim.comparison import Variant
-    from gridburst.sim.study import Study
+    from gridburst.sim.study import Study, Variant
 
 COMPARE_UP_TO_JOBS = 2_000
 """Comparing takes about sixteen replays, which nobody should wait for unasked on a long trace."""

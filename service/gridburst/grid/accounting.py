@@ -7,7 +7,7 @@ from signal import Signals
 
 from gridburst.cluster.complexes import seconds
 from gridburst.cluster.tasks import Result
-from gridburst.common.units import Moment, Seconds
+from gridburst.common.units import Moment
 from gridburst.grid.accounting_files import Cursor, lines_after
 from gridburst.grid.accounting_formats import Row, parse_row
 
@@ -44,10 +44,6 @@ class Record:
 def records_after(file: Path, cursor: Cursor) -> Iterator[Record]:
     rows = (parse_row(line.decode(errors="replace")) for line in lines_after(file, cursor))
     return (_record(row) for row in rows if row and not row.is_slave_task)
-
-
-def time_limit(row: Row) -> Seconds | None:
-    return seconds(row.limits.get("h_rt", ""))
 
 
 def _record(row: Row) -> Record:

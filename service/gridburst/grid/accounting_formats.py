@@ -10,6 +10,9 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
+from gridburst.cluster.complexes import seconds
+from gridburst.common.units import Seconds
+
 # Colons are not escaped, so the fields that people write are found by the numbers around them.
 # The bounds keep two rows that a crash has run together from reading as one, and the search short.
 _COLON_ROW = re.compile(
@@ -54,6 +57,10 @@ class Row(NamedTuple):
     def limits(self) -> dict[str, str]:
         """Such as ``{"h_rt": "3600"}``. A soft request limits nothing."""
         return dict(_LIMIT.findall(self.requests.partition("-soft ")[0]))
+
+    @property
+    def time_limit(self) -> Seconds | None:
+        return seconds(self.limits.get("h_rt", ""))
 
 
 def parse_row(line: str) -> Row | None:

@@ -3,10 +3,7 @@
 from gridburst.common.errors import Invalid
 from gridburst.common.settings import Pool, Settings
 from gridburst.common.units import MINUTE, Moment
-from gridburst.sim.baselines.cyclecloud import CycleCloud
-from gridburst.sim.baselines.parallelcluster import ParallelCluster
-from gridburst.sim.baselines.poster import Poster
-from gridburst.sim.baselines.starcluster import StarCluster
+from gridburst.sim.baselines import CycleCloud, ParallelCluster, Poster, StarCluster
 from gridburst.sim.cluster import Cluster
 from gridburst.sim.ours import Gridburst
 from gridburst.sim.replay import Policy

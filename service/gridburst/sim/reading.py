@@ -1,14 +1,17 @@
-"""Read a site's history from an SWF file or a Grid Engine accounting file."""
+"""Read an SWF or accounting file, plain or gzipped, within limits that bound time and memory."""
 
+import gzip
 import re
+import stat
+import zlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal, TextIO
 
 from gridburst.common.errors import Invalid
-from gridburst.sim import accounting, swf
-from gridburst.sim.lines import read_lines
-from gridburst.sim.rows import Reason
+from gridburst.sim.formats import SkipReason, parse_accounting, parse_swf, swf_start_time
 from gridburst.sim.trace import UNDATED, Recorded, Skipped, Trace
 
 ROWS_TO_RECOGNISE = 1000
@@ -16,75 +19,120 @@ ROWS_TO_RECOGNISE = 1000
 
 _TITLE = re.compile(r"[^\W\d][^:]*+(?::[^:]*+){0,3}")  # words, with too few colons for a row
 
+MOST_LINES = 2_000_000
+MOST_CHARACTERS = 1_000_000_000
+LONGEST_LINE = 1_000_000
+"""Accounting rows may hold a job's whole command line."""
+
+_BLOCK = 65_536  # below LONGEST_LINE, so that only a line that spans blocks can be too long
+
 
 def read_trace(path: Path) -> Trace:
-    reader = _Reader(path)
-    for number, line in enumerate(read_lines(path), 1):
-        reader.take(number, line.strip())
-    return reader.trace()
-
-
-class _Reader:
-    """The first row that can be read settles which kind of file this is."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._is_swf: bool | None = None
-        self._origin = UNDATED
-        self._strange: list[tuple[int, str]] = []  # the start of each row before that one
-        self._records: list[Recorded] = []
-        self._skipped: list[Skipped] = []
-        self._runs: Counter[str] = Counter()
-
-    def take(self, number: int, line: str) -> None:
+    """Read the jobs, in order of submission. The first readable row decides the file's format."""
+    file_format, swf_origin = None, UNDATED
+    records: list[Recorded] = []
+    skipped: list[Skipped] = []
+    unrecognised: list[str] = []  # how each row before that one begins
+    runs: Counter[str] = Counter()
+    for number, line in enumerate(map(str.strip, _read_lines(path)), 1):
         if not line or line.startswith((";", "#")):
-            if (origin := swf.origin_in(line)) is not None:
-                self._origin = origin
-        elif self._is_swf is None and not self._recognise(line):
-            self._strange.append((number, line[:40]))
-            if len(self._strange) == ROWS_TO_RECOGNISE:
-                raise self._refusal()
-            if not _TITLE.fullmatch(line):
-                self._keep(number, Reason.DAMAGED)
-        elif self._is_swf:
-            self._keep(number, swf.read_row(line, self._runs))
-        else:
-            self._keep(number, accounting.read_row(line))
-
-    def trace(self) -> Trace:
-        if not self._records:
-            raise self._refusal()
-        self._records.sort(key=lambda record: record.job.submit)
-        return Trace(self._records, self._skipped, self._origin if self._is_swf else 0)
-
-    def _recognise(self, line: str) -> bool:
-        if swf.read_row(line, ()) is not Reason.DAMAGED:
-            self._is_swf = True
-        elif accounting.read_row(line) is not Reason.DAMAGED:
-            self._is_swf = False
-        return self._is_swf is not None
-
-    def _keep(self, number: int, row: Recorded | Reason) -> None:
-        if isinstance(row, Reason):
-            self._skipped.append(Skipped(f"line {number}", row.value))
-            return
+            if (start := swf_start_time(line)) is not None:
+                swf_origin = start
+            continue
+        file_format = file_format or _format_of(line)
+        if not file_format:
+            unrecognised.append(f"line {number} begins {line[:40]!r}")
+            if len(unrecognised) == ROWS_TO_RECOGNISE:
+                break
+            if _TITLE.fullmatch(line):
+                continue
+        row = parse_swf(line, runs) if file_format == "swf" else parse_accounting(line)
+        if isinstance(row, SkipReason):
+            skipped.append(Skipped(f"line {number}", row.value))
+            continue
         # A job may be rerun, and job numbers wrap around. Each run held slots, so each is a job.
-        self._runs[row.job.id] += 1
-        if (run := self._runs[row.job.id]) > 1:
+        runs[row.job.id] += 1
+        if (run := runs[row.job.id]) > 1:
             row = row._replace(job=replace(row.job, id=f"{row.job.id}#{run}"))
-        self._records.append(row)
-
-    def _refusal(self) -> Invalid:
-        if self._is_swf is None and self._strange:
-            number, start = self._strange[0]
-            return Invalid(
-                f"{self._path} is neither SWF (18 numbers a row, between spaces) nor Grid Engine "
-                f"accounting: line {number} begins {start!r}. Name such a file, for example "
-                "$SGE_ROOT/default/common/accounting, as UTF-8 text, or gzipped and named *.gz."
-            )
-        reasons = Counter(each.reason for each in self._skipped).most_common()
+        records.append(row)
+    if unrecognised and not file_format:
+        raise Invalid(
+            f"{path} is neither SWF (18 numbers a row, between spaces) nor Grid Engine "
+            f"accounting: {unrecognised[0]}. Name such a file, for example "
+            "$SGE_ROOT/default/common/accounting, as UTF-8 text, or gzipped and named *.gz."
+        )
+    if not records:
+        reasons = Counter(each.reason for each in skipped).most_common()
         why = ", ".join(f"{reason}: {count:,}" for reason, count in reasons) or "it has no rows"
-        return Invalid(
-            f"{self._path} holds no job that can be replayed ({why}). "
+        raise Invalid(
+            f"{path} holds no job that can be replayed ({why}). "
             "Name a file that covers a time in which jobs ran and ended."
         )
+    records.sort(key=lambda record: record.job.submit)
+    return Trace(records, skipped, swf_origin if file_format == "swf" else 0)
+
+
+def _format_of(line: str) -> Literal["swf", "accounting"] | None:
+    if parse_swf(line) is not SkipReason.DAMAGED:
+        return "swf"
+    return "accounting" if parse_accounting(line) is not SkipReason.DAMAGED else None
+
+
+def _read_lines(path: Path) -> Iterator[str]:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise Invalid(
+                f"{path} is a folder, a pipe or a device. Name the SWF or accounting file itself, "
+                "such as $SGE_ROOT/default/common/accounting."
+            )
+        with _open(path) as text:
+            _check_size(path, text)
+        with _open(path) as text:
+            yield from text
+    except EOFError as error:
+        raise Invalid(
+            f"{path} is cut short. Copy it again, or unpack what is left of it with zcat."
+        ) from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise Invalid(
+            f"{path} cannot be unpacked: {error}. Copy it again, or if it is plain text, "
+            "take .gz off its name."
+        ) from error
+    except OSError as error:
+        raise Invalid(
+            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
+        ) from error
+
+
+def _open(path: Path) -> TextIO:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig", errors="replace")
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def _check_size(path: Path, text: TextIO) -> None:
+    """Counting is far faster than parsing, so a file that is too large is refused first."""
+    lines = characters = line_length = 0
+    while block := text.read(_BLOCK):
+        first, newline, _ = block.partition("\n")
+        line_length += len(first)
+        if line_length > LONGEST_LINE:
+            raise Invalid(
+                f"Line {lines + 1} of {path} is over {LONGEST_LINE:,} characters long. "
+                "Name an SWF or accounting file, or if this is one, delete that line from a copy."
+            )
+        if newline:
+            line_length = len(block) - block.rindex("\n") - 1
+        lines += block.count("\n")
+        characters += len(block)
+        if lines + bool(line_length) > MOST_LINES:
+            raise _too_large(path, f"{MOST_LINES:,} lines")
+        if characters > MOST_CHARACTERS:
+            raise _too_large(path, f"{MOST_CHARACTERS:,} characters")
+
+
+def _too_large(path: Path, limit: str) -> Invalid:
+    return Invalid(
+        f"{path} holds over {limit}, which is the most that can be replayed. "
+        "Save its recent part as another file, for example with `tail -n 500000`."
+    )

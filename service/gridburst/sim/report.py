@@ -7,9 +7,8 @@ from plotly.offline import get_plotlyjs
 
 from gridburst.common.units import DAY, HOUR, MICROS_PER_DOLLAR, Seconds, counted, micros, utc
 from gridburst.sim.cluster import MOST_INTERRUPTIONS
-from gridburst.sim.comparison import as_configured
 from gridburst.sim.figures import money, span
-from gridburst.sim.study import KNOW_THE_CAP, Study
+from gridburst.sim.study import KNOW_THE_CAP, Study, as_configured
 from gridburst.sim.timeline import Timeline, timeline
 from gridburst.sim.trace import UNDATED
 

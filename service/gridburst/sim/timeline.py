@@ -1,18 +1,18 @@
-"""A replay over time, in few enough points to draw whatever the trace's length."""
+"""A replay's queue, nodes and spend over time, in few enough points to draw for any trace."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gridburst.common.billing import BudgetPeriod
-from gridburst.common.units import MINUTE, Micros, Seconds, round_up
+from gridburst.common.billing import BudgetPeriod, period_end
+from gridburst.common.units import MINUTE, Micros, Moment, Seconds, round_up
 from gridburst.sim.replay import Outcome
-from gridburst.sim.spending import period_ends, spent_between
 from gridburst.sim.trace import Job, Trace
 
 POINTS = 500
 
-Stretch = tuple[Seconds, Seconds]
+Interval = tuple[Seconds, Seconds]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ def timeline(trace: Trace, outcome: Outcome, period: BudgetPeriod) -> Timeline:
     step = round_up((outcome.end - start) // POINTS + 1, MINUTE)
     moments = range(start, outcome.end + step + 1, step)
     lives = [(node.launched, node.terminated or node.launched) for node in outcome.nodes]
-    resets = set(period_ends(period, trace.origin, start, outcome.end)[:-1])
+    resets = set(_period_ends(period, trace.origin, start, outcome.end)[:-1])
     return Timeline(
         step,
         moments,
@@ -39,7 +39,7 @@ def timeline(trace: Trace, outcome: Outcome, period: BudgetPeriod) -> Timeline:
     )
 
 
-def _waits(outcome: Outcome) -> Iterator[Stretch]:
+def _waits(outcome: Outcome) -> Iterator[Interval]:
     queued_again: dict[Job, Seconds] = {}
     for run in (*outcome.interrupted, *outcome.runs):
         yield queued_again.get(run.job, run.job.submit), run.start
@@ -48,10 +48,10 @@ def _waits(outcome: Outcome) -> Iterator[Stretch]:
         yield queued_again.get(job, job.submit), outcome.end + 1
 
 
-def _peaks(stretches: Iterable[Stretch], moments: range) -> list[int]:
+def _peaks(intervals: Iterable[Interval], moments: range) -> list[int]:
     """Peaks, because a sample or a mean would hide the short bursts that nodes are bought for."""
     changes = Counter(dict.fromkeys(moments, 0))
-    for start, end in stretches:
+    for start, end in intervals:
         changes[start] += 1
         changes[end] -= 1
     peaks, level = [0] * len(moments), 0
@@ -64,9 +64,37 @@ def _peaks(stretches: Iterable[Stretch], moments: range) -> list[int]:
 
 def _spend(outcome: Outcome, moments: range, resets: set[Seconds]) -> Iterator[tuple[int, Micros]]:
     ends, total = sorted({*moments, *resets}), 0
-    for end, amount in zip(ends, spent_between(outcome, ends), strict=True):
+    for end, amount in zip(ends, _spent_between(outcome, ends), strict=True):
         total += amount
         yield end, total
         if end in resets:
             total = 0
             yield end, total
+
+
+def _period_ends(
+    period: BudgetPeriod, origin: Moment, start: Seconds, end: Seconds
+) -> list[Seconds]:
+    """In the trace's seconds, of each budget period that the time from `start` to `end` touches."""
+    ends = [period_end(period, origin + start) - origin]
+    while ends[-1] < end:
+        ends.append(period_end(period, origin + ends[-1]) - origin)
+    return ends
+
+
+def _spent_between(outcome: Outcome, ends: Sequence[Seconds]) -> list[Micros]:
+    """For each of `ends`, what was charged since the one before. The last must follow all nodes."""
+    amounts = [0] * len(ends)
+    for node in outcome.nodes:
+        assert node.pool and node.terminated is not None
+        meter, charged = node.pool.meter(node.launched), 0
+        for n in range(bisect_right(ends, node.launched), bisect_left(ends, node.terminated) + 1):
+            cost = meter.cost(min(ends[n], node.terminated))
+            amounts[n] += cost - charged
+            charged = cost
+    return amounts
+
+
+def dearest_period(outcome: Outcome, period: BudgetPeriod, origin: Moment) -> Micros:
+    start = outcome.nodes[0].launched if outcome.nodes else outcome.end
+    return max(_spent_between(outcome, _period_ends(period, origin, start, outcome.end)))
