@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from gridburst.cluster.tasks import Result
-from gridburst.grid.accounting import Record, records_after
+from gridburst.grid.accounting import Record, parse_row, records_after
 from gridburst.grid.accounting_files import Cursor
-from gridburst.grid.accounting_formats import parse_row
 
 SAMPLES = Path("../shared/data/grid-engine")
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no sample accounting files here")

@@ -4,8 +4,7 @@ import pytest
 
 from gridburst.market.simulation.agents import random_margin
 from gridburst.market.simulation.economy import Day
-from gridburst.market.simulation.scores import foresight, score
-from gridburst.market.simulation.study import run_study
+from gridburst.market.simulation.study import foresight, run_study, score
 from gridburst.market.simulation.trading import Exchange, first_come_first_served
 from tests.market.builders import book, buy, item, sell
 

@@ -4,7 +4,7 @@ from ipaddress import IPv4Network
 import pytest
 
 from gridburst.common.errors import Invalid
-from gridburst.setup.exports import is_exported
+from gridburst.setup.doctor import is_exported
 from gridburst.setup.first_settings import OUTPUTS, read_outputs
 
 LISTED = [{"OutputKey": name, "OutputValue": name.lower()} for name in OUTPUTS]

@@ -9,7 +9,7 @@ import typer
 
 from gridburst.cli import client
 from gridburst.cli.amounts import dollars_option
-from gridburst.cli.output import Json, say, show_list
+from gridburst.cli.output import Json, print_json, say, show_list
 from gridburst.cluster.tasks import spell_out
 
 app = typer.Typer()
@@ -23,7 +23,7 @@ def budget(as_json: Json = False) -> None:
     """Show spend against each cap in the present period."""
     if as_json:
         site, *others = client.get_list("/budgets")
-        say(as_json, site | {"others": others}, "")
+        print_json(site | {"others": others})
     else:
         columns = ("scope", "cap", "approved", "spent", "reserved", "period_end")
         show_list(as_json, client.get_list("/budgets"), columns, "")
@@ -42,10 +42,9 @@ def approvals(
 ) -> None:
     """List the requests to spend past a cap."""
     items = client.get_list("/approvals", state=None if everything else "pending")
-    if not as_json:
-        items = [item | {"jobs": spell_out(item["jobs"])} for item in items]
     columns = ("id", "state", "scope", "benefit", "jobs", "expires_at")
-    show_list(as_json, items, columns, "Nothing awaits an answer.")
+    if_empty = "Nothing awaits an answer."
+    show_list(as_json, items, columns, if_empty, jobs=lambda item: spell_out(item["jobs"]))
 
 
 @app.command(rich_help_panel="Money")
@@ -72,6 +71,6 @@ def ledger(since: Day = None, before: Day = None, as_json: Json = False) -> None
     days = {"since": since and since.date(), "before": before and before.date()}
     text = client.request("GET", "/ledger.csv", days).text
     if as_json:
-        say(as_json, {"items": list(csv.DictReader(text.splitlines()))}, "")
+        print_json({"items": list(csv.DictReader(text.splitlines()))})
     else:
         sys.stdout.write(text)

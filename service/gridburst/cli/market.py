@@ -2,8 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,13 +11,12 @@ import typer
 from rich.console import Console
 
 from gridburst.cli import trading
-from gridburst.cli.output import Json, say, show_list
+from gridburst.cli.output import Json, print_json, progress_bar, show_table
 from gridburst.common.units import counted, dollars
 
 if TYPE_CHECKING:
     from gridburst.market import Book, Fill, Outcome
-    from gridburst.market.simulation.economy import Day
-    from gridburst.market.simulation.study import Study, Track
+    from gridburst.market.simulation.study import Study
 
 app = typer.Typer()
 commands = typer.Typer(
@@ -61,7 +59,7 @@ def clear(
         outcome = market.clear(book, market.Effort(seconds=time_limit, gap=gap / 100))
     report = _clearing_report(book, outcome)
     if as_json:
-        say(as_json, report, "")
+        print_json(report)
     else:
         _describe_clearing(report)
 
@@ -85,11 +83,11 @@ def simulate(
     from gridburst.market.simulation.study import run_study
 
     # What an agent prints must not end up in the JSON.
-    with _progress_bar() as track, redirect_stdout(sys.stderr):
+    with progress_bar("Starting", "days") as progress, redirect_stdout(sys.stderr):
         own = load_agent(agent) if agent else None
-        study = run_study(seed=seed, days=days, load=load, agent=own, track=track)
+        study = run_study(seed=seed, days=days, load=load, agent=own, progress=progress)
     if as_json:
-        say(as_json, study.as_json(), "")
+        print_json(study.as_json())
     else:
         _describe_study(study)
 
@@ -128,28 +126,9 @@ def _describe_clearing(report: dict[str, Any]) -> None:
     ):
         if rows:
             print()
-            show_list(False, rows, list(rows[0]), "")
+            show_table(rows)
     if report["fills"]:
         print("\nAdd --json to see who supplies whom in each slot.")
-
-
-@contextmanager
-def _progress_bar() -> Iterator["Track"]:
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "days")
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Starting")
-
-        def track(days: Sequence["Day"], title: str) -> Iterator["Day"]:
-            for done, day in enumerate(days):
-                bar.update(task, completed=done, total=len(days), description=title)
-                yield day
-
-        yield track
 
 
 def _describe_study(study: "Study") -> None:
@@ -163,7 +142,7 @@ def _describe_study(study: "Study") -> None:
         }
         for name, score in (("forward and spot market", study.market), (fixed, study.fixed))
     ]
-    show_list(False, rows, list(rows[0]), "")
+    show_table(rows)
     if seen := study.foresight:
         print(
             f"\nOver {counted(seen.pairs, 'pair')} of prices, forward missed spot by "
@@ -175,4 +154,4 @@ def _describe_study(study: "Study") -> None:
         print("\nToo few slots traded in both markets to compare their prices. Add --days.")
     if own := study.as_json()["agent"]:
         print("\nYour agent's profit in dollars, against the built-in agent's in its place:")
-        show_list(False, own, list(own[0]), "")
+        show_table(own)

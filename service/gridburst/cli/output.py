@@ -1,16 +1,24 @@
 """Print reports, for people or as JSON."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
+from operator import itemgetter
 from typing import Annotated, Any
 
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Rows = Sequence[Mapping[str, Any]]
 
 _MONEY = {"amount", "cost", "cap", "approved", "spent", "reserved", "available", "escrowed"}
 _UNWRAPPED_WIDTH = 10_000
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
 
 
 def say(as_json: bool, value: Any, text: str) -> None:
@@ -18,27 +26,49 @@ def say(as_json: bool, value: Any, text: str) -> None:
 
 
 def show_list(
-    as_json: bool, items: Sequence[Mapping[str, Any]], columns: Sequence[str], if_empty: str
+    as_json: bool, items: Rows, columns: Sequence[str], if_empty: str, **cells: Callable[[Any], Any]
 ) -> None:
+    """Print items as JSON or as a table. `cells` computes the named columns, for the table only."""
     if as_json or not items:
         say(as_json, {"items": items}, if_empty)
         return
+    readers = {name: cells.get(name, itemgetter(name)) for name in columns}
+    show_table([{name: read(item) for name, read in readers.items()} for item in items])
+
+
+def show_table(rows: Rows) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False)
-    for column in columns:
+    for column in rows[0]:
         prose = column in ("reason", "message", "buys", "benefit", "what")
         table.add_column(column.replace("_", " ").upper(), no_wrap=not prose, overflow="fold")
-    for item in items:
-        table.add_row(*(Text(cell(column, item[column])) for column in columns))
+    for row in rows:
+        table.add_row(*(Text(cell(column, value)) for column, value in row.items()))
     console = Console()
     if not console.is_terminal:
         console.width = _UNWRAPPED_WIDTH
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def progress_bar(
+    title: str, unit: str | None = None, total: int = 100, completed: int = 0, **options: Any
+) -> Iterator[Callable[..., None]]:
+    """Show a bar on standard error, if that is a terminal, and yield its `update` function."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), unit) if unit else ()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, **options
+    ) as bar:
+        yield partial(bar.update, bar.add_task(title, total=total, completed=completed))
 
 
 def cell(name: str, value: Any) -> str:

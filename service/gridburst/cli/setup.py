@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gridburst.cli.output import Json, cell, say
+from gridburst.cli.output import Json, cell, print_json, say
 from gridburst.cli.service import Config, read_settings
 from gridburst.common.errors import GridburstError, Invalid
 from gridburst.common.units import counted
@@ -90,7 +90,7 @@ def doctor(
                 print(f"{'ok' if finding.ok else 'FAILED':6} {finding.check:12}", end=" ")
                 print(cell("", finding.found) + (f"\n{'':20}{finding.fix}" if finding.fix else ""))
     if as_json:
-        say(as_json, {"items": findings}, "")
+        print_json({"items": findings})
     if failed := [each["check"] for each in findings if not each["ok"]]:
         raise GridburstError(f"{counted(len(failed), 'check')} failed: {', '.join(failed)}.")
 

@@ -1,6 +1,6 @@
 """`gridburst simulate`. It imports the simulator when it runs, so other commands start quickly."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gridburst.cli.output import Json, say, show_list
+from gridburst.cli.output import Json, print_json, progress_bar, show_table
 from gridburst.common.errors import Invalid
 from gridburst.common.units import counted
 
 if TYPE_CHECKING:
-    from gridburst.sim.study import Study, Variant
+    from gridburst.sim.study import Study
 
 COMPARE_UP_TO_JOBS = 2_000
 """Comparing takes about sixteen replays, which nobody should wait for unasked on a long trace."""
@@ -80,19 +80,18 @@ def simulate(
         spot_lifetime=spot_lifetime,
     )
     history = runnable(read_trace(trace), settings)
-    too_long = compare is None and len(history.records) > COMPARE_UP_TO_JOBS
-    with _staged(out) as folder, _progress_bar(len(history.records)) as progress:
-        study = run_study(
-            history, settings, policy, compare is not False and not too_long, progress
-        )
+    jobs = len(history.records)
+    with_comparison = jobs <= COMPARE_UP_TO_JOBS if compare is None else compare
+    with _staged(out) as folder, progress_bar("Replaying", "jobs", jobs) as progress:
+        study = run_study(history, settings, policy, with_comparison, progress)
         write_tables(folder, history, study.outcome)
         page = render_report(study, trace.name)
         (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
     if as_json:
-        say(as_json, study.as_json(), "")
+        print_json(study.as_json())
         return
     _describe(study)
-    if too_long:
+    if compare is None and not with_comparison:
         print("\nAdd --compare to see what other caps, waits and policies would cost.")
     print(f"\nThe report is {out / 'report.html'}.")
 
@@ -112,27 +111,6 @@ def _staged(out: Path) -> Iterator[Path]:
     except OSError as error:
         problem = "it is a file" if out.is_file() else error.strerror
         raise Invalid(f"Cannot write in {out}: {problem}. Choose another --out.") from error
-
-
-@contextmanager
-def _progress_bar(jobs: int) -> Iterator["Callable[[Variant, int], None]"]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "jobs")
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Replaying", total=jobs)
-        numbers: dict[Variant, int] = {}
-
-        def show(variant: "Variant", finished_jobs: int) -> None:
-            number = numbers.setdefault(variant, len(numbers) + 1)
-            title = f"Replay {number}: {variant.policy}"
-            bar.update(task, completed=finished_jobs, description=title)
-
-        yield show
 
 
 def _describe(study: "Study") -> None:
@@ -168,4 +146,4 @@ def _show_comparison(study: "Study") -> None:
                 "stranded": each.figures.stranded,
             }
         )
-    show_list(False, rows, list(rows[0]), "")
+    show_table(rows)

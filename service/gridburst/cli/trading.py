@@ -91,10 +91,8 @@ def sell(
 def orders(everything: Everything = False, as_json: Json = False) -> None:
     """List the open orders of your projects."""
     found = client.get_list("/market/orders", state=None if everything else "open")
-    if not as_json:
-        found = [each | {"what": _what(each), "limit": _limit(each)} for each in found]
     columns = ("id", "state", "project", "what", "limit", "reason")
-    show_list(as_json, found, columns, "There is no order.")
+    show_list(as_json, found, columns, "There is no order.", what=_describe_order, limit=_limit)
 
 
 @app.command()
@@ -113,33 +111,28 @@ def contracts(everything: Everything = False, as_json: Json = False) -> None:
     """List what your projects have won, and the `qsub` options that use it."""
     states = (None,) if everything else ("delivered", "agreed")
     found = [each for state in states for each in client.get_list("/market/contracts", state=state)]
-    if not as_json:
-        found = [each | {"what": _stretch(each), "use": _use(each)} for each in found]
     columns = ("id", "state", "project", "what", "amount", "use", "reason")
-    show_list(as_json, found, columns, "There is no contract.")
+    show_list(
+        as_json, found, columns, "There is no contract.", what=_describe_item, use=_qsub_command
+    )
 
 
 @app.command()
 def balances(as_json: Json = False) -> None:
     """Show each project's credits, and the slots that it holds."""
     found = client.get_list("/market/balances")
-    if not as_json:
-        found = [each | {"traders": ", ".join(each["traders"]) or None} for each in found]
     columns = ("project", "available", "escrowed", "slots", "traders")
-    show_list(as_json, found, columns, "You trade for no project.")
+    cells = {"traders": lambda each: ", ".join(each["traders"]) or None}
+    show_list(as_json, found, columns, "You trade for no project.", **cells)
 
 
 @app.command()
 def prices(as_json: Json = False) -> None:
     """Show what a slot-hour has cost, forward and on the spot."""
     found = client.get_list("/market/prices")
-    if not as_json:
-        found = [
-            each | {"start": cell("at", each["start"]), "price": f"${each['price']}"}
-            for each in found
-        ]
     columns = ("start", "service", "market", "slots", "price")
-    show_list(as_json, found, columns, "Nothing has been traded.")
+    cells = {"start": lambda row: cell("at", row["start"]), "price": lambda row: f"${row['price']}"}
+    show_list(as_json, found, columns, "Nothing has been traded.", **cells)
 
 
 def _window(start: str | None, end: str | None) -> dict[str, Any]:
@@ -168,17 +161,17 @@ def _read_items(path: Path) -> Any:
 def _place(body: dict[str, Any], as_json: bool) -> None:
     order = client.post("/market/orders", body)
     reason = f": {order['reason']}" if order["reason"] else ""
-    text = f"Order {order['id']} ({_what(order)}): {order['state']}{reason}"
+    text = f"Order {order['id']} ({_describe_order(order)}): {order['state']}{reason}"
     if (order["state"], order["market"]) == ("open", "forward"):
         text += f". The next round is at {cell('at', client.get('/market')['next_round_at'])}."
     say(as_json, order, cell("", text))
 
 
-def _what(order: Any) -> str:
-    return f"{order['side']} {' and '.join(map(_stretch, order['items']))}"
+def _describe_order(order: Any) -> str:
+    return f"{order['side']} {' and '.join(map(_describe_item, order['items']))}"
 
 
-def _stretch(item: Any) -> str:
+def _describe_item(item: Any) -> str:
     slots = counted(item["slots"], f"{item['service']} slot")
     length = f" for {duration(item['length'])}" if "length" in item else ""
     return f"{slots}{length}, {cell('at', item['start'])} to {cell('at', item['end'])}"
@@ -188,6 +181,6 @@ def _limit(order: Any) -> str:
     return f"${order['value']}" if order["side"] == "buy" else f"${order['price']} a slot-hour"
 
 
-def _use(contract: Any) -> str | None:
+def _qsub_command(contract: Any) -> str | None:
     number = contract["reservation"]
     return f"qsub -P {contract['project']} -ar {number}" if number else None

@@ -48,8 +48,7 @@ def configure(
     as_json: Json = False,
 ) -> None:
     """Show the gateway's strongSwan and FRR configuration, but never its keys, and write it."""
-    from gridburst.vpn.files import write_files
-    from gridburst.vpn.gateway import Gateway
+    from gridburst.vpn.gateway import Gateway, write_files
 
     gateway = Gateway(
         campus=_parsed("--campus", campus, IPv4Network, "10.1.0.0/16"),
@@ -84,6 +83,6 @@ def _tunnels(connection: str, region: str | None) -> "tuple[Tunnel, Tunnel]":
 
     if not re.fullmatch(r"vpn-[0-9a-f]{8,17}", connection) or Path(connection).exists():
         return read_tunnels(Path(connection))
-    from gridburst.cloud.vpn import gateway_configuration
+    from gridburst.cloud.account import gateway_configuration
 
     return parse_tunnels(gateway_configuration(connection, region))

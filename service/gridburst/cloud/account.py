@@ -8,6 +8,7 @@ from botocore.exceptions import ClientError
 
 from gridburst.cloud.calls import CONFIG, answering
 from gridburst.cloud.ec2 import Request
+from gridburst.common.errors import NotFound
 from gridburst.common.settings import Cloud
 
 _STANDARD_VCPU_QUOTAS = {False: "L-1216C47A", True: "L-34B43A08"}
@@ -78,3 +79,13 @@ class Account:
             except ClientError as error:
                 if error.response.get("Error", {}).get("Code") != "DryRunOperation":
                     raise
+
+
+def gateway_configuration(connection: str, region: str | None) -> str:
+    """The XML that describes the campus's end."""
+    with answering(f"describe {connection}"):
+        ec2 = boto3.Session().client("ec2", region_name=region, config=CONFIG)
+        found = ec2.describe_vpn_connections(VpnConnectionIds=[connection])["VpnConnections"]
+    if not found or not (xml := found[0].get("CustomerGatewayConfiguration")):
+        raise NotFound(f"{connection} has been deleted. Use the stack's VpnConnection output.")
+    return xml

@@ -22,31 +22,22 @@ class Refused(GridburstError):
 
 
 _KNOWN = {
-    **dict.fromkeys(
-        (
-            "InsufficientInstanceCapacity",
-            "UnfulfillableCapacity",
-            "Unsupported",
-            "SpotMaxPriceTooLow",
-            "InsufficientFreeAddressesInSubnet",
-            "InvalidSubnetID.NotFound",
-        ),
-        (Blame.PLACE, 5 * MINUTE),
-    ),
-    **dict.fromkeys(
-        (
-            "VcpuLimitExceeded",
-            "InstanceLimitExceeded",
-            "MaxSpotInstanceCountExceeded",
-            "InvalidParameterValue",
-            "InvalidParameterCombination",
-        ),
-        (Blame.POOL, 10 * MINUTE),
-    ),
-    **dict.fromkeys(
-        ("AuthFailure", "Blocked", "OptInRequired", "PendingVerification", "RequestExpired"),
-        (Blame.ACCOUNT, 5 * MINUTE),
-    ),
+    "InsufficientInstanceCapacity": (Blame.PLACE, 5 * MINUTE),
+    "UnfulfillableCapacity": (Blame.PLACE, 5 * MINUTE),
+    "Unsupported": (Blame.PLACE, 5 * MINUTE),
+    "SpotMaxPriceTooLow": (Blame.PLACE, 5 * MINUTE),
+    "InsufficientFreeAddressesInSubnet": (Blame.PLACE, 5 * MINUTE),
+    "InvalidSubnetID.NotFound": (Blame.PLACE, 5 * MINUTE),
+    "VcpuLimitExceeded": (Blame.POOL, 10 * MINUTE),
+    "InstanceLimitExceeded": (Blame.POOL, 10 * MINUTE),
+    "MaxSpotInstanceCountExceeded": (Blame.POOL, 10 * MINUTE),
+    "InvalidParameterValue": (Blame.POOL, 10 * MINUTE),
+    "InvalidParameterCombination": (Blame.POOL, 10 * MINUTE),
+    "AuthFailure": (Blame.ACCOUNT, 5 * MINUTE),
+    "Blocked": (Blame.ACCOUNT, 5 * MINUTE),
+    "OptInRequired": (Blame.ACCOUNT, 5 * MINUTE),
+    "PendingVerification": (Blame.ACCOUNT, 5 * MINUTE),
+    "RequestExpired": (Blame.ACCOUNT, 5 * MINUTE),
     "RequestLimitExceeded": (Blame.ACCOUNT, 15),
 }
 

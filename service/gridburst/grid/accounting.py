@@ -1,15 +1,42 @@
-"""Read how tasks ended from the accounting file. See accounting(5)."""
+"""Parse the accounting file's rows, and tell from them how tasks ended. See accounting(5).
 
+Sun's and Son of Grid Engine write 45 fields between colons. Univa adds fields and counts
+milliseconds. Open Cluster Scheduler 9 writes JSON in microseconds. An upgraded site's file holds
+more than one of these, so each line's format is detected separately.
+"""
+
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
+from typing import Annotated, NamedTuple
+
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
 from gridburst.cluster.complexes import seconds
 from gridburst.cluster.tasks import Result
-from gridburst.common.units import Moment
+from gridburst.common.units import Moment, Seconds
 from gridburst.grid.accounting_files import Cursor, lines_after
-from gridburst.grid.accounting_formats import Row, parse_row
+
+# Colons are not escaped, so the fields that people write are found by the numbers around them.
+# The bounds keep two rows that a crash has run together from reading as one, and the search short.
+_COLON_ROW = re.compile(
+    r"""
+    [^:]*+ : (?P<host>[^:]*+) : [^:]*+ : (?P<owner>[^:]*+) :
+    (?P<name>[^:]*+ (?::[^:]*+){0,8}?) : (?P<job>\d{1,18}) : [^:]*+ : -?\d++ :
+    (?P<times>-?\d{1,18} : -?\d{1,18} : -?\d{1,18}) :
+    (?P<failed>-?\d{1,9}) : (?P<status>-?\d{1,10}) : (?P<wallclock>NUMBER) :
+    (?:[^:]*+:){2} (?P<memory>NUMBER) : (?:[^:]*+:){17}
+    (?P<slots>-?\d{1,18}) : (?P<task>\d{1,18}) : (?P<cpu>NUMBER) : (?:[^:]*+:){2}
+    (?P<requests>[^:]*+ (?::[^:]*+){0,24}?) : [^:]*+ :
+    (?P<pe_task>NONE | \d++\.(?!\d*+:)[^:=,\ ]++) : NUMBER : \d++ : \d
+    """.replace("NUMBER", r"-?\d{1,24}+ (?:\.\d*+)? (?:[eE][-+]?\d\d?)?"),
+    re.VERBOSE | re.ASCII,
+)
+_MILLISECONDS_FROM = 10**11  # 1973 in milliseconds, and the year 5138 in seconds
+_MICROSECONDS_FROM = 10**14
+_LIMIT = re.compile(r"(?<![^\s,])([hs]_\w+)=([^,\s]+)")
 
 _REQUEUED = 25
 _KILLED_AT_LIMIT = 37
@@ -25,6 +52,128 @@ _FAILURES = {
     28: "its working directory was not found",
     30: "it exited with status 100, which asks for the error state",
 }
+
+
+class Row(NamedTuple):
+    """One run of one task. Moments are Unix seconds with their fractions, and 0 for never."""
+
+    job: int
+    task: int  # 0 outside an array, though Open Cluster Scheduler may write 1
+    owner: str
+    name: str
+    host: str
+    slots: int
+    submitted_at: float
+    started_at: float
+    ended_at: float
+    failed: int
+    exit_status: int
+    wallclock_seconds: float
+    cpu_seconds: float
+    peak_memory: float
+    requests: str  # the category: the job's `-l`, `-q` and `-pe`, as on a command line
+    is_slave_task: bool
+
+    @property
+    def limits(self) -> dict[str, str]:
+        """Such as ``{"h_rt": "3600"}``. A soft request limits nothing."""
+        return dict(_LIMIT.findall(self.requests.partition("-soft ")[0]))
+
+    @property
+    def time_limit(self) -> Seconds | None:
+        return seconds(self.limits.get("h_rt", ""))
+
+
+def parse_row(line: str) -> Row | None:
+    """None for a comment or a damaged line."""
+    if line.startswith("#"):
+        return None
+    return _json_row(line) if line.startswith("{") else _colon_row(line)
+
+
+def _colon_row(line: str) -> Row | None:
+    if not (found := _COLON_ROW.match(line)):
+        return None
+    submitted_at, started_at, ended_at = (_seconds(int(each)) for each in found["times"].split(":"))
+    return Row(
+        job=int(found["job"]),
+        task=int(found["task"]),
+        owner=found["owner"],
+        name=found["name"],
+        host=found["host"],
+        slots=int(found["slots"]),
+        submitted_at=submitted_at,
+        started_at=started_at,
+        ended_at=ended_at,
+        failed=int(found["failed"]),
+        exit_status=int(found["status"]),
+        wallclock_seconds=float(found["wallclock"]),
+        cpu_seconds=float(found["cpu"]),
+        peak_memory=float(found["memory"]),
+        requests=found["requests"],
+        is_slave_task=found["pe_task"] != "NONE",
+    )
+
+
+def _seconds(moment: int) -> float:
+    """The size of a date tells its unit, which the number of fields does not."""
+    if moment >= _MICROSECONDS_FROM:
+        return moment / 1e6
+    return moment / 1e3 if moment >= _MILLISECONDS_FROM else moment
+
+
+_Integer = Annotated[int, Field(gt=-(10**18), lt=10**18)]
+
+
+class _JsonRow(BaseModel, allow_inf_nan=False):
+    job_number: _Integer
+    task_number: _Integer = 0
+    owner: str
+    job_name: str
+    hostname: str | None = None
+    slots: _Integer
+    submission_time: _Integer = 0
+    start_time: _Integer = 0
+    end_time: _Integer = 0
+    failed: _Integer
+    exit_status: _Integer
+    category: str | None = None
+    pe_taskid: str | None = None
+    peak_memory: float = Field(0, validation_alias=AliasPath("usage", "rusage", "ru_maxrss"))
+    cpu: float = Field(
+        0,
+        # Later releases renamed the inner "usage".
+        validation_alias=AliasChoices(
+            AliasPath("usage", "eusage", "cpu"), AliasPath("usage", "usage", "cpu")
+        ),
+    )
+
+
+def _json_row(line: str) -> Row | None:
+    try:
+        found = _JsonRow.model_validate_json(line)
+    except ValidationError:
+        return None
+    return Row(
+        job=found.job_number,
+        task=found.task_number,
+        owner=found.owner,
+        name=found.job_name,
+        host=found.hostname or "",
+        slots=found.slots,
+        submitted_at=_seconds(found.submission_time),
+        started_at=_seconds(found.start_time),
+        ended_at=_seconds(found.end_time),
+        failed=found.failed,
+        exit_status=found.exit_status,
+        wallclock_seconds=(
+            max(0, _seconds(found.end_time) - _seconds(found.start_time)) if found.start_time else 0
+        ),
+        cpu_seconds=found.cpu,
+        peak_memory=found.peak_memory,
+        requests=found.category or "",
+        is_slave_task=found.pe_taskid not in (None, "", "NONE"),
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Run Grid Engine's commands against one cell."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from gridburst.common.errors import Unavailable
 from gridburst.common.settings import Grid
+
+NONE_DEFINED = ("no ", "No ")
 
 
 class Cell:
@@ -55,6 +58,14 @@ class Cell:
         """A configuration object, as `qconf -s…` prints it."""
         lines = (line.split(None, 1) for line in self.run("qconf", *arguments).splitlines())
         return {words[0]: words[1].strip() for words in lines if len(words) == 2}
+
+    def names(self, flag: str) -> list[str]:
+        """Return what `qconf -s…l` lists. With nothing to list, it fails with a sentence."""
+        lines = self.run("qconf", flag, harmless=NONE_DEFINED).splitlines()
+        return [line for line in lines if " " not in line]
+
+    def jobs_in_state(self, state: str) -> set[str]:
+        return set(re.findall(r"(?m)^ *(\d+) ", self.run("qstat", "-s", state, "-u", "*")))
 
     def load(self, flag: str, fields: Mapping[str, object], harmless: tuple[str, ...] = ()) -> None:
         """Add or replace a configuration object, with `qconf -A…` or `-M…`."""

@@ -10,8 +10,8 @@ from gridburst.cluster.configuration import host_group
 from gridburst.common.errors import Invalid
 from gridburst.common.settings import LOCAL_ONLY, Pool
 from gridburst.grid.cell import Cell
-from gridburst.grid.configuration import names, parse_complexes
-from gridburst.grid.hosts import LOCAL_USERS, SPOT_USERS
+from gridburst.grid.configuration import parse_complexes
+from gridburst.grid.hosts import LOCAL_USERS, SPOT_USERS, user_list
 
 CLOUD_SEQUENCE = 9000
 """Queue instances are filled in order of this number, so it is above any that a site would use."""
@@ -44,8 +44,7 @@ class Step:
             case "group":
                 cell.load("-Ahgrp", {"group_name": name, "hostlist": "NONE"})
             case "list":
-                empty = {"type": "ACL", "fshare": 0, "oticket": 0, "entries": "NONE"}
-                cell.load("-Au", {"name": name, **empty})
+                cell.load("-Au", user_list(name, ()))
             case "scheduler":
                 cell.load("-Msconf", cell.show("-ssconf") | {name: rest[0]})
             case "complex":
@@ -61,8 +60,8 @@ class Change(NamedTuple):
 
 
 def changes(cell: Cell, pools: Sequence[Pool]) -> list[Change]:
-    groups = names(cell, "-shgrpl")
-    if unknown := set(cell.settings.queues) - set(names(cell, "-sql")):
+    groups = cell.names("-shgrpl")
+    if unknown := set(cell.settings.queues) - set(cell.names("-sql")):
         raise Invalid(f"The cell has no queue {min(unknown)}. Check grid.queues.")
     found = []
     for pool in pools:
@@ -74,9 +73,9 @@ def changes(cell: Cell, pools: Sequence[Pool]) -> list[Change]:
 
 
 def for_service(cell: Cell, user: str, host: str) -> Iterator[Change]:
-    if user not in names(cell, "-sm"):
+    if user not in cell.names("-sm"):
         yield Change(_qconf("-am", user), _qconf("-dm", user))
-    if _short(host) not in map(_short, names(cell, "-ss")):
+    if _short(host) not in map(_short, cell.names("-ss")):
         yield Change(_qconf("-as", host), _qconf("-ds", host))
 
 
@@ -104,7 +103,7 @@ def _cell_wide(cell: Cell) -> Iterator[Change]:
     if f"{LOCAL_ONLY}=" not in cell.show("-se", "global")["complex_values"]:
         value = ("exechost", "complex_values", f"{LOCAL_ONLY}=true", "global")
         yield Change(_qconf("-aattr", *value), _qconf("-dattr", *value))
-    for missing in sorted({LOCAL_USERS, SPOT_USERS} - set(names(cell, "-sul"))):
+    for missing in sorted({LOCAL_USERS, SPOT_USERS} - set(cell.names("-sul"))):
         yield Change(Step("list", (missing,)), _qconf("-dul", missing))
 
 

@@ -18,11 +18,9 @@ from gridburst.cluster.configuration import (
     host_group,
 )
 from gridburst.cluster.queue import Request
-from gridburst.grid.cell import Cell
+from gridburst.grid.cell import NONE_DEFINED, Cell
 
 Fields = Mapping[str, str]
-
-_NONE_DEFINED = ("no ", "No ")
 
 
 def read_configuration(
@@ -30,18 +28,13 @@ def read_configuration(
 ) -> ClusterConfig:
     """Of the parts that are named by jobs, only those that these requests name."""
     complexes = parse_complexes(cell.run("qconf", "-sc"))
-    quota_sets = parse_quota_sets(cell.run("qconf", "-srqs", harmless=_NONE_DEFINED))
+    quota_sets = parse_quota_sets(cell.run("qconf", "-srqs", harmless=NONE_DEFINED))
     whole, settings = cell.show("-se", "global"), cell.show("-sconf")
     scheduler = cell.show("-ssconf")
     queues = [cell.show("-sq", name) for name in cell.settings.queues]
     unix_groups = _unix_groups({request.owner for request in requests})
     places = [
-        *(
-            name
-            for config in quota_sets
-            for rule in config
-            for name in rule.filters.get("hosts", ())
-        ),
+        *(name for rules in quota_sets for rule in rules for name in rule.filters.get("hosts", ())),
         *(name.partition("@")[2] for request in requests for name in request.queues),
         *re.findall(r"\[(@(?!gridburst\.)[^=]+)=", str(queues)),
     ]
@@ -54,7 +47,7 @@ def read_configuration(
         host_groups=_host_groups(cell, places),
         user_lists=_user_lists(cell, unix_groups),
         unix_groups=unix_groups,
-        projects=frozenset(names(cell, "-sprjl")),
+        projects=frozenset(cell.names("-sprjl")),
         tasks_per_user=int(scheduler["maxujobs"]),
         tasks_per_array=int(settings["max_aj_instances"]),
         dispatch_seconds=_dispatch_seconds(scheduler),
@@ -62,7 +55,7 @@ def read_configuration(
     named = {name for fields in queues for name in re.split(r"[][,=]", fields["calendar"])}
     calendars = {
         name: cell.show("-scal", name)
-        for name in (names(cell, "-scall") if named != {"NONE"} else ())
+        for name in (cell.names("-scall") if named != {"NONE"} else ())
         if name in named
     }
     by_pool = {
@@ -94,9 +87,9 @@ def parse_quota_sets(text: str) -> tuple[tuple[Quota, ...], ...]:
         lines = [line.split(None, 1) for line in block.splitlines() if line.strip()]
         fields = dict(line for line in lines if len(line) == 2)
         if amount(fields["enabled"].strip()):
-            config = [line[1] for line in lines if line[0] == "limit"]
+            rules = [line[1] for line in lines if line[0] == "limit"]
             name = fields["name"].strip()
-            sets.append(tuple(_quota(name, place + 1, rule) for place, rule in enumerate(config)))
+            sets.append(tuple(_quota(name, place + 1, rule) for place, rule in enumerate(rules)))
     return tuple(sets)
 
 
@@ -147,7 +140,7 @@ def _quota(set_name: str, place: int, rule: str) -> Quota:
 
 
 def _environments(cell: Cell) -> dict[str, Environment]:
-    shown = {name: cell.show("-sp", name) for name in names(cell, "-spl")}
+    shown = {name: cell.show("-sp", name) for name in cell.names("-spl")}
     return {
         name: Environment(fields["allocation_rule"], int(fields["slots"]), _access(fields))
         for name, fields in shown.items()
@@ -159,7 +152,7 @@ def _host_groups(cell: Cell, places: Iterable[str]) -> dict[str, frozenset[str]]
     named = {name for place in places if (name := place.removeprefix("!")).startswith("@")}
     trees = {
         group: cell.run("qconf", "-shgrp_tree", group, harmless=("does not exist",)).split()
-        for group in (named.intersection(names(cell, "-shgrpl")) if named else ())
+        for group in (named.intersection(cell.names("-shgrpl")) if named else ())
     }
     return {
         group: frozenset(name if name.startswith("@") else name.partition(".")[0] for name in tree)
@@ -168,7 +161,7 @@ def _host_groups(cell: Cell, places: Iterable[str]) -> dict[str, frozenset[str]]
 
 
 def _user_lists(cell: Cell, unix_groups: Mapping[str, str]) -> dict[str, frozenset[str]]:
-    listed = names(cell, "-sul")
+    listed = cell.names("-sul")
     text = cell.run("qconf", "-su", ",".join(listed)) if listed else ""
     lists = {
         name: _list(entries)
@@ -187,12 +180,6 @@ def _unix_groups(users: Iterable[str]) -> dict[str, str]:
         with suppress(KeyError):
             groups[user] = "@" + grp.getgrgid(pwd.getpwnam(user).pw_gid).gr_name
     return groups
-
-
-def names(cell: Cell, flag: str) -> list[str]:
-    """With nothing to list, `qconf` fails with a sentence."""
-    lines = cell.run("qconf", flag, harmless=_NONE_DEFINED).splitlines()
-    return [line for line in lines if " " not in line]
 
 
 def _access(fields: Fields) -> Access:

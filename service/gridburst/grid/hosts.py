@@ -80,9 +80,7 @@ class Hosts:
     def _write_list(self, name: str, users: Collection[str]) -> None:
         if self._written.get(name) != frozenset(users):
             self._written.pop(name, None)
-            entries = ",".join(sorted(users)) or "NONE"
-            fields = {"name": name, "type": "ACL", "fshare": 0, "oticket": 0, "entries": entries}
-            self._add_or_replace("u", fields)
+            self._add_or_replace("u", user_list(name, users))
             self._written[name] = frozenset(users)
 
     def _add_or_replace(self, kind: str, fields: Mapping[str, object]) -> None:
@@ -98,3 +96,8 @@ class Hosts:
 
     def _qmod(self, flag: str, hosts: Sequence[str]) -> None:
         self._cell.run("qmod", flag, *(f"*@{host}" for host in hosts), harmless=_NO_CHANGE)
+
+
+def user_list(name: str, users: Collection[str]) -> dict[str, object]:
+    entries = ",".join(sorted(users)) or "NONE"
+    return {"name": name, "type": "ACL", "fshare": 0, "oticket": 0, "entries": entries}

@@ -77,7 +77,7 @@ class QueueReader:
     def _with_config(self, queue: Queue, planned: Collection[Request]) -> Queue:
         self._learn(queue, planned)
         # The listing shows a job that is held back by -a as plain `qw`.
-        postponed = re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", "ha", "-u", "*"))
+        postponed = self._cell.jobs_in_state("ha")
         spot = (self._config.queues[pool.name] for pool in self._pools if pool.spot)
         reruns = all(each.reruns for queues in spot for each in queues)
         details = self._details.items()

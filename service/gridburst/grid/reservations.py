@@ -20,7 +20,7 @@ CONTRACT_TAG = "gridburst_contract"
 """In a held job's context, the contract whose reservation it waits for."""
 
 _STAYS_HELD = ".held"
-_UNREACHED = re.compile(r"commlib|unable to .* qmaster|got no answer")
+_NO_CONTACT = re.compile(r"commlib|unable to .* qmaster|got no answer")
 _SUMMARY = re.compile(
     r"<id>(\d+)</id>\s*<name>([^<]*)</name>.*?<state>(\w*)</state>.*?<duration>(\d+)", re.DOTALL
 )
@@ -85,21 +85,24 @@ class Reservations:
     def evict(self, reservations: Collection[int]) -> None:
         """Stop their jobs and leave them held outside, so that none is lost or looks finished."""
         jobs = self._jobs_in(reservations)
-        self._on_jobs(jobs, "qhold")
-        self._on_jobs(jobs, "qalter", "-ac", "gridburst=held because its reservation ended")
-        self._on_jobs(jobs, "qmod", "-f", "-rj")  # unlike qdel, it needs no answer from the host
-        self._on_jobs(jobs, "qalter", "-ar", "0")
+        self._run_on_jobs(jobs, "qhold")
+        self._run_on_jobs(jobs, "qalter", "-ac", "gridburst=held because its reservation ended")
+        self._run_on_jobs(
+            jobs, "qmod", "-f", "-rj"
+        )  # unlike qdel, it needs no answer from the host
+        self._run_on_jobs(jobs, "qalter", "-ar", "0")
         # An interactive job cannot be requeued, and a server JSV may forbid `qalter -ar`.
-        self._on_jobs(jobs & self._jobs_in(reservations), "qdel")
+        self._run_on_jobs(jobs & self._jobs_in(reservations), "qdel")
 
     def set_aside(self, contracts: Mapping[int, str]) -> None:
         """Hold the waiting jobs of these reservations outside, for `admit` to bring back."""
-        jobs, held, running = self._jobs(), self._in_state("hu"), self._in_state("rs")
+        jobs = self._jobs()
+        held, running = map(self._cell.jobs_in_state, ("hu", "rs"))
         for reservation, contract in contracts.items():
             own = {job.number for job in jobs if job.reservation == reservation} - running
             for numbers, tag in ((own - held, contract), (own & held, contract + _STAYS_HELD)):
                 tagged = f"{CONTRACT_TAG}={tag}"
-                self._on_jobs(numbers, "qalter", "-ar", "0", "-h", "u", "-ac", tagged)
+                self._run_on_jobs(numbers, "qalter", "-ar", "0", "-h", "u", "-ac", tagged)
 
     def admit(self, contracts: Mapping[int, str]) -> None:
         """Move into each reservation the jobs that wait for its contract, and release them."""
@@ -107,8 +110,8 @@ class Reservations:
         for reservation, contract in contracts.items():
             for tag, release in ((contract, ("-h", "U")), (contract + _STAYS_HELD, ())):
                 numbers = [job.number for job in jobs if job.tag == tag]
-                transition = ("-ar", str(reservation), "-dc", CONTRACT_TAG)
-                self._on_jobs(numbers, "qalter", *transition, *release)
+                move = ("-ar", str(reservation), "-dc", CONTRACT_TAG)
+                self._run_on_jobs(numbers, "qalter", *move, *release)
 
     def delete(self, reservations: Collection[int]) -> set[int]:
         """Delete those that no job names, and return them."""
@@ -119,7 +122,7 @@ class Reservations:
 
     def in_use(self) -> set[int]:
         """Those in which some job is running."""
-        running = self._in_state("rs")
+        running = self._cell.jobs_in_state("rs")
         return {job.reservation for job in self._jobs(",".join(running))} if running else set()
 
     def qmaster_uptime(self) -> Seconds:
@@ -159,10 +162,7 @@ class Reservations:
     def _jobs_in(self, reservations: Collection[int]) -> set[str]:
         return {job.number for job in self._jobs() if job.reservation in reservations}
 
-    def _in_state(self, state: str) -> set[str]:
-        return set(re.findall(r"(?m)^ *(\d+) ", self._cell.run("qstat", "-s", state, "-u", "*")))
-
-    def _on_jobs(self, jobs: Collection[str], *command: str) -> None:
+    def _run_on_jobs(self, jobs: Collection[str], *command: str) -> None:
         """A job that has just ended, or refuses the change, does not keep it from the others."""
         if jobs:
             self._attempt(*command, *jobs)
@@ -172,7 +172,7 @@ class Reservations:
         try:
             self._cell.run(*command)
         except Unavailable as error:
-            if _UNREACHED.search(str(error)):
+            if _NO_CONTACT.search(str(error)):
                 raise
             return False
         return True

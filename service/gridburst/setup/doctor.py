@@ -6,24 +6,30 @@ import re
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from ipaddress import IPv4Network
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 from gridburst.cloud.account import Account
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import GridburstError, Invalid
+from gridburst.common.settings import Mount
 from gridburst.common.units import counted
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import changes
-from gridburst.grid.configuration import names
 from gridburst.grid.script import Submission
-from gridburst.setup.exports import export_fault
 from gridburst.setup.installation import is_named
 from gridburst.site import Site, check_settings
 
 STANDARD_FAMILIES = r"(?!inf|trn|dl|hpc|mac)[acdhimrtz]"
+
+NFS_PORT = 2049
+NFS_TIMEOUT_SECONDS = 5
+EXPORT_TABLE = Path("/var/lib/nfs/etab")
 
 
 class Finding(NamedTuple):
@@ -79,9 +85,9 @@ class _Doctor:
 
     def manager(self) -> str:
         user, host = getpass.getuser(), socket.gethostname().partition(".")[0]
-        if user not in names(self._cell, "-sm"):
+        if user not in self._cell.names("-sm"):
             raise Invalid(f"{user} is not a manager.")
-        if host not in (name.partition(".")[0] for name in names(self._cell, "-sh")):
+        if host not in (name.partition(".")[0] for name in self._cell.names("-sh")):
             raise Invalid(f"{host} is not an admin host.")
         return f"{user} is one, on an admin host"
 
@@ -130,7 +136,7 @@ class _Doctor:
             raise Invalid(f"No [[mount]] holds {common}.")
         networks = [subnet.network for subnet in self._account.subnets()]
         for mount in settings.mount:
-            if fault := export_fault(mount, networks):
+            if fault := _export_fault(mount, networks):
                 raise Invalid(f"{mount.path}: {fault}.")
         return f"{counted(len(settings.mount), 'mount')} seem to be served"
 
@@ -189,3 +195,32 @@ class _Doctor:
     def _prices(self) -> tuple[dict[str, Decimal], Alarms]:
         alarms = Alarms()
         return self._site.prices.current(self._site.clock.now(), alarms), alarms
+
+
+def _export_fault(mount: Mount, subnets: Sequence[IPv4Network]) -> str | None:
+    """Only a server on this host shows whom it exports to. A canary tells for the others."""
+    if not Path(mount.path).is_dir():
+        return "this host has no such folder"
+    if not mount.type.startswith("nfs"):
+        return None
+    server, _, folder = mount.source.rpartition(":")
+    try:
+        with socket.create_connection((server, NFS_PORT), NFS_TIMEOUT_SECONDS) as connection:
+            is_this_host = connection.getsockname()[0] == connection.getpeername()[0]
+    except (OSError, UnicodeError) as error:
+        return f"no NFS server answers at {server or mount.source} ({error})"
+    if is_this_host and EXPORT_TABLE.exists():
+        table = EXPORT_TABLE.read_text()
+        if closed := [subnet for subnet in subnets if not is_exported(table, folder, subnet)]:
+            return f"{folder} is not exported to {closed[0]}"
+    return None
+
+
+def is_exported(table: str, folder: str, subnet: IPv4Network) -> bool:
+    for path, clients in (line.split()[:2] for line in table.splitlines() if line.strip()):
+        client = clients.partition("(")[0]
+        if Path(folder).is_relative_to(path):
+            with suppress(ValueError):
+                if client in ("*", "ip-*") or subnet.subnet_of(IPv4Network(client, strict=False)):
+                    return True
+    return False

@@ -13,7 +13,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gridburst.common.errors import Invalid
 from gridburst.config import validate
 from gridburst.grid.cell import Cell
-from gridburst.grid.configuration import names
 
 MAX_STACK_BYTES = 1024 * 1024
 OUTPUTS = ("Cluster", "Region", "Subnets", "SecurityGroup", "VpnConnection")
@@ -34,7 +33,7 @@ def first_settings(stack: Path, image: str) -> str:
     found = {key: os.environ[name] for key, name in _VARIABLES.items() if os.environ.get(name)}
     grid = validate({"grid": found}, None).grid
     libraries = [*grid.root.glob("lib/*/libdrmaa.so*"), grid.drmaa_library]
-    queues, host = names(Cell(grid), "-sql"), socket.gethostname()
+    queues, host = Cell(grid).names("-sql"), socket.gethostname()
     return (
         _templates.get_template("settings.toml").render(
             outputs=outputs,

@@ -16,7 +16,6 @@ from gridburst.common.errors import Conflict, Invalid
 from gridburst.common.settings import Settings
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import Change, Step, changes, for_service
-from gridburst.grid.configuration import names
 
 MOST_NAMES = 65_536
 _BEGIN, _END = "# Gridburst's nodes: begin\n", "# Gridburst's nodes: end\n"
@@ -60,7 +59,7 @@ class Installation:
         return work
 
     def uninstall(self) -> list[Item]:
-        groups = [name for name in names(self._cell, "-shgrpl") if name.startswith("@gridburst.")]
+        groups = [name for name in self._cell.names("-shgrpl") if name.startswith("@gridburst.")]
         if any(self._cell.show("-shgrp", group)["hostlist"] != "NONE" for group in groups):
             raise Conflict("The cell has cloud nodes. Run `gridburst drain`, and wait for them.")
         work = [Item(str(step), self._undo_last) for step in reversed(self._journal.undo)]

@@ -7,7 +7,7 @@ from collections.abc import Container
 from enum import StrEnum
 
 from gridburst.common.units import DAY, Moment
-from gridburst.grid.accounting_formats import parse_row
+from gridburst.grid.accounting import parse_row
 from gridburst.sim.trace import Job, Recorded
 
 LATEST_SUBMISSION = 4_102_444_800

@@ -167,7 +167,7 @@ def run_study(
     settings: Settings,
     policy: str,
     with_comparison: bool,
-    progress: Callable[[Variant, int], None] = lambda variant, finished_jobs: None,
+    progress: Callable[..., None] = lambda **update: None,
 ) -> Study:
     # Only figures are kept, since a large trace's schedules would not all fit in memory.
     results: dict[Variant, Result] = {}
@@ -175,7 +175,8 @@ def run_study(
     def run(variant: Variant) -> Outcome:
         varied = variant.applied_to(settings)
         chosen = make_policy(variant.policy, varied, trace.origin)
-        outcome = replay(trace, varied, chosen, partial(progress, variant))
+        show = partial(progress, description=f"Replay {len(results) + 1}: {variant.policy}")
+        outcome = replay(trace, varied, chosen, lambda finished: show(completed=finished))
         dearest = dearest_period(outcome, settings.budget.period, trace.origin)
         results[variant] = Result(Figures.of(outcome), dearest)
         return outcome

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gridburst.cli.output import Json, say, show_list
+from gridburst.cli.output import Json, print_json, show_table
 from gridburst.cli.workloads import train_options
 from gridburst.cli.workloads.sizing import USUAL_MOST_RANKS, calibrated, cores
 from gridburst.cli.workloads.submitting import PANEL
@@ -75,12 +75,12 @@ def speedup(
 
         plot.write_text(render_plot(step, cluster.core, forecasts), encoding="utf-8")
     if as_json:
-        say(as_json, report, "")
+        print_json(report)
         return
     rows = [_row(step, cluster, forecasts, count, steps, price) for count in range(1, ranks + 1)]
     paid_for = f" over {steps:,} steps" if price else ""
     print(f"Predicted speed-up over one rank, and the fastest layout's time and cost{paid_for}:")
-    show_list(False, rows, list(rows[0]), "")
+    show_table(rows)
     print(f"\n{report['advice']}")
 
 

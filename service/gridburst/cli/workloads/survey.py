@@ -2,12 +2,13 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gridburst.cli.output import Json, cell, say, show_list
+from gridburst.cli.output import Json, cell, progress_bar, say, show_list
 from gridburst.cli.submit import Cap, Deadline, Option
 from gridburst.cli.workloads.submitting import (
     PANEL,
@@ -18,9 +19,8 @@ from gridburst.cli.workloads.submitting import (
     require_extra,
     spent,
 )
-from gridburst.cli.workloads.survey_progress import Pace, progress_bar
 from gridburst.common.errors import Invalid
-from gridburst.common.units import counted
+from gridburst.common.units import HOUR, counted, time_of_day
 
 if TYPE_CHECKING:
     from gridburst_agents.survey.folder import Survey
@@ -68,21 +68,21 @@ def run(
     if workers and not local:
         raise Invalid("--workers is only for --local. Add that, or leave it out.")
     order = Submitter.of(local, cap, deadline, option, as_json)
-    recipe = _recipe(data, text, label, out, grid, seed, encoding)
-    survey, skipped_lines = _prepare(recipe)
+    recipe, survey, skipped_lines = _prepare(data, text, label, out, grid, seed, encoding)
 
     from gridburst_agents.survey.summary import read_findings, summarise
     from gridburst_agents.survey.tasks import run_locally
 
     pending, run = [task.number for task in survey.pending()], {}
     if local:
-        with progress_bar(survey) as show_progress:
-            run_locally(survey, workers, show_progress)
+        done = survey.permille_done
+        with progress_bar("Surveying", None, 1000, done(), speed_estimate_period=HOUR) as update:
+            run_locally(survey, workers, lambda: update(completed=done()))
     elif not read_findings(survey):
         paths = {"data": str(data.absolute()), "out": str(survey.folder)}
         body = recipe.model_dump(exclude={*paths}) | paths | {"tasks": pending}
         advice = f"See {survey.logs}. A second run does only what is left."
-        run = order.run("/surveys", body, Pace(survey).describe, lambda: advice)
+        run = order.run("/surveys", body, _Progress(survey).describe, lambda: advice)
     found = summarise(survey)
     winner = ", ".join(f"{name} {value}" for name, value in found.parameters.items())
     this_run = {"tasks_run": len(pending), "skipped_lines": skipped_lines, **run}
@@ -108,7 +108,7 @@ def prepare(
     as_json: Json = False,
 ) -> None:
     """Write a survey's folder and its two scripts for qsub, and run nothing."""
-    survey, skipped_lines = _prepare(_recipe(data, text, label, out, grid, seed, encoding))
+    _, survey, skipped_lines = _prepare(data, text, label, out, grid, seed, encoding)
     scripts, pending = [str(survey.tasks_script), str(survey.summary_script)], len(survey.pending())
     say(
         as_json,
@@ -197,27 +197,42 @@ def classify(
         print(f"{line:7}  {each.score:.3f}  {flagged:17}  {cell('', each.label)}")
 
 
-def _recipe(
+def _prepare(
     data: Path, text: str, label: str, out: Path, grid: Path | None, seed: int, encoding: str
-) -> "Recipe":
+) -> tuple["Recipe", "Survey", list[int]]:
     from gridburst_agents.survey.grid import Grid, read_grid
     from gridburst_agents.survey.recipe import Recipe
 
     tried = read_grid(grid) if grid else Grid()
-    return Recipe(
+    recipe = Recipe(
         data=data, text=text, label=label, out=out, grid=tried, seed=seed, encoding=encoding
     )
-
-
-def _prepare(recipe: "Recipe") -> tuple["Survey", list[int]]:
     survey, skipped = recipe.prepare()
     if skipped:
         lines = ", ".join(map(str, skipped[:LINES_TO_NAME])) + "…" * (len(skipped) > LINES_TO_NAME)
         rows = counted(len(skipped), "row")
         print(f"Skipped {rows} with no text or no label, at line {lines}.", file=sys.stderr)
-    return survey, skipped
+    return recipe, survey, skipped
 
 
 def _announce(as_json: bool, version: "Version") -> None:
     text = f"Version {version.version}, from {version.name}, is in service."
     say(as_json, version.model_dump(mode="json"), cell("", text))
+
+
+class _Progress:
+    """Words for a job's own bar. It is timed from the first new result, not from the queue."""
+
+    def __init__(self, survey: "Survey") -> None:
+        self._survey, self._before = survey, survey.permille_done()
+        self._first: tuple[float, int] | None = None
+
+    def describe(self) -> str | None:
+        now, done = time.time(), self._survey.permille_done()
+        if done == self._before:
+            return None
+        since, first = self._first = self._first or (now, done)
+        if not first < done < 1000:
+            return f"{done // 10}% of the fitting"
+        end = now + (1000 - done) * (now - since) / (done - first)
+        return f"{done // 10}% of the fitting, which ends about {time_of_day(end, now)}"

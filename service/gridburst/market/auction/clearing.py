@@ -2,31 +2,30 @@
 
 import math
 import time
+from collections.abc import Iterable
 from decimal import Decimal
 
 from gridburst.common.units import MICROS_PER_DOLLAR, Micros, micros
-from gridburst.market.auction.greedy import by_density, serve_in_turn
-from gridburst.market.auction.orders import Book
+from gridburst.market.auction.orders import Book, Buy
 from gridburst.market.auction.outcome import Fill, Loss, Outcome
 from gridburst.market.auction.pricing import settle
-from gridburst.market.auction.program import Program
-from gridburst.market.auction.solver import Effort, solve
+from gridburst.market.auction.solver import Effort, Program, solve
 from gridburst.market.auction.supply import UNAVAILABLE, Schedule, Supply
 
 
 def clear(book: Book, effort: Effort | None = None) -> Outcome:
     """Never worse than the greedy answer, however soon `effort` stops the search."""
     began = time.monotonic()
-    untouched = Supply(book.sells)
-    floors = {buy.id: sum(untouched.cheapest(item)[0] for item in buy.items) for buy in book.buys}
-    hopeful = by_density(buy for buy in book.buys if floors[buy.id] <= buy.value)
+    supply = Supply(book.sells)
+    floors = {buy.id: sum(supply.cheapest(item)[0] for item in buy.items) for buy in book.buys}
+    viable = _by_density(buy for buy in book.buys if floors[buy.id] <= buy.value)
     # No order can add more than it would if it had the market to itself.
-    bound = sum(micros(buy.value - floors[buy.id]) for buy in hopeful)
+    bound = sum(micros(buy.value - floors[buy.id]) for buy in viable)
 
-    greedy = serve_in_turn(hopeful, Supply(book.sells))
+    greedy = schedule_greedily(viable, Supply(book.sells))
     fills = settle(book, greedy, Supply(book.sells))
     if _welfare(book, fills) < bound:
-        solution = solve(Program(hopeful, untouched), greedy, effort or Effort(), began)
+        solution = solve(Program(viable, supply), greedy, effort or Effort(), began)
         if math.isfinite(solution.bound):
             bound = min(bound, round(solution.bound * MICROS_PER_DOLLAR))
         fills = max(fills, _topped_up(book, solution.schedule), key=lambda f: _welfare(book, f))
@@ -40,7 +39,7 @@ def _topped_up(book: Book, schedule: Schedule) -> list[Fill]:
     """A search that was cut short can leave room, and any search ignores a bid at the very ask."""
     left = Supply(book.sells)
     winners = {fill.buyer for fill in settle(book, schedule, left)}
-    extra = serve_in_turn(by_density(buy for buy in book.buys if buy.id not in winners), left)
+    extra = schedule_greedily(_by_density(buy for buy in book.buys if buy.id not in winners), left)
     kept = {buyer: schedule[buyer] for buyer in winners}
     return settle(book, kept | extra, Supply(book.sells))
 
@@ -55,3 +54,25 @@ def _loss(value: Decimal, floor: Decimal | int) -> Loss:
     if floor == UNAVAILABLE:
         return Loss.NO_SUPPLY
     return Loss.BELOW_ASK if value < floor else Loss.CROWDED_OUT
+
+
+def _by_density(buys: Iterable[Buy]) -> list[Buy]:
+    """The highest value per unit and slot first. Of two equal bids the earlier leads."""
+    return sorted(buys, key=lambda buy: -buy.value / buy.volume)
+
+
+def schedule_greedily(buys: Iterable[Buy], supply: Supply) -> Schedule:
+    """Give each order the cheapest slots that are left in `supply`, if it can pay for them."""
+    schedule: Schedule = {}
+    for buy in buys:
+        total, placement = Decimal(0), []
+        for item in buy.items:
+            cost, slots = supply.cheapest(item)
+            supply.take(item, slots)
+            placement.append(slots)
+            total += cost
+        if total <= buy.value:
+            schedule[buy.id] = placement
+        else:
+            supply.give_back(buy, placement)
+    return schedule

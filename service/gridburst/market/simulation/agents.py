@@ -14,7 +14,8 @@ from gridburst.market.auction.orders import Buy, Sell
 
 GREATEST_MARGIN = 0.2
 
-_Order = TypeVar("_Order", Buy, Sell)
+BuyOrSell = TypeVar("BuyOrSell", Buy, Sell)
+Prices: TypeAlias = Mapping[tuple[str, int], Decimal]
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Situation:
     """Prices are the mean dollars paid for a unit so far, by service and slot."""
 
     market: Literal["forward", "spot"]
-    forward_prices: Mapping[tuple[str, int], Decimal]
-    spot_prices: Mapping[tuple[str, int], Decimal]
+    forward_prices: Prices
+    spot_prices: Prices
     random: Random
 
 
@@ -52,7 +53,7 @@ def load_agent(path: Path) -> Agent:
     return agent
 
 
-def quoted(agent: Agent, order: _Order, situation: Situation) -> _Order | None:
+def quoted(agent: Agent, order: BuyOrSell, situation: Situation) -> BuyOrSell | None:
     """The order as the agent sends it to the market."""
     try:
         price = agent(order, situation)

@@ -4,24 +4,21 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from random import Random
 from types import MappingProxyType
-from typing import Literal, TypeVar
+from typing import Literal
 
 from gridburst.common.units import MICROS_PER_DOLLAR
-from gridburst.market.auction.clearing import clear
-from gridburst.market.auction.greedy import serve_in_turn
+from gridburst.market.auction.clearing import clear, schedule_greedily
 from gridburst.market.auction.orders import Book, Buy, Sell
 from gridburst.market.auction.outcome import Fill, unit_prices
 from gridburst.market.auction.pricing import settle
 from gridburst.market.auction.solver import Effort
 from gridburst.market.auction.spot import SpotMarket, unsold
 from gridburst.market.auction.supply import Supply
-from gridburst.market.simulation.agents import Agent, Situation, quoted, random_margin
+from gridburst.market.simulation.agents import Agent, BuyOrSell, Situation, quoted, random_margin
 from gridburst.market.simulation.economy import Day, trader_of
 
 EFFORT = Effort(seconds=600, gap=0.02, nodes=1)
 """Stopping on nodes, not on time, lets a seed give the same result on a busy machine."""
-
-_Order = TypeVar("_Order", Buy, Sell)
 
 
 class Exchange:
@@ -52,8 +49,11 @@ class Exchange:
         return fills
 
     def _quotes(
-        self, orders: Iterable[_Order], market: Literal["forward", "spot"], slot: int | None = None
-    ) -> tuple[_Order, ...]:
+        self,
+        orders: Iterable[BuyOrSell],
+        market: Literal["forward", "spot"],
+        slot: int | None = None,
+    ) -> tuple[BuyOrSell, ...]:
         prices = MappingProxyType(self.forward_prices), MappingProxyType(self.spot_prices)
         quotes = []
         for order in orders:
@@ -74,7 +74,7 @@ def first_come_first_served(day: Day, unit_price: Decimal) -> list[Fill]:
         if sell.unit_price <= unit_price
     )
     book = Book(k=Decimal(1), sells=sells, buys=day.whole.buys)
-    return settle(book, serve_in_turn(book.buys, Supply(sells)), Supply(sells))
+    return settle(book, schedule_greedily(book.buys, Supply(sells)), Supply(sells))
 
 
 def _prices(fills: Iterable[Fill]) -> dict[tuple[str, int], Decimal]:
