@@ -1,4 +1,4 @@
-"""Flags that take dollars. They stay text, so that no float comes between a person and a cap."""
+"""Options that take dollars. They stay text, so that no float rounds a cap."""
 
 from decimal import Decimal, InvalidOperation
 from typing import Any

@@ -1,4 +1,4 @@
-"""Take one node through its whole life, by way of a job that can only run on it."""
+"""`gridburst canary`: test a node's whole life, with a job that only a new node can run."""
 
 import re
 import sys
@@ -40,8 +40,8 @@ def canary(as_json: Json = False) -> None:
         time.sleep(POLL_SECONDS)
 
     launched_at = _moment(node["launched_at"])
-    story = client.get_list("/events", subject=node["id"])
-    first = {each["state"]: _moment(each["at"]) - launched_at for each in story}
+    events = client.get_list("/events", subject=node["id"])
+    first = {each["state"]: _moment(each["at"]) - launched_at for each in events}
     report = {
         "node": node["id"],
         "host": node["host"],
@@ -57,7 +57,7 @@ def canary(as_json: Json = False) -> None:
 
 
 def _submit() -> Any:
-    """As a plan, since only that buys without waiting for `max_wait`."""
+    """Submit the job as a plan, since only a plan buys without waiting for `max_wait`."""
     script = f"#$ -N canary -cwd -j y -o /dev/null -r n -l hostname={UNBORN_HOST}*\ntrue\n"
     body = {"script": script, "workdir": str(Path.cwd()), "deadline": HOUR, "task_runtime": 5}
     plan = client.post("/plans", body)
@@ -67,12 +67,12 @@ def _submit() -> Any:
 
 
 def _await_node(job: Any, earlier: set[str]) -> Any:
-    said = None
+    last_reason = None
     while (job := client.get(f"/jobs/{job['id']}"))["state"] not in JOB_ENDS:
         for node in client.get_list("/nodes", 1000, all=True):
             if node["id"] not in earlier and _was_bought_for(node, job):
                 return node
-        if said != (said := job["reason"]) and said:
+        if last_reason != (last_reason := job["reason"]) and last_reason:
             print(headline(job), file=sys.stderr)
         time.sleep(POLL_SECONDS)
     raise GridburstError(f"No node was bought. {headline(job)}. Try again when none is running.")

@@ -20,7 +20,7 @@ def url() -> str:
 
 
 def segment(text: str) -> str:
-    """What a person typed, as one part of a path."""
+    """Escape what a person typed, for use as one segment of a URL's path."""
     return quote(text, safe="", errors="replace")
 
 
@@ -43,7 +43,7 @@ def post(path: str, body: Any = None) -> Any:
 
 
 def job_ids(typed: str) -> list[tuple[str, str]]:
-    """For the shell's completion, which must stay silent whatever goes wrong."""
+    """Complete a job's id for the shell, staying silent whatever goes wrong."""
     try:
         jobs = get_list("/jobs", 50)
     except GridburstError:
@@ -54,7 +54,7 @@ def job_ids(typed: str) -> list[tuple[str, str]]:
 def request(
     method: str, path: str, params: dict[str, Any] | None = None, **options: Any
 ) -> "httpx.Response":
-    import httpx  # a tenth of a second, which commands that call no service are spared
+    import httpx  # it takes a tenth of a second, which offline commands are spared
 
     given = {name: value for name, value in (params or {}).items() if value is not None}
     try:

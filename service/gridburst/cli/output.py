@@ -72,6 +72,7 @@ def progress_bar(
 
 
 def cell(name: str, value: Any) -> str:
+    """Format a value for people. Its column's name tells whether it is money or a time."""
     if value is None:
         return "-"
     if name in _MONEY:
@@ -80,7 +81,7 @@ def cell(name: str, value: Any) -> str:
         return f"{datetime.fromisoformat(value).astimezone():%b %d %H:%M:%S}"
     if isinstance(value, dict):
         return ", ".join(f"{count} {kind}" for kind, count in value.items()) or "none"
-    # A job's name or reason must not be able to steer the terminal.
+    # A job's name or reason must not send control characters to the terminal.
     return "".join(each if each.isprintable() else " " for each in str(value))
 
 

@@ -1,4 +1,4 @@
-"""Commands that take Gridburst to a real site, and off it again."""
+"""Commands that set Gridburst up at a real site, and remove it again."""
 
 import sys
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ def install(
 
     settings = read_settings(config)
     subnets = [subnet.network for subnet in Account(settings.cloud).subnets()]
-    _offer(Installation(settings).install(user, subnets, hosts_file), yes, as_json)
+    _confirm_and_apply(Installation(settings).install(user, subnets, hosts_file), yes, as_json)
 
 
 @grid.command()
@@ -65,7 +65,7 @@ def uninstall(config: Config = None, yes: Yes = False, as_json: Json = False) ->
     """Show, and then undo, every change that `grid install` has made."""
     from gridburst.setup.installation import Installation
 
-    _offer(Installation(read_settings(config)).uninstall(), yes, as_json)
+    _confirm_and_apply(Installation(read_settings(config)).uninstall(), yes, as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -95,7 +95,7 @@ def doctor(
         raise GridburstError(f"{counted(len(failed), 'check')} failed: {', '.join(failed)}.")
 
 
-def _offer(work: Sequence["Item"], yes: bool, as_json: bool) -> None:
+def _confirm_and_apply(work: Sequence["Item"], yes: bool, as_json: bool) -> None:
     texts = [item.text for item in work]
     if not as_json:
         print("\n".join(texts) or "There is nothing to change.")

@@ -98,7 +98,7 @@ def simulate(
 
 @contextmanager
 def _staged(out: Path) -> Iterator[Path]:
-    """A folder whose files replace those in `out` only once all of them are written."""
+    """Yield a temporary folder, whose files replace those in `out` once all are written."""
     for name in OUTPUTS:
         if (out / name).is_dir():
             raise Invalid(f"{out / name} is a folder. Move it, or choose another --out.")

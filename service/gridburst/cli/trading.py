@@ -136,7 +136,7 @@ def prices(as_json: Json = False) -> None:
 
 
 def _window(start: str | None, end: str | None) -> dict[str, Any]:
-    """`--until` counts from `--from`, so that 22:00 to 06:00 is one night."""
+    """Parse a window. `--until` counts from `--from`, so that 22:00 to 06:00 is one night."""
     window, moment = {}, int(time.time())
     for name, text in (("start", start), ("end", end)):
         try:

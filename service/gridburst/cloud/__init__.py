@@ -1,1 +1,1 @@
-"""EC2."""
+"""The adapters to AWS: EC2, its prices and the account."""

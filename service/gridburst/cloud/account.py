@@ -1,4 +1,4 @@
-"""Read-only questions about the AWS account, which only setting up needs to ask."""
+"""Read-only queries of the AWS account, which only the set-up commands need."""
 
 from ipaddress import IPv4Network
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from gridburst.common.errors import NotFound
 from gridburst.common.settings import Cloud
 
 _STANDARD_VCPU_QUOTAS = {False: "L-1216C47A", True: "L-34B43A08"}
-"""For the A, C, D, H, I, M, R, T and Z families, by whether they are spot."""
+"""The quota codes of the A, C, D, H, I, M, R, T and Z families: on-demand, and spot."""
 
 
 class Subnet(NamedTuple):
@@ -71,8 +71,8 @@ class Account:
                 quotas.get_service_quota(ServiceCode="ec2", QuotaCode=code)["Quota"]["Value"]
             )
 
-    def rehearse(self, launch: Request) -> None:
-        """EC2 checks the rights for a dry run, launches nothing, and answers with an error."""
+    def dry_run(self, launch: Request) -> None:
+        """Dry-run a launch: EC2 checks the rights, launches nothing and answers with an error."""
         with answering("rehearse a launch"):
             try:
                 self._ec2.run_instances(**launch, DryRun=True)
@@ -82,7 +82,7 @@ class Account:
 
 
 def gateway_configuration(connection: str, region: str | None) -> str:
-    """The XML that describes the campus's end."""
+    """Return a VPN connection's customer gateway XML. It holds the tunnels' keys: never log it."""
     with answering(f"describe {connection}"):
         ec2 = boto3.Session().client("ec2", region_name=region, config=CONFIG)
         found = ec2.describe_vpn_connections(VpnConnectionIds=[connection])["VpnConnections"]

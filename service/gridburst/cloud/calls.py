@@ -1,4 +1,4 @@
-"""What every call to AWS shares."""
+"""The timeouts and the error handling of every call to AWS."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ CONFIG = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts
 
 @contextmanager
 def answering(doing: str) -> Iterator[None]:
+    """Turn an AWS error into `Unavailable`, with a message that says what was being done."""
     try:
         yield
     except (BotoCoreError, ClientError, ResponseParserError) as error:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mypy_boto3_pricing import PricingClient
 
 PRICING_REGION = "us-east-1"
-"""Where the API is served, whichever region is being priced."""
+"""The region that serves the Pricing API, whichever region is being priced."""
 SPOT_HISTORY = 7 * DAY
 
 _PLAIN_LINUX = {
@@ -30,7 +30,7 @@ _PLAIN_LINUX = {
 
 
 class Prices:
-    """Dollars an hour, for the instance alone."""
+    """Looks up prices in dollars an hour, for the instance alone."""
 
     def __init__(self, ec2: "EC2Client", pricing: "PricingClient | None" = None) -> None:
         self._ec2 = ec2
@@ -58,7 +58,7 @@ class Prices:
         raise Unavailable(f"AWS lists no single price above zero for {instance_type} in {region}.")
 
     def highest_spot(self, instance_type: str, now: Moment) -> Decimal:
-        """In any zone, over the last week."""
+        """Return the highest spot price in any zone over the last week."""
         with answering(f"look up the spot price of {instance_type}"):
             pages = self._ec2.get_paginator("describe_spot_price_history").paginate(
                 Filters=[{"Name": "instance-type", "Values": [instance_type]}],

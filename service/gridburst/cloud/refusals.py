@@ -1,4 +1,4 @@
-"""EC2's refusals of a launch, sorted by what is worth trying next."""
+"""Classify EC2's refusals of a launch by what is worth trying next."""
 
 from enum import Enum, auto
 
@@ -43,7 +43,7 @@ _KNOWN = {
 
 
 def refusal(code: str, status: int, message: str) -> Refused | None:
-    """None if the error leaves open whether an instance was launched."""
+    """Classify a launch error, or return None if an instance may have been launched."""
     if code in _KNOWN:
         return Refused(f"{code}: {message}", *_KNOWN[code])
     if status >= 500 or code.startswith("Idempotent"):

@@ -76,7 +76,7 @@ class Row(NamedTuple):
 
     @property
     def limits(self) -> dict[str, str]:
-        """Such as ``{"h_rt": "3600"}``. A soft request limits nothing."""
+        """Return the hard requests' limits, as in ``{"h_rt": "3600"}``. Soft ones limit nothing."""
         return dict(_LIMIT.findall(self.requests.partition("-soft ")[0]))
 
     @property
@@ -85,7 +85,7 @@ class Row(NamedTuple):
 
 
 def parse_row(line: str) -> Row | None:
-    """None for a comment or a damaged line."""
+    """Parse one line, or return None for a comment or a damaged line."""
     if line.startswith("#"):
         return None
     return _json_row(line) if line.startswith("{") else _colon_row(line)
@@ -116,7 +116,7 @@ def _colon_row(line: str) -> Row | None:
 
 
 def _seconds(moment: int) -> float:
-    """The size of a date tells its unit, which the number of fields does not."""
+    """Convert a timestamp to seconds. Its size tells its unit; the field count does not."""
     if moment >= _MICROSECONDS_FROM:
         return moment / 1e6
     return moment / 1e3 if moment >= _MILLISECONDS_FROM else moment

@@ -1,6 +1,6 @@
 """Follow the accounting file through rotation and trimming, a line at a time.
 
-`qacct` would read a site's whole history for each question. Where the place cannot be found again,
+`qacct` would read a site's whole history for each question. If the position cannot be found again,
 lines are repeated rather than lost.
 """
 
@@ -34,15 +34,15 @@ _OPENERS: dict[str, Callable[[Path], BufferedIOBase]] = {
 
 
 class Cursor(NamedTuple):
-    """A place in the file, and what it takes to find it once the file has been changed."""
+    """A position in the file, with what is needed to find it again after rotation or trimming."""
 
     offset: int = 0
     last_line: str = ""  # the record that ends at `offset`, as Latin-1; empty if there is none
-    modified_ns: int = 0  # the files' latest, at the time
+    modified_ns: int = 0  # the files' latest mtime when the cursor was taken
 
 
 def end_of(file: Path, back_bytes: int = 0) -> Cursor | None:
-    """After the last whole record, or about so many bytes before. None if it cannot be read."""
+    """Return a cursor after the last whole record, less about `back_bytes`. None if unreadable."""
     try:
         with file.open("rb") as stream:
             stat = os.fstat(stream.fileno())
@@ -58,9 +58,9 @@ def end_of(file: Path, back_bytes: int = 0) -> Cursor | None:
 
 
 def lines_after(file: Path, cursor: Cursor) -> Iterator[bytes]:
-    """The whole lines that were written after the cursor was taken."""
+    """Yield the whole lines that were written after the cursor was taken."""
     try:
-        for path, offset in _places(file, cursor):
+        for path, offset in _files_to_read(file, cursor):
             with _open(path) as stream:
                 stream.seek(offset)
                 yield from (line for line in _lines(stream) if line.endswith(b"\n"))
@@ -74,14 +74,14 @@ def lines_after(file: Path, cursor: Cursor) -> Iterator[bytes]:
         ) from error
 
 
-def _places(file: Path, cursor: Cursor) -> list[tuple[Path, int]]:
-    """The files to read, oldest first, each with the offset to start at."""
+def _files_to_read(file: Path, cursor: Cursor) -> list[tuple[Path, int]]:
+    """Return the files to read, oldest first, each with the offset to start at."""
     last_line = cursor.last_line.encode("latin-1")
     if last_line and _ends_at(file, last_line, cursor.offset):
         return [(file, cursor.offset)]
     since = cursor.modified_ns - (STAMP_SLACK_NS if last_line else 0)
     rotated = _rotated(file)
-    newer = (path for path, at in rotated.items() if at > since and not _is_beyond_use(path, at))
+    newer = (path for path, at in rotated.items() if at > since and not _is_damaged(path, at))
     files = [*sorted(newer, key=rotated.__getitem__), file]
     if not last_line and files == [file]:
         return [(file, cursor.offset if cursor.offset <= file.stat().st_size else 0)]
@@ -92,7 +92,7 @@ def _places(file: Path, cursor: Cursor) -> list[tuple[Path, int]]:
 
 
 def _rotated(file: Path) -> dict[Path, int]:
-    """Such as ``accounting.1`` and ``old/accounting-20260310.gz``, each with its last change."""
+    """Return the mtimes of copies like ``accounting.1`` and ``old/accounting-20260310.gz``."""
     found = {}
     for pattern in (f"{file.name}?*", f"*/{file.name}*"):
         for path in file.parent.glob(pattern):
@@ -102,8 +102,8 @@ def _rotated(file: Path) -> dict[Path, int]:
     return found
 
 
-def _is_beyond_use(copy: Path, modified_ns: int) -> bool:
-    """A damaged copy must not keep later results waiting. A fresh one may be half written."""
+def _is_damaged(copy: Path, modified_ns: int) -> bool:
+    """Whether an archive is damaged, and must not delay results. A new one may be half written."""
     if copy.suffix not in _OPENERS or time.time_ns() - modified_ns < COMPRESSING_NS:
         return False
     try:
@@ -122,7 +122,7 @@ def _ends_at(path: Path, line: bytes, offset: int) -> bool:
 
 
 def _find(path: Path, line: bytes, likely_offset: int) -> int | None:
-    """The offset at which this line ends."""
+    """Return the offset at which this line ends, or None if the file lacks it."""
     if _ends_at(path, line, likely_offset):
         return likely_offset
     with suppress(FileNotFoundError), _open(path) as stream:

@@ -19,7 +19,7 @@ class Cell:
         self.accounting_file = settings.root / settings.cell / "common" / "accounting"
 
     def environment(self) -> dict[str, str]:
-        """All that a Grid Engine client gets: none of the service's own variables."""
+        """Return a Grid Engine client's whole environment, with none of the service's variables."""
         binaries = sorted(map(str, self.settings.root.glob("bin/*/")))
         return {
             "SGE_ROOT": str(self.settings.root),
@@ -30,7 +30,7 @@ class Cell:
         }
 
     def run(self, *command: str, harmless: tuple[str, ...] = ()) -> str:
-        """Return the output. A failure whose first line holds a `harmless` phrase is none."""
+        """Return a command's output. Ignore a failure whose first line has a `harmless` phrase."""
         try:
             done = subprocess.run(
                 command,
@@ -55,7 +55,7 @@ class Cell:
         return done.stdout
 
     def show(self, *arguments: str) -> dict[str, str]:
-        """A configuration object, as `qconf -s…` prints it."""
+        """Return the fields of a configuration object, as `qconf -s…` prints them."""
         lines = (line.split(None, 1) for line in self.run("qconf", *arguments).splitlines())
         return {words[0]: words[1].strip() for words in lines if len(words) == 2}
 
@@ -67,9 +67,9 @@ class Cell:
     def jobs_in_state(self, state: str) -> set[str]:
         return set(re.findall(r"(?m)^ *(\d+) ", self.run("qstat", "-s", state, "-u", "*")))
 
-    def load(self, flag: str, fields: Mapping[str, object], harmless: tuple[str, ...] = ()) -> None:
+    def load(self, flag: str, fields: Mapping[str, object]) -> None:
         """Add or replace a configuration object, with `qconf -A…` or `-M…`."""
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "object")
             file.write_text("".join(f"{name} {value}\n" for name, value in fields.items()))
-            self.run("qconf", flag, str(file), harmless=harmless)
+            self.run("qconf", flag, str(file))

@@ -1,4 +1,4 @@
-"""What a cell still lacks for cloud nodes, each change with the step that undoes it."""
+"""List the changes that a cell needs for cloud nodes, each with the step that undoes it."""
 
 import re
 import tempfile

@@ -38,13 +38,13 @@ def with_closures(
 def _closure_reason(
     queue: QueueConfig, listing: Queue, now: float, boot_time: Seconds
 ) -> str | None:
-    local = [
+    states = [  # the queue's, on each local host
         host.states[queue.name]
         for name, host in listing.hosts.items()
         if queue.name in host.states and not name.startswith(UNBORN_HOST)
     ]
     for letter, reason in _BY_ADMIN.items():
-        if local and all(letter in state for state in local):
+        if states and all(letter in state for state in states):
             return reason
     if not (own := queue.calendar):
         return None
@@ -52,8 +52,8 @@ def _closure_reason(
     with suppress(ValueError):
         moments = (datetime.fromtimestamp(at, UTC).astimezone() for at in (now, now + boot_time))
         open_at = [is_open(own.year, own.week, moment) for moment in moments]
-    # Grid Engine's own word comes first, since qmaster may be in another time zone.
-    if local and own.is_everywhere and _BY_CALENDAR.isdisjoint(local[0]) != open_at[0]:
+    # The listed state overrides our reading, since qmaster may be in another time zone.
+    if states and own.is_everywhere and _BY_CALENDAR.isdisjoint(states[0]) != open_at[0]:
         open_at = [not open_at[0]]
     if all(open_at):
         return None
@@ -61,16 +61,17 @@ def _closure_reason(
 
 
 def is_open(year: str, week: str, now: datetime) -> bool:
-    """The week counts only while no entry of the year applies. Among entries, `on` wins.
+    """Whether a calendar has its queues open. See calendar_conf(5).
 
-    Raises `ValueError` for text that is no calendar.
+    The week counts only while no entry of the year applies. Among entries, `on` wins. Raises
+    `ValueError` for text that is not a calendar.
     """
     states = set(_states(year, now, _has_date)) or set(_states(week, now, _has_weekday))
     return not states or "on" in states
 
 
 def _states(entries: str, now: datetime, has_day: Callable[[str, date], bool]) -> Iterator[str]:
-    """Of the entries that apply. Each is ``[days=][times=]state``, or leaves its state out."""
+    """Yield the state of each ``[days=][times=]state`` entry that applies; `off` if left out."""
     for entry in entries.lower().split():
         parts = entry.split("=")
         state = parts.pop() if parts[-1] in _STATES else "off"
@@ -96,7 +97,7 @@ def _has_weekday(span: str, day: date) -> bool:
 
 
 def _has_time(span: str, now: time) -> bool:
-    """``20-6`` is the evening and the morning of one day."""
+    """Whether the time is in the span. ``20-6`` is the evening and the morning of one day."""
     start, end = map(_seconds, span.split("-"))
     second = _seconds(f"{now:%H:%M:%S}")
     return start <= second < end if start <= end else not end <= second < start

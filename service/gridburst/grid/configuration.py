@@ -1,4 +1,4 @@
-"""Read the site's rules of placement with `qconf`: a dozen small calls."""
+"""Read the cell's scheduling configuration, with a dozen small `qconf` calls."""
 
 import grp
 import pwd
@@ -26,7 +26,7 @@ Fields = Mapping[str, str]
 def read_configuration(
     cell: Cell, pools: Collection[str], requests: Collection[Request]
 ) -> ClusterConfig:
-    """Of the parts that are named by jobs, only those that these requests name."""
+    """Read the configuration. Of the objects that jobs name, read only those of `requests`."""
     complexes = parse_complexes(cell.run("qconf", "-sc"))
     quota_sets = parse_quota_sets(cell.run("qconf", "-srqs", harmless=NONE_DEFINED))
     whole, settings = cell.show("-se", "global"), cell.show("-sconf")
@@ -96,7 +96,7 @@ def parse_quota_sets(text: str) -> tuple[tuple[Quota, ...], ...]:
 def parse_queue_rules(
     fields: Fields, group: str, config: ClusterConfig, calendars: Mapping[str, Fields]
 ) -> QueueConfig:
-    """Each field is a default and exceptions, as in ``4,[@big=16]``."""
+    """Resolve a queue for one host group. A field is a default and overrides: ``4,[@a=8]``."""
     own = {}
     for name, text in fields.items():
         exceptions = dict(re.findall(r"\[(@[^=]+)=([^\]]*)\]", text))
@@ -122,7 +122,7 @@ def parse_queue_rules(
 
 
 def _dispatch_seconds(scheduler: Fields) -> float:
-    """Until the next scheduling run, and a second for the job to be sent and started."""
+    """Estimate the wait for the next scheduling run, plus a second to send and start the job."""
     waiting = (amount(scheduler["schedule_interval"]) or 0) / 2
     return 1 + min(waiting, int(scheduler["flush_finish_sec"]) or waiting)
 
@@ -148,7 +148,7 @@ def _environments(cell: Cell) -> dict[str, Environment]:
 
 
 def _host_groups(cell: Cell, places: Iterable[str]) -> dict[str, frozenset[str]]:
-    """Users write some of these names, so only those that Grid Engine lists are passed to it."""
+    """Return each named group's members. Users write some names, so unlisted ones are skipped."""
     named = {name for place in places if (name := place.removeprefix("!")).startswith("@")}
     trees = {
         group: cell.run("qconf", "-shgrp_tree", group, harmless=("does not exist",)).split()
@@ -174,7 +174,7 @@ def _user_lists(cell: Cell, unix_groups: Mapping[str, str]) -> dict[str, frozens
 
 
 def _unix_groups(users: Iterable[str]) -> dict[str, str]:
-    """Grid Engine looks at a job's primary group only."""
+    """Return each user's primary group, the only one that Grid Engine looks at."""
     groups = dict.fromkeys(users, "")
     for user in groups:
         with suppress(KeyError):

@@ -52,12 +52,12 @@ class GridEngine:
         return self._reader.read(planned)
 
     def read_listing(self) -> Queue:
-        """Enough to tell what runs where, and lighter."""
+        """Return what runs where and what waits. It is cheaper than `read_queue`."""
         return self._reader.listing()
 
     def poll(self, tasks: Sequence[TaskId]) -> dict[TaskId, Activity]:
         """Ask DRMAA about our own tasks. Those that have left the queue are not in the answer."""
-        ids = {_spelled(task): task for task in tasks}
+        ids = {_task_spec(task): task for task in tasks}
         states = self._poller.call("status", ids=list(ids)) if ids else {}
         return {ids[id_]: _ACTIVITIES.get(state, Activity.RUNNING) for id_, state in states.items()}
 
@@ -122,24 +122,24 @@ class GridEngine:
         self._cell.run("qalter", "-l", listed, str(job), harmless=("does not exist",))
 
     def release(self, job: int, deleting: Tasks) -> None:
-        """Let a held array run, less some of its tasks."""
+        """Delete some tasks of a held array, and release the rest."""
         spans = [f"{job}.{span.start}-{span[-1]}:{span.step}" for span in deleting.ranges]
         if spans:
             self._cell.run("qdel", *spans)
         self._cell.run("qrls", str(job))
 
     def delete(self, tasks: Collection[TaskId]) -> None:
-        """Never by force, which would be recorded as a success."""
-        self._cell.run("qdel", *map(_spelled, tasks), harmless=("does not exist",))
+        """Delete tasks, never by force, which accounting would record as a success."""
+        self._cell.run("qdel", *map(_task_spec, tasks), harmless=("does not exist",))
 
     def requeue(self, tasks: Collection[TaskId], note: str) -> None:
-        """Put those back in the queue that are rerunnable. A listing tells which they were."""
+        """Requeue the tasks that are rerunnable. The next listing tells which they were."""
         if "ENABLE_RESCHEDULE_KILL" in self._cell.show("-sconf").get("qmaster_params", "").upper():
             # The others would be deleted, so only those are tried that say `-r y` themselves.
             tasks = [task for task in tasks if self._details(task[0], "restart") == ["y"]]
         if tasks:
-            self._note(tasks, note)
-            self._cell.run("qmod", "-rj", *map(_spelled, tasks), harmless=_ANY_REFUSAL)
+            self._add_note(tasks, note)
+            self._cell.run("qmod", "-rj", *map(_task_spec, tasks), harmless=_ANY_REFUSAL)
 
     def hold_back(self, tasks: Collection[TaskId], note: str) -> None:
         """Take tasks off their hosts and leave them on hold, whether rerunnable or not.
@@ -147,12 +147,12 @@ class GridEngine:
         Accounting records a failure, and jobs that depend on them go on waiting. An interactive
         job stays where it is. Raises `Unavailable`, with none moved, if a hold is refused.
         """
-        self._cell.run("qhold", *map(_spelled, tasks))
-        self._note(tasks, note)
-        self._cell.run("qmod", "-f", "-rj", *map(_spelled, tasks), harmless=_INTERACTIVE)
+        self._cell.run("qhold", *map(_task_spec, tasks))
+        self._add_note(tasks, note)
+        self._cell.run("qmod", "-f", "-rj", *map(_task_spec, tasks), harmless=_INTERACTIVE)
 
-    def _note(self, tasks: Collection[TaskId], note: str) -> None:
-        """For `qstat -j`. A site with a server JSV may refuse it."""
+    def _add_note(self, tasks: Collection[TaskId], note: str) -> None:
+        """Add a note to the jobs' context, for `qstat -j`. A server JSV may refuse it."""
         context = "gridburst=" + re.sub(r"[^\w .-]", "", note)
         with suppress(Unavailable):
             self._cell.run("qalter", "-ac", context, *sorted({str(job) for job, _ in tasks}))
@@ -164,5 +164,5 @@ class GridEngine:
         return re.findall(rf"(?m)^{field}: +(.*)$", self._reader.report([job]))
 
 
-def _spelled(task: TaskId) -> str:
+def _task_spec(task: TaskId) -> str:
     return f"{task[0]}.{task[1]}" if task[1] else str(task[0])

@@ -32,11 +32,11 @@ from gridburst.common.errors import GridburstError, Invalid, NotFound, Unavailab
 from gridburst.grid.script import ONLY_A_CHECK, HiddenOptions, Submission, Understood
 
 IDLE_SECONDS = 600
-"""qmaster takes a limited number of DRMAA sessions, so one that is not used is given back."""
+"""The helper exits after this long unused, since qmaster allows only so many DRMAA sessions."""
 # Without this, a job that `qsub` would leave in Eqw is deleted, and its dependents start.
 _ALLOW_EQW = {"SGE_DRMAA_ALLOW_JOB_ERROR_STATE": "1"}
-# Grid Engine's words for a request or a reply that was lost. `qsub` exits with 1 for these and
-# for refusals alike.
+# Grid Engine's messages for a request or a reply that was lost. `qsub` exits with 1 for these
+# and for refusals alike.
 _NO_CONTACT = re.compile(
     r"^(?:error: |Unable to run job: )*(?:Unable to initialize environment|commlib error"
     r"|unable to (?:contact|send message to) qmaster|failed (?:sending|receiving) gdi request"
@@ -62,12 +62,12 @@ _BAD_NAME = (
 
 class Helper:
     def __init__(
-        self, drmaa: Any, account: pwd.struct_passwd, cell: dict[str, str], line: int
+        self, drmaa: Any, account: pwd.struct_passwd, cell: dict[str, str], reply_fd: int
     ) -> None:
-        self._line = line
+        self._reply_fd = reply_fd
         self._drmaa = drmaa
         self._session: Any = None
-        self.is_spent = False  # libdrmaa may hold a JSV, so this process must submit no more
+        self.must_exit = False  # libdrmaa may hold a JSV, so this process must submit no more
         self._stage: tempfile.TemporaryDirectory[str] | None = None
         self._cell = {name: value for name, value in cell.items() if name.startswith("SGE_")}
         self._home = account.pw_dir
@@ -83,7 +83,7 @@ class Helper:
             Path(account.pw_dir, ".sge_request"),
             Path(".sge_request"),
         )
-        self._become(self._login)
+        self._set_environment(self._login)
 
     def verify(self, **fields: Any) -> dict[str, Any]:
         submission = Submission(**fields)
@@ -95,12 +95,12 @@ class Helper:
         if done.returncode:
             raise _qsub_failure(done)
         understood = Understood.parse(done.stdout, self._home)
-        if re.search(r"\s", understood.name) and not hidden.jsv:  # which may mend the name
+        if re.search(r"\s", understood.name) and not hidden.jsv:  # a JSV may fix the name
             raise Invalid(_BAD_NAME)
         return asdict(understood)
 
     def submit(self, native_options: str, tasks: str, **fields: Any) -> int:
-        """Raises `Invalid` if the job was refused, and `Unavailable` if qmaster may have it."""
+        """Return the job's number. Raises `Invalid` if refused, `Unavailable` if it may exist."""
         submission = Submission(**fields)
         with self._staged(submission) as script:
             hidden = HiddenOptions.find(submission.script, self._request_files)
@@ -112,10 +112,10 @@ class Helper:
             finally:
                 # A request file may have been edited meanwhile.
                 now = HiddenOptions.find(submission.script, self._request_files)
-                self.is_spent = hidden.jsv or now.jsv
+                self.must_exit = hidden.jsv or now.jsv
 
     def status(self, ids: list[str]) -> dict[str, str]:
-        """DRMAA's state of each job or task that qmaster still knows."""
+        """Return DRMAA's state of each job or task that qmaster still knows."""
         session, states = self._open_session(), {}
         for id_ in ids:
             with suppress(self._drmaa.errors.InvalidJobException):
@@ -129,7 +129,7 @@ class Helper:
             raise NotFound(f"Grid Engine no longer has job {job}.") from error
 
     def read(self, path: str, name_if_folder: str, offset: int, limit: int) -> str:
-        """Bytes, carried as Latin-1 because the reply is JSON."""
+        """Return part of a file, decoded as Latin-1 because the reply is JSON."""
         file = Path(path)
         try:
             file = file / name_if_folder if file.is_dir() else file
@@ -161,14 +161,15 @@ class Helper:
         if self._session:
             self._session.exit()
 
-    def end_when_hung_up_on(self) -> None:
-        """Even if it is stuck: the service has given up, and will look for the job.
+    def exit_on_hangup(self) -> None:
+        """Kill this process group once the service closes the socket, even if a call is stuck.
 
-        Its qsub and any JSV end with it, or they would pile up and could still submit the job.
+        The service has then given up, and will look for the job. qsub and any JSV are killed too,
+        or they would pile up and could still submit the job.
         """
-        line = select.poll()
-        line.register(sys.stdin, select.POLLRDHUP)
-        line.poll()
+        hangup = select.poll()
+        hangup.register(sys.stdin, select.POLLRDHUP)
+        hangup.poll()
         try:
             if self._stage:
                 self._stage.cleanup()
@@ -200,7 +201,7 @@ class Helper:
             template.args = submission.args
             template.nativeSpecification = native_options
             # libdrmaa takes -V, -v and SGE_O_PATH from this process, as qsub would.
-            self._become((submission.env or self._login) | _ALLOW_EQW)
+            self._set_environment((submission.env or self._login) | _ALLOW_EQW)
             if Tasks.parse(tasks) == SINGLE:
                 return int(session.runJob(template))
             (span,) = Tasks.parse(tasks).ranges  # runJob would silently drop -t
@@ -209,7 +210,7 @@ class Helper:
         except (errors.DrmaaException, UnicodeError) as error:
             raise drmaa_failure(error) from error
         finally:
-            self._become(self._login)
+            self._set_environment(self._login)
             session.deleteJobTemplate(template)
 
     def _qsub(
@@ -226,7 +227,7 @@ class Helper:
                 env=environment | self._cell,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                pass_fds=[self._line],  # by which the service sees a qsub that cannot be killed
+                pass_fds=[self._reply_fd],  # lets the service detect an unkillable qsub
             )
         except OSError as error:
             if error.errno == errno.E2BIG:
@@ -234,7 +235,7 @@ class Helper:
             raise
 
     def _has_session(self) -> bool:
-        """qmaster takes only so many sessions. qsub needs none, and says why a job is refused."""
+        """Try to open a session. qmaster limits them; qsub needs none, and explains a refusal."""
         with suppress(self._drmaa.errors.DrmaaException):
             self._open_session()
         return self._session is not None
@@ -246,13 +247,13 @@ class Helper:
             self._session = session
         return self._session
 
-    def _become(self, environment: dict[str, str]) -> None:
+    def _set_environment(self, environment: dict[str, str]) -> None:
         os.environ.clear()
         os.environ.update(environment | self._cell)
 
     @contextmanager
     def _staged(self, submission: Submission) -> Iterator[str]:
-        """The script as a file, seen from its working directory. qmaster keeps its own copy."""
+        """Write the script to a temporary file, and enter its workdir. qmaster keeps a copy."""
         try:
             os.chdir(submission.workdir)
         except OSError as error:
@@ -271,23 +272,24 @@ class Helper:
 
 
 def drmaa_failure(error: Exception) -> GridburstError:
-    """`Invalid` if this error of a submission means that there is no job, else `Unavailable`."""
+    """Classify a submission's error: `Invalid` if no job was made, else `Unavailable`."""
     if isinstance(error, UnicodeDecodeError):  # Python's drmaa then loses the error's class
-        return _by_its_words(error.object.decode(errors="replace").strip())
+        return _error_from_message(error.object.decode(errors="replace").strip())
     message, kind = _message(error), type(error).__name__.removesuffix("Exception")
     if kind == "TryLater":
         return Invalid(f"{message.rstrip('.')}. Submit it again later.")
     if kind in _REFUSALS or _NO_REASON in message:
-        return _by_its_words(message)
+        return _error_from_message(message)
     return Unavailable(message)
 
 
 def _qsub_failure(done: subprocess.CompletedProcess[bytes]) -> GridburstError:
-    said = (done.stderr or done.stdout).decode(errors="replace").strip().removesuffix("\nExiting.")
-    return _by_its_words(said or f"qsub cannot read the script: it ended with {done.returncode}.")
+    output = (done.stderr or done.stdout).decode(errors="replace").strip()
+    if_silent = f"qsub cannot read the script: it ended with {done.returncode}."
+    return _error_from_message(output.removesuffix("\nExiting.") or if_silent)
 
 
-def _by_its_words(message: str) -> GridburstError:
+def _error_from_message(message: str) -> GridburstError:
     if _NO_CONTACT.search(message):
         return Unavailable(message)
     return Invalid(f"{message}. {_BAD_NAME}" if _NO_REASON in message else message)
@@ -308,7 +310,7 @@ def main() -> None:
         print(json.dumps(_failure(error)), file=replies, flush=True)
         return
     print(json.dumps({"value": None}), file=replies, flush=True)
-    threading.Thread(target=helper.end_when_hung_up_on, daemon=True).start()
+    threading.Thread(target=helper.exit_on_hangup, daemon=True).start()
 
     while select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
         request = json.loads(line)
@@ -316,7 +318,7 @@ def main() -> None:
             reply = {"value": getattr(helper, request["call"])(**request["arguments"])}
         except Exception as error:
             reply = _failure(error)
-        print(json.dumps(reply | {"last": helper.is_spent}), file=replies, flush=True)
+        print(json.dumps(reply | {"last": helper.must_exit}), file=replies, flush=True)
     helper.close()
 
 
@@ -333,7 +335,7 @@ def _load_drmaa(library: str) -> Any:
 
 
 def _switch_to(account: pwd.struct_passwd) -> pwd.struct_passwd:
-    """A root service's helper drops root here, after its imports: the user may not see them."""
+    """Drop root for the account. This follows the imports, whose files the user may not see."""
     if os.getuid() != account.pw_uid:
         os.initgroups(account.pw_name, account.pw_gid)
         os.setgid(account.pw_gid)

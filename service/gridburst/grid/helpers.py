@@ -22,10 +22,10 @@ from gridburst.grid.cell import Cell
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 SLOW_SECONDS = 3.0
-"""Nobody waits behind a call that has taken this long."""
-GLANCE_SECONDS = 0.2
+"""Once a call has taken this long, calls that are queued behind it fail."""
+WAIT_AFTER_HANG_SECONDS = 0.2
 """A hurried caller waits this long for a kind of call that hung the last time."""
-REST_SECONDS = 5.0
+BACKOFF_SECONDS = 5.0
 """After a hang, calls fail for this long, so that those queued behind it do not hang in turn."""
 
 _ERRORS = {kind.__name__: kind for kind in (Invalid, NotFound, Unavailable)}
@@ -56,21 +56,21 @@ def hurried() -> Iterator[None]:
 
 
 class HelperProcess:
-    """One user's helper. A second one cancels, so that hung files cannot keep a job running."""
+    """One user's helper. A second one cancels jobs, so that a hung file cannot keep one running."""
 
     def __init__(self, cell: Cell, user: str) -> None:
         self._cell = cell
         self._user = user
-        self._usual = Channel(user, self._start_with, cell.settings.timeout)
+        self._main = Channel(user, self._start_with, cell.settings.timeout)
         self._cancelling = Channel(user, self._start_with, cell.settings.timeout)
 
     def call(self, name: str, /, **arguments: Any) -> Any:
-        channel = self._cancelling if name == "cancel" else self._usual
-        # `status` waits for qmaster alone, as every other look at the queue does.
+        channel = self._cancelling if name == "cancel" else self._main
+        # `status` is never hurried: it waits only for qmaster, like any reading of the queue.
         return channel.call(name, arguments, _is_hurried.get() and name != "status")
 
     def close(self) -> None:
-        self._usual.close()
+        self._main.close()
         self._cancelling.close()
 
     def _start_with(self) -> tuple[list[str], dict[str, Any]]:
@@ -85,7 +85,7 @@ class HelperProcess:
 
 
 class Channel:
-    """Takes calls to one helper in turn, and starts it on first use and whenever it has gone.
+    """Sends calls to one helper, one at a time, and starts it whenever it is not running.
 
     `start_with` gives the command, and the first line to send to it.
     """
@@ -97,32 +97,32 @@ class Channel:
         timeout: float,
         *,
         slow_seconds: float = SLOW_SECONDS,
-        backoff_seconds: float = REST_SECONDS,
+        backoff_seconds: float = BACKOFF_SECONDS,
     ) -> None:
         self._user = user
         self._start_with = start_with
         self._timeout = timeout
         self._slow_seconds = slow_seconds
-        self._rest_seconds = backoff_seconds
-        self._turn = threading.Condition()
+        self._backoff_seconds = backoff_seconds
+        self._condition = threading.Condition()
         self._busy_since: float | None = None
         self._running: _Process | None = None
         self._hung: _Process | None = None
-        self._rests_until = 0.0
-        self._patience: dict[str, float] = {}
+        self._backoff_until = 0.0
+        self._hurried_waits: dict[str, float] = {}  # in seconds, by kind of call
 
     def call(self, name: str, arguments: dict[str, Any], is_hurried: bool = False) -> Any:
-        patience = self._patience.get(name, self._slow_seconds) if is_hurried else None
-        self._take_turn(self._slow_seconds if is_hurried else self._timeout)
-        # A thread of its own sees the call through, so it is timed out even if we stop waiting.
+        wait_seconds = self._hurried_waits.get(name, self._slow_seconds) if is_hurried else None
+        self._acquire(self._slow_seconds if is_hurried else self._timeout)
+        # The call runs in its own thread, so that it times out even if we stop waiting.
         outcome: Future[Any] = Future()
-        attend = threading.Thread(target=self._attend, args=(name, arguments, outcome), daemon=True)
+        thread = threading.Thread(target=self._serve, args=(name, arguments, outcome), daemon=True)
         try:
-            attend.start()
+            thread.start()
         except RuntimeError:
-            self._end_turn()
+            self._release()
             raise
-        if not wait([outcome], patience).done:
+        if not wait([outcome], wait_seconds).done:
             raise Unavailable(f"The helper that acts as {self._user} is slow to answer.")
         return outcome.result()
 
@@ -130,39 +130,40 @@ class Channel:
         if running := self._running:
             running.end()
 
-    def _take_turn(self, within_seconds: float) -> None:
+    def _acquire(self, within_seconds: float) -> None:
         give_up_at = time.monotonic() + within_seconds
-        with self._turn:
+        with self._condition:
             while self._busy_since is not None:
                 left = min(self._busy_since + self._slow_seconds, give_up_at) - time.monotonic()
                 if left <= 0:
                     raise Unavailable(
                         f"An earlier request of {self._user} is still waiting. Try again."
                     )
-                self._turn.wait(left)
-            if self._hung and (time.monotonic() < self._rests_until or self._hung.lingers()):
+                self._condition.wait(left)
+            if self._hung and (time.monotonic() < self._backoff_until or self._hung.holds_socket()):
                 raise Unavailable(
                     f"The helper that acts as {self._user} hung, and is being replaced. Check "
                     "the file server, any JSV and sge_qmaster, and try again."
                 )
             self._hung, self._busy_since = None, time.monotonic()
 
-    def _end_turn(self) -> None:
-        with self._turn:
+    def _release(self) -> None:
+        with self._condition:
             self._busy_since = None
-            self._turn.notify_all()
+            self._condition.notify_all()
 
-    def _attend(self, name: str, arguments: dict[str, Any], outcome: Future[Any]) -> None:
-        began, spent = time.monotonic(), None
+    def _serve(self, name: str, arguments: dict[str, Any], outcome: Future[Any]) -> None:
+        began, discarded = time.monotonic(), None
         reply: dict[str, Any] = {}
         failure: Exception | None = None
         try:
             reply = self._exchange({"call": name, "arguments": arguments}, began + self._timeout)
-            self._patience[name] = max(self._slow_seconds, 2 * (time.monotonic() - began))
+            self._hurried_waits[name] = max(self._slow_seconds, 2 * (time.monotonic() - began))
             failure = _error_in(reply)
         except TimeoutError:
-            self._hung, self._rests_until = self._running, time.monotonic() + self._rest_seconds
-            self._patience[name] = GLANCE_SECONDS
+            self._hung = self._running
+            self._backoff_until = time.monotonic() + self._backoff_seconds
+            self._hurried_waits[name] = WAIT_AFTER_HANG_SECONDS
             failure = Unavailable(
                 f"The helper that acts as {self._user} got no answer in {self._timeout} s. "
                 "Is sge_qmaster up? A file server or a JSV may also hang."
@@ -174,18 +175,18 @@ class Channel:
             )
         except Exception as error:
             failure = error
-        # Its session may be broken, and its next line a stale reply.
+        # Discard the helper: its session may be broken, and its next line a stale reply.
         if reply.get("last") or (failure and not isinstance(failure, Invalid | NotFound)):
-            spent, self._running = self._running, None
-        if spent:
-            spent.hang_up()
-        self._end_turn()
+            discarded, self._running = self._running, None
+        if discarded:
+            discarded.hang_up()
+        self._release()
         if failure:
             outcome.set_exception(failure)
         else:
             outcome.set_result(reply.get("value"))
-        if spent:
-            spent.end()
+        if discarded:
+            discarded.end()
 
     def _exchange(self, request: dict[str, Any], deadline: float) -> dict[str, Any]:
         if not self._running or self._running.has_ended():
@@ -200,8 +201,8 @@ class _Process:
     """A running helper, and the socket that is its standard input and output."""
 
     def __init__(self, command: list[str]) -> None:
-        self._line, theirs = socket.socketpair()  # unlike a pipe, it takes a timeout
-        weakref.finalize(self, self._line.close)
+        self._socket, theirs = socket.socketpair()  # unlike a pipe, it takes a timeout
+        weakref.finalize(self, self._socket.close)
         with theirs:
             self._process = subprocess.Popen(
                 command,
@@ -213,12 +214,12 @@ class _Process:
             )
 
     def exchange(self, request: dict[str, Any], deadline: float) -> dict[str, Any]:
-        self._line.settimeout(_seconds_until(deadline))
-        self._line.sendall(json.dumps(request).encode() + b"\n")
+        self._socket.settimeout(_seconds_until(deadline))
+        self._socket.sendall(json.dumps(request).encode() + b"\n")
         received = bytearray()
         while not received.endswith(b"\n") and len(received) < MAX_REPLY_BYTES:
-            self._line.settimeout(_seconds_until(deadline))
-            if not (chunk := self._line.recv(2**16)):
+            self._socket.settimeout(_seconds_until(deadline))
+            if not (chunk := self._socket.recv(2**16)):
                 break
             received += chunk
         return dict(json.loads(received))
@@ -226,18 +227,18 @@ class _Process:
     def has_ended(self) -> bool:
         return self._process.poll() is not None
 
-    def lingers(self) -> bool:
-        """Whether it or its qsub still holds the socket, as one does that no signal can end.
+    def holds_socket(self) -> bool:
+        """Whether the helper or its qsub still holds the socket, as an unkillable process does.
 
         The process that we started may be only sudo, so its end proves nothing.
         """
         watched = select.poll()
-        watched.register(self._line, select.POLLRDHUP)
+        watched.register(self._socket, select.POLLRDHUP)
         return not watched.poll(0) or not self.has_ended()
 
     def hang_up(self) -> None:
         with suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
+            self._socket.shutdown(socket.SHUT_WR)
 
     def end(self) -> None:
         self.hang_up()

@@ -18,20 +18,22 @@ class Hosts:
     def __init__(self, cell: Cell, local_only: LocalOnly) -> None:
         self._cell = cell
         self._local_users = local_only.users
-        self._bars = {
+        self._exclusions = {
             "xuser_lists": LOCAL_USERS,
             "xprojects": ",".join(local_only.projects) or "NONE",
         }
-        self._written: dict[str, frozenset[str]] = {}  # user lists
+        self._written: dict[str, frozenset[str]] = {}  # the members of each user list
 
     def bar_local_work(self, hosts: Sequence[str]) -> None:
-        """Bring hosts that were admitted under other settings up to date.
+        """Update the excluded users and projects of hosts that joined under other settings.
 
-        They name the user list from birth. Naming it again with `-rattr` would abort qmaster if
+        The hosts already name the user list. Naming it again with `-rattr` would abort qmaster if
         one of them has an advance reservation.
         """
         self._write_list(LOCAL_USERS, self._local_users)
-        self._cell.run("qconf", "-rattr", "exechost", "xprojects", self._bars["xprojects"], *hosts)
+        self._cell.run(
+            "qconf", "-rattr", "exechost", "xprojects", self._exclusions["xprojects"], *hosts
+        )
 
     def allow_on_spot(self, users: Collection[str]) -> None:
         self._write_list(SPOT_USERS, users)
@@ -39,7 +41,7 @@ class Hosts:
     def create(self, host: str, resources: Mapping[str, object], spot: bool) -> None:
         """Create the execution host for a node, so that the node need never be an admin host.
 
-        It has its bars from birth: if they cannot be set, it never gets a job.
+        It is created with its exclusions, so if they cannot be set, it never gets a job.
         """
         self._write_list(LOCAL_USERS, self._local_users)
         unset = ("load_scaling", "projects", "usage_scaling", "report_variables")
@@ -47,7 +49,7 @@ class Hosts:
             "hostname": host,
             "complex_values": ",".join(f"{name}={value}" for name, value in resources.items()),
             "user_lists": SPOT_USERS if spot else "NONE",
-            **self._bars,
+            **self._exclusions,
             **dict.fromkeys(unset, "NONE"),
         }
         self._add_or_replace("e", fields)
@@ -58,7 +60,7 @@ class Hosts:
         self._qmod("-e", hosts)
 
     def close(self, hosts: Sequence[str]) -> None:
-        """Grid Engine starts no job on these hosts, in any queue, once this has returned."""
+        """Disable the hosts in every queue. Once this returns, no job starts on them."""
         self._qmod("-d", hosts)
 
     def purge(self, host: str) -> None:
@@ -66,13 +68,13 @@ class Hosts:
         self._cell.run("qconf", "-cq", f"*@{host}")
 
     def remove(self, hosts: Sequence[str], pool: str) -> None:
-        """Grid Engine refuses this while a host has a job, or anything else refers to it."""
+        """Delete hosts. Grid Engine refuses while one has a job, or anything refers to it."""
         self._group("-dattr", hosts, pool)
         try:
             self._cell.run("qconf", "-de", ",".join(hosts), harmless=("does not exist",))
         except Unavailable:
-            # This marks it unheard. Otherwise the next node of its name would be sent jobs before
-            # its sge_execd is up, and they would hang in `t`.
+            # Mark them as out of contact, or the next node of the same name would be sent jobs
+            # before its sge_execd is up, and they would hang in `t`.
             with suppress(Unavailable):
                 self._cell.run("qconf", "-ke", ",".join(hosts))
             raise

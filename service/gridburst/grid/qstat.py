@@ -47,11 +47,11 @@ class _QueueInstance:
 
 
 def parse_queue(listing: TextIO, cloud_queues: Collection[str], zone: tzinfo | None) -> Queue:
-    """`zone` is the one in which `qstat` ran; None for this machine's."""
+    """Parse a listing. `zone` is the time zone in which `qstat` ran, or None for the local one."""
     try:
         try:
             reader = _Reader(zone, iter(partial(listing.read, CHUNK_CHARACTERS), ""))
-        except ParseError:  # the parser cannot go on after a fault, so it starts again without it
+        except ParseError:  # the parser cannot resume, so start again with bad rows repaired
             listing.seek(0)
             reader = _Reader(zone, [_ROW.sub(_well_formed, listing.read().lstrip())])
     except ParseError as error:
@@ -74,7 +74,7 @@ class _Reader:
         self.pending: list[Work] = []
         self.unreadable: set[int] = set()
         self.in_transfer: set[TaskId] = set()
-        # A long queue's rows differ in little but their number and name.
+        # Cached, since a long queue's rows differ in little but their number and name.
         self._moment = lru_cache(maxsize=1)(partial(_moment, zone))
         self._request = cache(_request)
         for element in _entries(chunks):
@@ -89,8 +89,8 @@ class _Reader:
         reserved = int(element.findtext("slots_resv", "0"))
         instance.used = int(element.findtext("slots_used", "")) + reserved
         instance.state = element.findtext("state", "")
-        said = (each.text or "" for tag in _EXPLANATIONS for each in element.findall(tag))
-        instance.explanation = " ".join(" ".join(said).split())
+        messages = (each.text or "" for tag in _EXPLANATIONS for each in element.findall(tag))
+        instance.explanation = " ".join(" ".join(messages).split())
         for resource in element.findall("resource"):
             is_global = resource.get("type", "").startswith("g")
             values = self.global_values if is_global else instance.values
@@ -104,7 +104,7 @@ class _Reader:
         try:
             work = self._work(row, waits, place)
         except (ValueError, OverflowError):
-            work = _stand_in(row, waits, place)
+            work = _placeholder(row, waits, place)
             self.unreadable.add(work.job)
         if waits:
             self.pending.append(work)
@@ -125,7 +125,7 @@ class _Reader:
             tuple([each.text or "" for each in row.findall("hard_req_queue")]),
             tuple([(e.get("name", ""), e.text or "") for e in row.findall("hard_request")]),
         )
-        # Open Cluster Scheduler has the second of these.
+        # Open Cluster Scheduler writes JAT_submission_time.
         since = text("JB_submission_time") or text("JAT_submission_time") or text("JAT_start_time")
         return Work(
             int(text("JB_job_number", "")),
@@ -144,13 +144,13 @@ class _Reader:
 
 
 def _entries(chunks: Iterable[str]) -> Iterator[Element]:
-    """The jobs and queue instances, which are the root's grandchildren, each once it is whole."""
+    """Yield each job and queue instance (the root's grandchildren) once it is complete."""
     builder = TreeBuilder()
-    document = builder.start("document", {})  # through which the tree is seen as it grows
+    document = builder.start("document", {})  # gives access to the tree while it grows
     parser = XMLParser(target=builder, encoding="utf-8")
     for chunk in chunks:
         try:
-            parser.feed(_legal(chunk))
+            parser.feed(_without_controls(chunk))
         finally:  # qstat's error documents are not even well-formed
             if len(document) and (root := document[0].tag) != "job_info":
                 raise ValueError(f"it is not a listing of jobs, but begins with <{root[:40]}>")
@@ -164,14 +164,14 @@ def _entries(chunks: Iterable[str]) -> Iterator[Element]:
     yield from document.findall("*/*/*")
 
 
-def _legal(text: str) -> bytes:
+def _without_controls(text: str) -> bytes:
     return text.encode().translate(_CONTROLS_TO_SPACES)
 
 
 def _well_formed(row: re.Match[str]) -> str:
-    """The row as it is, or else only those of its fields that a job's owner cannot write."""
+    """Return the row if it parses, or else only the fields that a job's owner cannot write."""
     try:
-        fromstring(_legal(row[0]))
+        fromstring(_without_controls(row[0]))
     except ParseError:
         return row[1] + "".join(each[0] for each in _PLAIN_FIELD.finditer(row[2])) + "</job_list>"
     return row[0]
@@ -200,8 +200,8 @@ def _request(
     )
 
 
-def _stand_in(row: Element, waits: bool, place: str) -> Work:
-    """What is left of an unreadable job. It buys nothing, and its host is not idle."""
+def _placeholder(row: Element, waits: bool, place: str) -> Work:
+    """Return a placeholder for an unreadable job, which buys nothing and keeps its host busy."""
     job, slots, tasks = 0, 1, SINGLE
     with suppress(ValueError, OverflowError):
         job = int(row.findtext("JB_job_number", ""))
@@ -230,7 +230,7 @@ def _waiting(state: str) -> Activity:
 
 
 def _host(instances: dict[str, _QueueInstance], cloud_queues: Collection[str]) -> Host:
-    """A host's queues share its processors, so slots used in one are not free in another."""
+    """Combine a host's queue instances. They share processors, so their used slots add up."""
     ours = {queue: each for queue, each in instances.items() if queue in cloud_queues}
     usable = (each for each in ours.values() if not each.state)
     largest = max(usable, key=lambda each: each.total, default=_QueueInstance())

@@ -21,15 +21,15 @@ from gridburst.grid.closures import with_closures
 from gridburst.grid.configuration import read_configuration
 
 JOBS_PER_REPORT = 1000
-MOST_DOUBTED = 10
-MEMORY_SECONDS: Seconds = 5 * MINUTE
+MOST_REREAD = 10
+CACHE_SECONDS: Seconds = 5 * MINUTE
 """While no new job is queued, a `qalter` or a `qconf` change may go unseen for this long."""
 
 _SECTION = re.compile(r"(?m)^job_number: +(?=\d{1,18}$)")
 
 
 class _Details(NamedTuple):
-    """What only `qstat -j` shows."""
+    """The facts about a job that only `qstat -j` shows."""
 
     task_limit: int | None = None
     rerun: bool | None = None  # None leaves it to the queue
@@ -43,19 +43,19 @@ class QueueReader:
         self._settings = settings
         self._pools = settings.pools
         self._config = ClusterConfig()
-        self._details: dict[int, _Details] = {}  # by queued job
-        self._requests: set[Request] = set()  # that the rules were read for
+        self._details: dict[int, _Details] = {}  # by the number of a queued job
+        self._requests: set[Request] = set()  # that the configuration was read for
         self._held: set[int] = set()  # jobs with a task on hold, at the last reading
-        self._forget_at = 0.0
-        self._lock = threading.Lock()  # ticks and quotes share what was learnt
+        self._expires_at = 0.0
+        self._lock = threading.Lock()  # ticks and quotes share the cache
 
     def listing(self) -> Queue:
-        """What runs and what waits, without what it would take to start it."""
+        """Return the running and waiting jobs, without the configuration."""
         text = io.StringIO(self._cell.run(*qstat.COMMAND))
         return qstat.parse_queue(text, self._cell.settings.queues, UTC)
 
     def read(self, planned: Collection[Request]) -> Queue:
-        """The rules also cover the `planned` requests, which need not be in the queue."""
+        """Return the queue, with a configuration that also covers the `planned` requests."""
         with self._lock:
             queue = self.listing()
             held = {work.job for work in queue.pending if work.activity is Activity.HELD}
@@ -66,7 +66,7 @@ class QueueReader:
             return self._with_config(queue, planned) if queued or planned else queue
 
     def report(self, jobs: Sequence[int]) -> str:
-        """Plain text, because a job's environment can make the XML form unreadable."""
+        """Return `qstat -j` as text, since a job's environment can make its XML unreadable."""
         return self._cell.run("qstat", "-j", ",".join(map(str, jobs)), harmless=("do not exist",))
 
     def note_task_limit(self, job: int, limit: int) -> None:
@@ -75,7 +75,7 @@ class QueueReader:
                 self._details[job] = self._details[job]._replace(task_limit=limit)
 
     def _with_config(self, queue: Queue, planned: Collection[Request]) -> Queue:
-        self._learn(queue, planned)
+        self._refresh(queue, planned)
         # The listing shows a job that is held back by -a as plain `qw`.
         postponed = self._cell.jobs_in_state("ha")
         spot = (self._config.queues[pool.name] for pool in self._pools if pool.spot)
@@ -95,11 +95,11 @@ class QueueReader:
             ),
         )
 
-    def _learn(self, queue: Queue, planned: Collection[Request]) -> None:
-        """The rules are read afresh for each new job, so that none buys on stale ones."""
-        if time.monotonic() >= self._forget_at:
+    def _refresh(self, queue: Queue, planned: Collection[Request]) -> None:
+        """Reread the configuration for each new job, so that none buys on a stale one."""
+        if time.monotonic() >= self._expires_at:
             self._details, self._requests = {}, set()
-            self._forget_at = time.monotonic() + MEMORY_SECONDS
+            self._expires_at = time.monotonic() + CACHE_SECONDS
         new = [work for work in queue.pending if work.job not in self._details]
         if not new and self._requests.issuperset(planned):
             return
@@ -117,7 +117,7 @@ class QueueReader:
             found |= dict(zip(numbers, map(self._details_in, sections), strict=True))
             # A job's context or environment can imitate the section of another.
             doubled = [job for job, count in Counter(numbers).items() if count > 1]
-            found |= {job: self._details_in(self.report([job])) for job in doubled[:MOST_DOUBTED]}
+            found |= {job: self._details_in(self.report([job])) for job in doubled[:MOST_REREAD]}
         return found
 
     def _details_in(self, section: str) -> _Details:

@@ -1,4 +1,4 @@
-"""Advance reservations, and what the market must know in order to promise them.
+"""Make, fill, empty and delete the advance reservations that deliver the market's contracts.
 
 Son of Grid Engine's qmaster aborts if a reservation expires, or is deleted, while it has an array
 of which some tasks have ended and others have not. It aborts again at each restart. So ours never
@@ -17,7 +17,7 @@ from gridburst.grid.cell import Cell
 
 ENDLESS: Seconds = 20 * 365 * DAY
 CONTRACT_TAG = "gridburst_contract"
-"""In a held job's context, the contract whose reservation it waits for."""
+"""The context variable that names the contract whose reservation a held job waits for."""
 
 _STAYS_HELD = ".held"
 _NO_CONTACT = re.compile(r"commlib|unable to .* qmaster|got no answer")
@@ -51,7 +51,7 @@ class Reservation(NamedTuple):
 
 class Granted(NamedTuple):
     number: int
-    is_impaired: bool  # it has begun, with a queue that is out of touch, disabled or in error
+    is_impaired: bool  # it has begun, with a queue that is unreachable, disabled or in error
     is_endless: bool  # earlier versions made reservations that expire
 
 
@@ -66,7 +66,7 @@ class Reservations:
         self._cell = cell
 
     def by_name(self) -> dict[str, Granted]:
-        """The service's own, less those that are being deleted. Anyone could copy a name."""
+        """Return our reservations, less those being deleted. Another user could copy a name."""
         listing = self._cell.run("qrstat", "-xml", "-u", pwd.getpwuid(os.getuid()).pw_name)
         return {
             name: Granted(int(number), state == "E", int(hours) * HOUR >= ENDLESS)
@@ -79,11 +79,11 @@ class Reservations:
         return self._attempt("qrsub", "-w", "v", *_options(wanted))
 
     def make(self, wanted: Reservation) -> None:
-        """It lasts beyond its end, until it is deleted."""
+        """Submit a reservation that lasts beyond its end, until it is deleted."""
         self._cell.run("qrsub", *_options(wanted._replace(end=wanted.end + ENDLESS)))
 
     def evict(self, reservations: Collection[int]) -> None:
-        """Stop their jobs and leave them held outside, so that none is lost or looks finished."""
+        """Stop their jobs and hold them outside, so that none is lost or looks finished."""
         jobs = self._jobs_in(reservations)
         self._run_on_jobs(jobs, "qhold")
         self._run_on_jobs(jobs, "qalter", "-ac", "gridburst=held because its reservation ended")
@@ -114,14 +114,14 @@ class Reservations:
                 self._run_on_jobs(numbers, "qalter", *move, *release)
 
     def delete(self, reservations: Collection[int]) -> set[int]:
-        """Delete those that no job names, and return them."""
+        """Delete those of the reservations that no job names, and return them."""
         empty = set(reservations) - {job.reservation for job in self._jobs()}
         if empty:
             self._cell.run("qrdel", *map(str, empty), harmless=("does not exist",))
         return empty
 
     def in_use(self) -> set[int]:
-        """Those in which some job is running."""
+        """Return the reservations in which some job is running."""
         running = self._cell.jobs_in_state("rs")
         return {job.reservation for job in self._jobs(",".join(running))} if running else set()
 
@@ -137,7 +137,7 @@ class Reservations:
         return int(found[1])
 
     def places(self) -> list[QueueInstance]:
-        """The instances of the queues that cloud nodes also serve."""
+        """Return the instances of the queues that cloud nodes also serve."""
         listing = self._cell.run("qstat", "-f", "-xml", "-u", "gridburst-nobody")
         return [
             QueueInstance(queue, host, int(slots), is_open=_is_open(rest))
@@ -149,7 +149,7 @@ class Reservations:
         return set(self._cell.run("qconf", "-sprjl", harmless=("no project",)).split())
 
     def _jobs(self, which: str = "*") -> list[_Job]:
-        """From XML, in which a job's environment cannot pose as a field. It may be ill-formed."""
+        """List jobs from XML, where an environment cannot pose as a field. It may be ill-formed."""
         report = self._cell.run("qstat", "-xml", "-j", which, harmless=("do not exist",))
         jobs = []
         for section in report.split("<JB_job_number>")[1:]:
@@ -163,12 +163,12 @@ class Reservations:
         return {job.number for job in self._jobs() if job.reservation in reservations}
 
     def _run_on_jobs(self, jobs: Collection[str], *command: str) -> None:
-        """A job that has just ended, or refuses the change, does not keep it from the others."""
+        """Run a command on jobs. One that has ended or refuses does not stop the others."""
         if jobs:
             self._attempt(*command, *jobs)
 
     def _attempt(self, *command: str) -> bool:
-        """False if qmaster refuses. Raises `Unavailable` if it was not reached."""
+        """Run a command; False if qmaster refuses. Raises `Unavailable` if it was not reached."""
         try:
             self._cell.run(*command)
         except Unavailable as error:
@@ -192,8 +192,8 @@ def _options(wanted: Reservation) -> list[str]:
 
 
 def _is_open(fields: str) -> bool:
-    """Grid Engine would reserve a dead or disabled host too. A load alarm passes by itself."""
-    return not re.search(r"<state>\w*[udEco]", fields)
+    """Whether a queue instance works, since Grid Engine would reserve a dead or disabled one."""
+    return not re.search(r"<state>\w*[udEco]", fields)  # a load alarm passes by itself
 
 
 def _stamp(moment: Moment) -> str:

@@ -1,4 +1,4 @@
-"""Read a saved `qstat -xml`, and assume the rules that no cluster is there to give."""
+"""Read a saved `qstat -xml`, and assume a configuration, since there is no cluster to ask."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +19,11 @@ def read_saved_queue(path: Path, settings: Settings) -> Queue:
         raise Invalid(f"Cannot read {path}: {error.strerror}. Check --qstat.") from error
     except Unavailable as error:
         raise Invalid(f"{path}: {error}. Save it with: qstat -xml -f -r -u '*'") from error
-    return replace(queue, config=_assumed_rules(queue, settings))
+    return replace(queue, config=_assumed_config(queue, settings))
 
 
-def _assumed_rules(queue: Queue, settings: Settings) -> ClusterConfig:
-    """`smp` is one host, and other environments span hosts. `h_vmem` and numbers are per slot."""
+def _assumed_config(queue: Queue, settings: Settings) -> ClusterConfig:
+    """Assume that only `smp` keeps to one host, and that `h_vmem` and numbers are per slot."""
     complexes = dict.fromkeys([*settings.grid.memory_resources, "h_rt"], Complex())
     for pool in settings.pools:
         for name, value in pool.resources.items():

@@ -1,4 +1,4 @@
-"""What a job script asks for. `qsub -verify` does the reading, so we never disagree with qsub."""
+"""Read a job script's options through `qsub -verify`, so that we never disagree with qsub."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -30,7 +30,7 @@ _PLACEMENT = (
 
 @dataclass(frozen=True, slots=True)
 class Submission:
-    """All that `qsub` would have had. `key` marks the job, so that it can be found again."""
+    """Everything that `qsub` would be given. `key` marks the job, to find it again."""
 
     key: str
     script: str
@@ -56,7 +56,7 @@ class HiddenOptions:
         texts = ["\n".join(re.findall(r"(?m)^#\$(.*)", script))]
         texts += [_options_in(file) or "" for file in request_files]
         included: dict[str, str | None] = {}
-        for text in texts:  # which grows as `-@` names further files
+        for text in texts:  # the list grows as `-@` names further files
             for name in re.findall(r"-@\s*(\S+)", _unquoted(text)):
                 if name not in included:
                     included[name] = _options_in(Path(name))
@@ -71,7 +71,7 @@ class HiddenOptions:
 
 @dataclass(frozen=True, slots=True)
 class Understood:
-    """The parts of a script's options that DRMAA drops, or that locate its output."""
+    """A script's parsed options: those that DRMAA drops, and its output and placement."""
 
     name: str
     tasks: str
@@ -134,7 +134,7 @@ class Understood:
         )
 
     def waits(self, script: str) -> bool:
-        """For another job, a date or a release. `qsub -verify` does not show every kind of hold."""
+        """Whether the job waits for a job, a date or a release. `-verify` hides some holds."""
         held = re.search(r"(?m)^#\$[^#\n]*(?<!\S)-(h|hold_jid_ad)(?!\S)", script)
         return bool(held) or not self.placement.keys().isdisjoint(_WAITS)
 
@@ -144,7 +144,7 @@ class Understood:
 
     @property
     def reruns(self) -> bool | None:
-        """None leaves it to the queue."""
+        """Whether the job is rerunnable, or None if its queue decides."""
         return {"y": True, "n": False}.get(self.placement.get("restart", ""))
 
     def request(self, owner: str, complexes: Mapping[str, Complex]) -> Request:
@@ -165,7 +165,7 @@ class Understood:
         )
 
     def output_path(self, stream: str, variables: dict[str, str]) -> tuple[str, str]:
-        """The path that the script names, and the file name that applies if that is a folder."""
+        """Return the output path, and the file name that applies if that path is a folder."""
         is_error = stream == "stderr" and not self.merged
         path = (self.stderr if is_error else self.stdout) or ""
         path = re.sub(r"^~(?=/|$)", "$HOME", path)
@@ -176,7 +176,7 @@ class Understood:
 
 
 def _options_in(file: Path) -> str | None:
-    """A file of options less its comment lines, or None if it cannot be read."""
+    """Return a file of options without its comment lines, or None if it cannot be read."""
     try:
         with file.open(errors="replace") as stream:
             return re.sub(r"(?m)^#(?!\$).*", "", stream.read(MAX_SCRIPT_BYTES))
@@ -194,7 +194,7 @@ def _fields(report: bytes) -> dict[str, str]:
 
 
 def _default_path(path_list: str | None) -> str | None:
-    """Of ``HOST:FILE_HOST:PATH,…``, the path that is for every host, or else the first."""
+    """Pick from ``HOST:FILE_HOST:PATH,…`` the path for every host, or else the first."""
     entries = [entry.split(":", 2) for entry in (path_list or "").split(",") if entry]
     entries.sort(key=lambda entry: entry[0] != "NONE")
     return entries[0][-1] if entries else None

@@ -1,1 +1,1 @@
-"""Taking Gridburst to a real site: its settings, its changes to the cell, and its checks."""
+"""Set Gridburst up at a real site: write its settings, change the cell, and check both."""

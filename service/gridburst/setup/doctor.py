@@ -1,4 +1,4 @@
-"""Check a site, changing nothing. A check says what it found, or raises the cause with its fix."""
+"""Check a site, changing nothing. A check returns what it found, or raises the cause."""
 
 import getpass
 import os
@@ -156,9 +156,7 @@ class _Doctor:
         cloud.list_instances()
         volume = cloud.root_volume()
         for pool, subnet in product(settings.priced_pools(self._prices[0]), settings.cloud.subnets):
-            self._account.rehearse(
-                cloud.launch_request("doctor", pool, subnet, volume, "#!/bin/sh")
-            )
+            self._account.dry_run(cloud.launch_request("doctor", pool, subnet, volume, "#!/bin/sh"))
         return "a dry run of each launch is allowed"
 
     def quota(self) -> str:
@@ -198,7 +196,10 @@ class _Doctor:
 
 
 def _export_fault(mount: Mount, subnets: Sequence[IPv4Network]) -> str | None:
-    """Only a server on this host shows whom it exports to. A canary tells for the others."""
+    """Return why nodes could not mount a folder, as far as this host can tell, or None.
+
+    Only a server on this host shows whom it exports to. `gridburst canary` tests the others.
+    """
     if not Path(mount.path).is_dir():
         return "this host has no such folder"
     if not mount.type.startswith("nfs"):

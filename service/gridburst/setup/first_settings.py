@@ -1,4 +1,4 @@
-"""A first settings file, from the cell that this shell points to and the stack's outputs."""
+"""Write a first settings file from this shell's cell and the stack's outputs."""
 
 import json
 import os
@@ -50,7 +50,7 @@ def first_settings(stack: Path, image: str) -> str:
 
 
 def read_outputs(path: Path) -> dict[str, str]:
-    """Of `aws cloudformation describe-stacks`, whole or narrowed with --query."""
+    """Read the outputs from `aws cloudformation describe-stacks`, whole or narrowed by --query."""
     advice = "Save it with: aws cloudformation describe-stacks --stack-name NAME --output json"
     try:
         with path.open("rb") as file:
@@ -78,7 +78,7 @@ def _own_address(host: str) -> str:
 
 
 def _mount(folder: Path, host: str) -> dict[str, str]:
-    """From where this host has it by NFS, or else from this host."""
+    """Return a folder's [[mount]]: its NFS source if it is mounted here, or else this host."""
     command = ["findmnt", "--json", "--types", "nfs,nfs4", "--target", str(folder)]
     listing = subprocess.run(command, capture_output=True, text=True).stdout
     source = f"{host}:{folder}"

@@ -51,11 +51,11 @@ class Installation:
         if len(addresses) > MOST_NAMES:
             raise Invalid(f"The subnets have over {MOST_NAMES:,} addresses. Use smaller ones.")
         block = "".join(f"{address} {host_name(address)}\n" for address in addresses)
-        # A site may name them in its DNS instead.
+        # A site may name the addresses in its DNS instead.
         if block not in hosts_file.read_text() and not all(map(is_named, subnets)):
             span = f"{host_name(addresses[0])} to {host_name(addresses[-1])}"
             text = f"{hosts_file}: name {len(addresses):,} addresses, {span}"
-            work.append(Item(text, partial(self._name_hosts, hosts_file, _BEGIN + block + _END)))
+            work.append(Item(text, partial(self._write_hosts, hosts_file, _BEGIN + block + _END)))
         return work
 
     def uninstall(self) -> list[Item]:
@@ -65,12 +65,12 @@ class Installation:
         work = [Item(str(step), self._undo_last) for step in reversed(self._journal.undo)]
         if file := self._journal.hosts_file:
             work.append(
-                Item(f"{file}: remove the nodes' names", partial(self._name_hosts, file, ""))
+                Item(f"{file}: remove the nodes' names", partial(self._write_hosts, file, ""))
             )
         return work
 
     def _make(self, change: Change) -> None:
-        """The way back is written first, since undoing what was never done is harmless."""
+        """Make a change, journalling its undo first: undoing what was never done is harmless."""
         if change.undo and change.undo not in self._journal.undo:
             self._journal.undo.append(change.undo)
             self._save()
@@ -81,8 +81,8 @@ class Installation:
         self._journal.undo.pop()
         self._save()
 
-    def _name_hosts(self, file: Path, block: str) -> None:
-        """Written in place, since /etc/hosts is often a mount point."""
+    def _write_hosts(self, file: Path, block: str) -> None:
+        """Replace our block of the hosts file in place, since /etc/hosts is often a mount point."""
         self._journal.hosts_file = file
         self._save()
         own = re.sub(f"(?s){_BEGIN}.*?{_END}", "", file.read_text())
@@ -100,12 +100,12 @@ class Installation:
 
 
 def is_named(subnet: IPv4Network) -> bool:
-    """Judged by the first and last addresses that AWS gives out."""
+    """Whether a subnet's names resolve, by the first and last address that AWS gives out."""
     return _resolves(str(subnet[4])) and _resolves(str(subnet[-2]))
 
 
 def _resolves(address: str) -> bool:
-    """Both ways, as Grid Engine demands."""
+    """Whether an address and its name resolve both ways, as Grid Engine demands."""
     try:
         name = socket.gethostbyaddr(address)[0].partition(".")[0]
         return name == host_name(address) and socket.gethostbyname(name) == address

@@ -35,8 +35,8 @@ class Poster:
         self._cap = micros(settings.budget.cap)
         self._hour_cost = pool.meter(0).cost(HOUR)
         self._check_every = round_up(self.CHECK_EVERY, settings.scaling.interval)
-        self._opened: Seconds | None = None
-        self._settled: Micros = 0  # in the period that began at `_opened`, by nodes that are gone
+        self._period_start: Seconds | None = None
+        self._settled: Micros = 0  # spent in that period by terminated nodes
         self._unsettled: list[Host] = []
 
     def tick(self, cluster: Cluster) -> Seconds | None:
@@ -58,20 +58,21 @@ class Poster:
         return min(math.ceil(jobs / size) - len(cluster.booting), room)
 
     def _committed(self, now: Seconds) -> Micros:
-        opened = period_start(self._period, self._origin + now) - self._origin
-        if opened != self._opened:
-            self._opened, self._settled = opened, 0
+        """Return this period's spend, counting each live node to the end of its hour."""
+        start = period_start(self._period, self._origin + now) - self._origin
+        if start != self._period_start:
+            self._period_start, self._settled = start, 0
         gone = [node for node in self._unsettled if node.terminated is not None]
-        self._settled += sum(node.cost(now) - node.cost(opened) for node in gone)
+        self._settled += sum(node.cost(now) - node.cost(start) for node in gone)
         self._unsettled = [node for node in self._unsettled if node.terminated is None]
         return self._settled + sum(
-            node.cost(node.launched + round_up(now + 1 - node.launched, HOUR)) - node.cost(opened)
+            node.cost(node.launched + round_up(now + 1 - node.launched, HOUR)) - node.cost(start)
             for node in self._unsettled
         )
 
 
 class StarCluster:
-    """StarCluster's load balancer: one node at a time, with three calm minutes between changes.
+    """StarCluster's load balancer: one node at a time, with three minutes between changes.
 
     It adds a node when the first job has waited over 15 minutes, and the waiting slots exceed the
     free ones and would fill a node. A smaller backlog never buys one, and so may be stranded.
@@ -87,7 +88,7 @@ class StarCluster:
 
     def __init__(self, pool: Pool, settings: Settings) -> None:
         self._pool = pool
-        # With ticks far apart, every one of them could miss the hour's last part.
+        # At least one interval, or every tick could miss the hour's last part.
         self._window = max(self.LAST_PART_OF_HOUR, settings.scaling.interval)
         self._boot_time = settings.simulation.boot_time
         self._stable_at = self.STABILISATION
@@ -174,7 +175,7 @@ class CycleCloud:
                 cluster.terminate(node)
             else:
                 deadlines.append(deadline)
-        if self._pool_for(1, cluster):  # which spares a full fleet the walk down a long queue
+        if self._pool_for(1, cluster):  # with every pool full, skip the scan of a long queue
             self._buy(cluster)
         return min(deadlines, default=None)
 

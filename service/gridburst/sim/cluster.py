@@ -7,7 +7,7 @@ import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from operator import attrgetter
 
 from gridburst.common.settings import Pool, Simulation
@@ -15,12 +15,12 @@ from gridburst.common.units import Micros, Seconds
 from gridburst.sim.trace import Job, Trace
 
 MOST_INTERRUPTIONS = 100
-"""Then a job is given up, since one that runs far longer than spot nodes live would never end."""
+"""A job is given up after this many, or one that outlasts every spot node would never end."""
 
 
 @dataclass(eq=False, slots=True)
 class Host:
-    """A local host, or with a `pool`, a cloud node. Only `Cluster` changes it."""
+    """A local host, or a cloud node if it has a `pool`. Only `Cluster` changes it."""
 
     name: str
     rank: int  # the dispatcher's order: local hosts, then nodes, oldest first
@@ -33,7 +33,7 @@ class Host:
     idle_since: Seconds | None = None  # None while it boots or runs a job
     closed: bool = False
     longest: float = math.inf  # it takes no job with a time limit above this
-    running: dict[Job, Seconds] = field(default_factory=dict)  # with when each started
+    running: dict[Job, Seconds] = field(default_factory=dict)  # each job's start
 
     def cost(self, until: Seconds) -> Micros:
         if not self.pool:
@@ -66,29 +66,29 @@ class Cluster:
         self.finished: list[Run] = []
         self.interrupted: list[Run] = []  # cut short with their node, and queued again
         self.given_up: list[Job] = []  # interrupted too often to be queued again
-        self.changed: dict[Host, None] = {}  # nodes; for a policy to read and clear
+        self.changed: dict[Host, None] = {}  # changed nodes, which a policy reads and clears
 
         self._site = site
         self._runtimes = {record.job: record.runtime for record in trace.records}
-        self._places = {job: place for place, job in enumerate(self._runtimes)}
+        self._queue_positions = {job: place for place, job in enumerate(self._runtimes)}
         self._arrivals = deque(self._runtimes)
-        # Jobs of one size and time limit fit the same hosts, so each line is tried only once.
-        self._lines: dict[tuple[int, Seconds], list[tuple[int, Job]]] = {}
-        self._roomy = list(self.local)  # open hosts with a free slot, by rank
+        # Waiting jobs by (slots, time limit). They fit the same hosts, so a bucket is tried once.
+        self._buckets: dict[tuple[int, Seconds], list[tuple[int, Job]]] = {}
+        self._available = list(self.local)  # open hosts with a free slot, by rank
         self._running = 0
         self._interruptions: Counter[Job] = Counter()
         self._events: list[tuple[Seconds, int, Callable[[], None]]] = []
         self._order = count()
-        self._chance = random.Random(site.seed)
+        self._random = random.Random(site.seed)
 
     # What a policy may see and do.
 
     def waiting(self) -> list[Job]:
-        """In order of submission."""
-        return [job for _, job in sorted(each for line in self._lines.values() for each in line)]
+        """Return the waiting jobs in order of submission."""
+        return [job for _, job in sorted(chain.from_iterable(self._buckets.values()))]
 
     def first_waiting(self, most_slots: int) -> Job | None:
-        heads = (line[0] for (slots, _), line in self._lines.items() if slots <= most_slots)
+        heads = (bucket[0] for (slots, _), bucket in self._buckets.items() if slots <= most_slots)
         return min(heads, default=(0, None))[1]
 
     def launch(self, pool: Pool, longest: float = math.inf) -> Host:
@@ -98,14 +98,14 @@ class Cluster:
         self.launched.append(node)
         self.nodes[node] = self.booting[node] = self.changed[node] = None
         self.node_counts[pool.name] += 1
-        self._after(self._site.boot_time, lambda: self._join(node))
+        self._schedule(self._site.boot_time, lambda: self._join(node))
         if pool.spot:
-            lifetime = math.ceil(self._chance.expovariate(1 / pool.spot_lifetime))
-            self._after(lifetime, lambda: self.terminate(node))
+            lifetime = math.ceil(self._random.expovariate(1 / pool.spot_lifetime))
+            self._schedule(lifetime, lambda: self.terminate(node))
         return node
 
     def terminate(self, node: Host) -> None:
-        """Its jobs go back to their places in the queue, and will start again from nothing."""
+        """End a node. Its jobs return to their places in the queue, and start over."""
         if node.terminated is not None or not node.pool:
             return
         node.terminated = self.now
@@ -121,12 +121,12 @@ class Cluster:
                 self.given_up.append(job)
         self._running -= len(node.running)
         node.running = {}
-        self._touch(node)
+        self._reindex(node)
 
     def close(self, node: Host, closed: bool = True) -> None:
-        """A closed node keeps its jobs and takes no more."""
+        """Close or reopen a node. A closed node keeps its jobs and takes no more."""
         node.closed = closed
-        self._touch(node)
+        self._reindex(node)
 
     # What the replay does.
 
@@ -141,7 +141,7 @@ class Cluster:
         return min(moments, default=None)
 
     def advance_to(self, moment: Seconds) -> None:
-        """Nothing may fall due before `moment`."""
+        """Apply the events and arrivals due at `moment`. None may be due earlier."""
         self.now = moment
         while self._events and self._events[0][0] <= moment:
             heapq.heappop(self._events)[2]()
@@ -151,61 +151,62 @@ class Cluster:
 
     def dispatch(self) -> None:
         """Put each waiting job on the first host with room, passing over those that fit none."""
-        if not (self._lines and self._roomy):
+        if not (self._buckets and self._available):
             return
-        hosts = self._roomy
-        for kind in self._heads(most_slots=max(host.free for host in hosts)):
-            slots, limit = kind
+        hosts = self._available
+        for key in self._buckets_in_order(most_slots=max(host.free for host in hosts)):
+            slots, limit = key
             if host := next((h for h in hosts if slots <= h.free and limit <= h.longest), None):
-                self._start(self._dequeue(kind), host)
+                self._start(self._dequeue(key), host)
                 if not hosts:
                     return
 
-    def _heads(self, most_slots: int) -> Iterator[tuple[int, Seconds]]:
-        """Lines, by their first job's place. A line whose first job stays waiting is dropped."""
-        heads = [(line[0][0], kind) for kind, line in self._lines.items() if kind[0] <= most_slots]
+    def _buckets_in_order(self, most_slots: int) -> Iterator[tuple[int, Seconds]]:
+        """Yield the buckets in their first jobs' order, dropping any whose job stays waiting."""
+        heads = [(jobs[0][0], key) for key, jobs in self._buckets.items() if key[0] <= most_slots]
         heapq.heapify(heads)
         while heads:
-            place, kind = heapq.heappop(heads)
-            yield kind
-            if (line := self._lines.get(kind)) and line[0][0] != place:
-                heapq.heappush(heads, (line[0][0], kind))
+            place, key = heapq.heappop(heads)
+            yield key
+            if (bucket := self._buckets.get(key)) and bucket[0][0] != place:
+                heapq.heappush(heads, (bucket[0][0], key))
 
     def _enqueue(self, job: Job) -> None:
-        line = self._lines.setdefault((job.slots, job.time_limit or 0), [])
-        heapq.heappush(line, (self._places[job], job))
+        bucket = self._buckets.setdefault((job.slots, job.time_limit or 0), [])
+        heapq.heappush(bucket, (self._queue_positions[job], job))
         self.waiting_counts[job.slots] += 1
 
-    def _dequeue(self, kind: tuple[int, Seconds]) -> Job:
-        _, job = heapq.heappop(self._lines[kind])
+    def _dequeue(self, key: tuple[int, Seconds]) -> Job:
+        _, job = heapq.heappop(self._buckets[key])
         self.waiting_counts[job.slots] -= 1
-        if not self._lines[kind]:
-            del self._lines[kind]
+        if not self._buckets[key]:
+            del self._buckets[key]
         return job
 
     def _start(self, job: Job, host: Host) -> None:
         host.running[job] = self.now
         host.free -= job.slots
         self._running += 1
-        self._touch(host)
-        self._after(self._runtimes[job], lambda: self._finish(job, host))
+        self._reindex(host)
+        self._schedule(self._runtimes[job], lambda: self._finish(job, host))
 
     def _finish(self, job: Job, host: Host) -> None:
         if host.terminated is None:
             self.finished.append(Run(job, host, host.running.pop(job), self.now))
             host.free += job.slots
             self._running -= 1
-            self._touch(host)
+            self._reindex(host)
 
     def _join(self, node: Host) -> None:
         if node.terminated is None:
             node.ready = self.now
             del self.booting[node]
-            self._touch(node)
+            self._reindex(node)
 
-    def _touch(self, host: Host) -> None:
+    def _reindex(self, host: Host) -> None:
+        """Update the lists of available, idle and changed hosts after a change to this one."""
         serves = host.ready is not None and host.terminated is None
-        self._list_as_roomy(host, serves and host.free > 0 and not host.closed)
+        self._set_available(host, serves and host.free > 0 and not host.closed)
         if not serves or host.running:
             host.idle_since = None
             self.idle.pop(host, None)
@@ -216,13 +217,13 @@ class Cluster:
         if host.pool:
             self.changed[host] = None
 
-    def _list_as_roomy(self, host: Host, roomy: bool) -> None:
-        place = bisect.bisect_left(self._roomy, host.rank, key=attrgetter("rank"))
-        listed = self._roomy[place : place + 1] == [host]
-        if roomy and not listed:
-            self._roomy.insert(place, host)
-        elif listed and not roomy:
-            del self._roomy[place]
+    def _set_available(self, host: Host, available: bool) -> None:
+        place = bisect.bisect_left(self._available, host.rank, key=attrgetter("rank"))
+        listed = self._available[place : place + 1] == [host]
+        if available and not listed:
+            self._available.insert(place, host)
+        elif listed and not available:
+            del self._available[place]
 
-    def _after(self, seconds: Seconds, event: Callable[[], None]) -> None:
+    def _schedule(self, seconds: Seconds, event: Callable[[], None]) -> None:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), event))

@@ -114,7 +114,7 @@ class Realism:
 
 
 def check_realism(trace: Trace, local_only: Outcome) -> Realism | None:
-    """Over the jobs that have both a recorded wait and a local host to run on."""
+    """Compare recorded and local-only waits, over the jobs that have both. None if no job has."""
     recorded = {job: wait for job, _, wait in trace.records if wait is not None}
     if not (runs := [run for run in local_only.runs if run.job in recorded]):
         return None

@@ -11,7 +11,7 @@ from gridburst.grid.accounting import parse_row
 from gridburst.sim.trace import Job, Recorded
 
 LATEST_SUBMISSION = 4_102_444_800
-"""The year 2100 in Unix seconds. A replay would have to cover all the time up to a wild value."""
+"""The year 2100 in Unix seconds. A replay would have to cover all the time up to a later value."""
 LONGEST_RUN_SECONDS = 366 * DAY
 MOST_SLOTS = 10_000_000
 
@@ -21,7 +21,7 @@ _SWF_CANCELLED = 5
 _SWF_START_TIME = re.compile(r";\s*UnixStartTime\s*:\s*(\d{1,10})\b", re.IGNORECASE)
 
 CLOCK_SKEW_SECONDS = 60
-"""qmaster's clock dates a submission and the execution host's a start, which may so come first."""
+"""A start may precede its submission by this much, since two hosts' clocks record them."""
 
 
 class SkipReason(StrEnum):
@@ -34,6 +34,7 @@ class SkipReason(StrEnum):
 
 
 def swf_start_time(comment: str) -> Moment | None:
+    """Return the time in a `; UnixStartTime:` comment, or None for any other line."""
     found = _SWF_START_TIME.match(comment)
     return int(found[1]) if found else None
 
@@ -87,7 +88,7 @@ def parse_accounting(line: str) -> Recorded | SkipReason:
 
 
 def _validated(job: Job, runtime: float, wait: float | None) -> Recorded | SkipReason:
-    """A job that started held its slots, so it counts for at least a second."""
+    """Check a job's times and slots. One that started held slots, so it runs at least a second."""
     if not (0 <= job.submit <= LATEST_SUBMISSION and 0 <= runtime <= LONGEST_RUN_SECONDS):
         return SkipReason.IMPOSSIBLE_TIMES
     if wait is not None and not 0 <= wait <= LATEST_SUBMISSION:

@@ -1,4 +1,4 @@
-"""The policies, by the names that the command line knows them by."""
+"""Build a scaling policy from its command-line name."""
 
 from gridburst.common.errors import Invalid
 from gridburst.common.settings import Pool, Settings
@@ -29,7 +29,7 @@ class LocalOnly:
 
 def make_policy(name: str, settings: Settings, origin: Moment) -> Policy:
     check_policy(name)
-    pools = _peer_pools(settings)
+    pools = _baseline_pools(settings)
     match name:
         case "gridburst":
             return Gridburst(settings, origin)
@@ -51,8 +51,8 @@ def check_policy(name: str) -> None:
         raise Invalid(f"There is no policy {name!r}. Choose one of {', '.join(POLICIES)}.")
 
 
-def _peer_pools(settings: Settings) -> list[Pool]:
-    """No peer weighs spot against on-demand job by job, so a spot twin replaces its pool."""
+def _baseline_pools(settings: Settings) -> list[Pool]:
+    """Return the baselines' pools. They cannot choose spot by job, so a twin replaces its pool."""
     pools = [pool for pool in settings.pools if pool.max_nodes]
     spot = {pool.name for pool in pools if pool.spot}
     return [pool for pool in pools if pool.name + TWIN_SUFFIX not in spot]

@@ -15,9 +15,9 @@ from gridburst.sim.formats import SkipReason, parse_accounting, parse_swf, swf_s
 from gridburst.sim.trace import UNDATED, Recorded, Skipped, Trace
 
 ROWS_TO_RECOGNISE = 1000
-"""A file that begins with this many unreadable rows is something else, and is read no further."""
+"""A file that begins with this many unreadable rows is not a trace, and is read no further."""
 
-_TITLE = re.compile(r"[^\W\d][^:]*+(?::[^:]*+){0,3}")  # words, with too few colons for a row
+_TITLE = re.compile(r"[^\W\d][^:]*+(?::[^:]*+){0,3}")  # a heading: too few colons for a row
 
 MOST_LINES = 2_000_000
 MOST_CHARACTERS = 1_000_000_000
@@ -111,7 +111,7 @@ def _open(path: Path) -> TextIO:
 
 
 def _check_size(path: Path, text: TextIO) -> None:
-    """Counting is far faster than parsing, so a file that is too large is refused first."""
+    """Refuse a file that is too large before parsing it, since counting is far faster."""
     lines = characters = line_length = 0
     while block := text.read(_BLOCK):
         first, newline, _ = block.partition("\n")

@@ -9,13 +9,13 @@ from gridburst.common.units import DAY, Micros, Seconds, round_up
 from gridburst.sim.cluster import Cluster, Host, Run
 from gridburst.sim.trace import Job, Trace
 
-PATIENCE: Seconds = 63 * DAY
-"""If nothing runs through two whole budget periods after the last arrival, nothing ever will."""
+GIVE_UP_AFTER: Seconds = 63 * DAY
+"""The replay stops after two whole budget periods without work, since no job will ever start."""
 
 
 class Policy(Protocol):
     def tick(self, cluster: Cluster) -> Seconds | None:
-        """Act, and say when to be called again even if nothing happens; None for no need."""
+        """Launch and terminate nodes. Return when to tick even without an event, or None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Outcome:
 
     @property
     def waits(self) -> list[Seconds]:
-        """Sorted. A job that was interrupted counts as waiting until its last start."""
+        """Return the sorted waits. An interrupted job counts as waiting until its last start."""
         return sorted(run.start - run.job.submit for run in self.runs)
 
 
@@ -42,7 +42,7 @@ def replay(
     policy: Policy,
     progress: Callable[[int], None] = lambda finished_jobs: None,
 ) -> Outcome:
-    """Ticks fall on multiples of the interval. Those at which nothing can differ are skipped."""
+    """Run the trace, ticking at multiples of the interval but skipping ticks with nothing new."""
     cluster, interval = Cluster(trace, settings.simulation), settings.scaling.interval
     tick_at: Seconds | None = None
     ticked_at, worked_at = -1, 0
@@ -50,7 +50,7 @@ def replay(
         now = min(moments)
         if cluster.has_work():
             worked_at = now
-        elif now > worked_at + settings.scaling.max_wait + PATIENCE:
+        elif now > worked_at + settings.scaling.max_wait + GIVE_UP_AFTER:
             break
         cluster.advance_to(now)
         # A job of no length ends in the second that it starts, which still has only one tick.

@@ -1,4 +1,4 @@
-"""One HTML page that needs no network: the study's figures, and the data that its charts draw."""
+"""Render a study as one HTML page that needs no network, with the data for its charts."""
 
 from typing import Any
 
@@ -8,11 +8,11 @@ from plotly.offline import get_plotlyjs
 from gridburst.common.units import DAY, HOUR, MICROS_PER_DOLLAR, Seconds, counted, micros, utc
 from gridburst.sim.cluster import MOST_INTERRUPTIONS
 from gridburst.sim.figures import money, span
-from gridburst.sim.study import KNOW_THE_CAP, Study, as_configured
+from gridburst.sim.study import CAPPED_POLICIES, Study, as_configured
 from gridburst.sim.timeline import Timeline, timeline
 from gridburst.sim.trace import UNDATED
 
-FARTHEST_CAP = 3
+MAX_DRAWN_CAP_RATIO = 3
 """A cap above this many times the dearest period's spend would flatten the chart, if drawn."""
 
 _templates = Environment(
@@ -25,10 +25,10 @@ _templates.filters.update(money=money, span=span, counted=counted, number="{:,}"
 
 
 def render_report(study: Study, trace_name: str) -> str:
-    course = timeline(study.trace, study.outcome, study.settings.budget.period)
-    cap, dearest = micros(study.settings.budget.cap), max(spent for _, spent in course.spend)
-    draws_cap = cap <= FARTHEST_CAP * dearest
-    charts = _over_time(study, course) | {
+    series = timeline(study.trace, study.outcome, study.settings.budget.period)
+    cap, dearest = micros(study.settings.budget.cap), max(spent for _, spent in series.spend)
+    draws_cap = cap <= MAX_DRAWN_CAP_RATIO * dearest
+    charts = _over_time(study, series) | {
         "cap": cap / MICROS_PER_DOLLAR if draws_cap else None,
         "alternatives": _alternatives(study),
     }
@@ -39,18 +39,18 @@ def render_report(study: Study, trace_name: str) -> str:
         trace_name=trace_name,
         length=study.trace.records[-1].job.submit - study.trace.records[0].job.submit,
         dated=study.trace.origin != UNDATED,
-        step=course.step,
+        step=series.step,
         cap=cap,
         dearest=dearest,
         draws_cap=draws_cap,
-        knows_cap=study.policy in KNOW_THE_CAP,
+        knows_cap=study.policy in CAPPED_POLICIES,
         most_interruptions=MOST_INTERRUPTIONS,
         charts=charts,
         plotly=get_plotlyjs(),
     )
 
 
-def _over_time(study: Study, course: Timeline) -> dict[str, Any]:
+def _over_time(study: Study, series: Timeline) -> dict[str, Any]:
     origin = study.trace.origin
     unit, unit_name = (DAY, "days") if study.outcome.end > 3 * DAY else (HOUR, "hours")
 
@@ -59,14 +59,14 @@ def _over_time(study: Study, course: Timeline) -> dict[str, Any]:
             return round(moment / unit, 4)
         return f"{utc(origin + moment):%Y-%m-%d %H:%M:%S}"
 
-    moments = [place(moment) for moment in course.moments]
+    moments = [place(moment) for moment in series.moments]
     return {
         "time_title": f"{unit_name} into the trace" if origin == UNDATED else "UTC",
-        "waiting": {"x": moments, "y": course.waiting},
-        "nodes": {"x": moments, "y": course.nodes},
+        "waiting": {"x": moments, "y": series.waiting},
+        "nodes": {"x": moments, "y": series.nodes},
         "spend": {
-            "x": [place(moment) for moment, _ in course.spend],
-            "y": [round(spent / MICROS_PER_DOLLAR, 2) for _, spent in course.spend],
+            "x": [place(moment) for moment, _ in series.spend],
+            "y": [round(spent / MICROS_PER_DOLLAR, 2) for _, spent in series.spend],
         },
     }
 

@@ -1,4 +1,4 @@
-"""What is replayed: a site's settings with some of them changed, and the jobs that can run."""
+"""Prepare a replay: apply options to the settings, and drop jobs that fit no host."""
 
 from dataclasses import replace
 from decimal import ROUND_UP, Decimal
@@ -27,7 +27,7 @@ def load_scenario(
     spot_discount: float | None = None,
     spot_lifetime: str | None = None,
 ) -> Settings:
-    """Each option is checked by the settings' own rules, one by one so that an error names it."""
+    """Read the settings and apply the options, validating after each so that an error names it."""
     table = read_table(config)
     settings = validate(table, config)
     if unpriced := [pool.name for pool in settings.pools if not pool.price_per_hour]:
@@ -40,7 +40,9 @@ def load_scenario(
             try:
                 settings = validate(table, None)
             except Invalid as error:
-                raise Invalid(f"{option} {value} cannot be used. {_first(error)}") from error
+                # A change to every pool fails in every pool, so only the first is reported.
+                problem = str(error).split("; pool.")[0].removesuffix(".")
+                raise Invalid(f"{option} {value} cannot be used. {problem}.") from error
 
     def with_each(pools: list[Table], **values: object) -> list[Table]:
         return [pool | values for pool in pools]
@@ -52,7 +54,7 @@ def load_scenario(
     change("--billing", billing, {"pool": with_each(table.get("pool", []), billing=billing)})
     if spot_discount is not None:
         pools = table.get("pool", [])
-        twins = _twins(pools, settings, spot_discount)
+        twins = _spot_twins(pools, settings, spot_discount)
         change("--spot-discount", f"{spot_discount:g}", {"pool": twins + pools})
         twins = with_each(twins, spot_lifetime=spot_lifetime)
         change("--spot-lifetime", spot_lifetime, {"pool": twins + pools})
@@ -63,7 +65,7 @@ def load_scenario(
 
 
 def runnable(trace: Trace, settings: Settings) -> Trace:
-    """A job stays on one host, so one that fits none is skipped."""
+    """Skip the jobs that fit no host, since a job stays on one."""
     site = settings.simulation
     sizes = [pool.slots for pool in settings.pools if pool.max_nodes]
     widest = max([*sizes, site.local_slots_per_host if site.local_hosts else 0])
@@ -77,7 +79,7 @@ def runnable(trace: Trace, settings: Settings) -> Trace:
     return replace(trace, records=records, skipped=[*trace.skipped, *wide])
 
 
-def _twins(tables: list[Table], settings: Settings, discount: float) -> list[Table]:
+def _spot_twins(tables: list[Table], settings: Settings, discount: float) -> list[Table]:
     if not 0 <= discount < 100:
         raise Invalid("--spot-discount is a percentage, from 0 to below 100, such as 60.")
     share = 1 - Decimal(str(discount)) / 100
@@ -100,8 +102,3 @@ def _check_lifetimes(settings: Settings) -> None:
                 f"Nodes of pool {pool.name} would live for {duration(pool.spot_lifetime)}, less "
                 "than they take to boot. Give a longer spot lifetime, such as 200h."
             )
-
-
-def _first(error: Invalid) -> str:
-    """A change to every pool fails in every pool, and once is enough to say."""
-    return str(error).split("; pool.")[0].removesuffix(".") + "."

@@ -32,7 +32,7 @@ NO_CAP: Micros = 10**9 * MICROS_PER_DOLLAR  # the most that the settings allow
 
 _ROUND_TENTHS = (10, 15, 20, 25, 30, 40, 50, 60, 80)
 
-KNOW_THE_CAP = ("gridburst", "poster")
+CAPPED_POLICIES = ("gridburst", "poster")
 
 
 class Variant(NamedTuple):
@@ -76,27 +76,27 @@ def as_configured(policy: str, settings: Settings) -> Variant:
 
 
 def compare(settings: Settings, run: Callable[[Variant], Result]) -> list[Alternative]:
-    """Each alternative differs from the configured `gridburst` in one thing only."""
+    """Replay the alternatives, each of which changes one thing in the configured `gridburst`."""
     ours = as_configured("gridburst", settings)
     caps = {ours.cap, NO_CAP, *caps_to_try(run(ours._replace(cap=NO_CAP)).dearest_period)}
     policies = [ours._replace(policy=policy) for policy in POLICIES]
-    capped = [ours._replace(cap=cap) for cap in sorted(caps)]
-    patient = [ours._replace(max_wait=wait) for wait in sorted({ours.max_wait, *MAX_WAITS})]
+    by_cap = [ours._replace(cap=cap) for cap in sorted(caps)]
+    by_wait = [ours._replace(max_wait=wait) for wait in sorted({ours.max_wait, *MAX_WAITS})]
     return [
         *(Alternative("policy", each, run(each).figures) for each in policies),
-        *(Alternative("cap", each, run(each).figures) for each in capped),
-        *(Alternative("max_wait", each, run(each).figures) for each in patient),
+        *(Alternative("cap", each, run(each).figures) for each in by_cap),
+        *(Alternative("max_wait", each, run(each).figures) for each in by_wait),
     ]
 
 
 def caps_to_try(uncapped: Micros) -> set[Micros]:
-    """Round figures near some shares of the uncapped spend, and the first that covers it all."""
+    """Return round caps near some shares of the uncapped spend, and the first that covers it."""
     if not uncapped:
         return set()
-    ladder = [tenths * 10**power for power in range(4, 14) for tenths in _ROUND_TENTHS]
+    round_caps = [tenths * 10**power for power in range(4, 14) for tenths in _ROUND_TENTHS]
     shares = [uncapped * percentage // 100 for percentage in CAP_PERCENTAGES]
-    nearest = {min((abs(cap - share), cap) for cap in ladder)[1] for share in shares}
-    return nearest | {next((cap for cap in ladder if cap >= uncapped), NO_CAP)}
+    nearest = {min((abs(cap - share), cap) for cap in round_caps)[1] for share in shares}
+    return nearest | {next((cap for cap in round_caps if cap >= uncapped), NO_CAP)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,11 +128,11 @@ class Study:
 
     @property
     def warnings(self) -> list[str]:
-        """What would mislead someone who read the headline alone."""
+        """Return the caveats without which the headline would mislead."""
         warnings = []
         if not self.settings.pools:
             warnings.append("The settings have no [[pool]], so nothing can be bought.")
-        elif self.policy in KNOW_THE_CAP and not self.settings.budget.cap:
+        elif self.policy in CAPPED_POLICIES and not self.settings.budget.cap:
             warnings.append("The cap is $0, so nothing is bought. Set budget.cap, or give --cap.")
         if stranded := self.figures.stranded:
             causes = "no node that fits was bought"

@@ -1,4 +1,4 @@
-"""A replay's schedule as CSV files, in the trace's seconds."""
+"""Write a replay's schedule as CSV files, with times in the trace's seconds."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_tables(folder: Path, trace: Trace, outcome: Outcome) -> None:
-    """A job's row is its last run. A stranded job's row has no start, end or host."""
+    """Write jobs, nodes and skipped rows. A job shows its last run, or blanks if stranded."""
     runs = {run.job: run for run in outcome.runs}
     jobs = (
         (job.id, job.submit, run.start, run.end, job.slots, run.host.name)
@@ -32,10 +32,10 @@ def _write(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(header.split(","))
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerows(map(_escaped, row) for row in rows)
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that begins like a formula, but not after an apostrophe."""
+def _escaped(cell: object) -> object:
+    """Prefix an apostrophe to text that a spreadsheet would otherwise run as a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

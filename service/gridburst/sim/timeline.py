@@ -49,7 +49,7 @@ def _waits(outcome: Outcome) -> Iterator[Interval]:
 
 
 def _peaks(intervals: Iterable[Interval], moments: range) -> list[int]:
-    """Peaks, because a sample or a mean would hide the short bursts that nodes are bought for."""
+    """Return the most open intervals in each step. A sample or mean would hide short bursts."""
     changes = Counter(dict.fromkeys(moments, 0))
     for start, end in intervals:
         changes[start] += 1
@@ -75,7 +75,7 @@ def _spend(outcome: Outcome, moments: range, resets: set[Seconds]) -> Iterator[t
 def _period_ends(
     period: BudgetPeriod, origin: Moment, start: Seconds, end: Seconds
 ) -> list[Seconds]:
-    """In the trace's seconds, of each budget period that the time from `start` to `end` touches."""
+    """Return the end, in trace seconds, of each budget period that overlaps `start` to `end`."""
     ends = [period_end(period, origin + start) - origin]
     while ends[-1] < end:
         ends.append(period_end(period, origin + ends[-1]) - origin)
@@ -83,7 +83,7 @@ def _period_ends(
 
 
 def _spent_between(outcome: Outcome, ends: Sequence[Seconds]) -> list[Micros]:
-    """For each of `ends`, what was charged since the one before. The last must follow all nodes."""
+    """Return the spend between successive `ends`, of which the last must follow every node."""
     amounts = [0] * len(ends)
     for node in outcome.nodes:
         assert node.pool and node.terminated is not None

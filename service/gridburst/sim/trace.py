@@ -7,12 +7,12 @@ from typing import NamedTuple
 from gridburst.common.units import Moment, Seconds
 
 UNDATED: Moment = 978_307_200
-"""2001-01-01, on which a day, a week and a month all begin."""
+"""The origin of a trace without dates: 2001-01-01, when a day, a week and a month all begin."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Job:
-    """What a policy may know of a job, which is not how long it will run."""
+    """A job as a policy sees it, which is without its run time."""
 
     id: str
     submit: Seconds

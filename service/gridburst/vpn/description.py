@@ -39,7 +39,7 @@ class Tunnel:
 
 
 def read_tunnels(path: Path) -> tuple[Tunnel, Tunnel]:
-    """From the AWS CLI's JSON, or from the customer gateway XML that it carries."""
+    """Read the tunnels from the AWS CLI's JSON, or from the customer gateway XML in it."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -124,7 +124,7 @@ def _asn(text: str) -> int:
 
 
 def _key(text: str) -> str:
-    """AWS's own rule. strongSwan would take a leading 0x or 0s for an encoding."""
+    """Check a key by AWS's own rule. strongSwan would take a leading 0x or 0s for an encoding."""
     if not re.fullmatch(r"(?!0)[A-Za-z0-9._]{8,64}", text):
         raise ValueError
     return text

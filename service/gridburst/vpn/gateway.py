@@ -32,12 +32,12 @@ class File:
 
     @property
     def public_text(self) -> str | None:
-        """None if only its owner may read it."""
+        """Return the text, or None if only the file's owner may read it."""
         return self.text if self.mode & stat.S_IROTH else None
 
 
 def write_files(files: Sequence[File], out: Path) -> None:
-    """Nothing is replaced until all are written, in a folder that nobody else may enter."""
+    """Write the files in a private folder, and move them into `out` once all are written."""
     try:
         for file in files:
             (out / file.path).parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ class Gateway:
     tunnels: tuple[Tunnel, Tunnel]
     campus: IPv4Network
     vpc: IPv4Network
-    source: IPv4Address | None = None  # what its own connections to nodes come from
+    source: IPv4Address | None = None  # the source address of its own connections to nodes
     user_space: bool = False
 
     def __post_init__(self) -> None:

@@ -22,7 +22,7 @@ from gridburst_agents.backprop.training import Layout, Optimiser, Training
 
 USUAL_MOST_RANKS = 16
 START_SECONDS = 5
-"""For Python, MPI and the data."""
+"""The time to start Python and MPI, and to load the data."""
 BOOT_SECONDS = 4 * MINUTE
 """The usual wait for a new node. The plan that follows uses the site's own figures."""
 SLACK = 1.6
@@ -32,8 +32,7 @@ SLACK = 1.6
 @dataclass(frozen=True)
 class Sizing:
     steps: int
-    forecasts: list[Forecast]
-    """On up to the training's ranks."""
+    forecasts: list[Forecast]  # for each count of ranks up to the training's
 
     @classmethod
     def measure(
@@ -45,7 +44,7 @@ class Sizing:
         return cls(steps, forecast(step, cluster, training.ranks))
 
     def fitted(self, training: Training, deadline: Moment | None) -> Training:
-        """The fastest; or for a deadline, the fewest ranks. It says why on standard error."""
+        """Choose the fastest layout, or the fewest ranks for a deadline. Say why on stderr."""
         best, why = choose(self.forecasts), advice(self.forecasts)
         if deadline is not None:
             seconds = (deadline - time.time() - BOOT_SECONDS) / SLACK - START_SECONDS

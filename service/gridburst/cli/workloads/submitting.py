@@ -1,4 +1,4 @@
-"""What the commands of the survey and of training share."""
+"""Submit a survey or a training to the service, and wait for it."""
 
 import sys
 from collections.abc import Callable
@@ -57,9 +57,9 @@ class Submitter:
         route: str,
         body: dict[str, Any],
         detail: Callable[[], str | None],
-        last_words: Callable[[], str],
+        failure_detail: Callable[[], str],
     ) -> dict[str, str]:
-        """Return its `id` and `cost` once it succeeds. An offer alone ends the command."""
+        """Run a workload, and return its `id` and `cost`. If it only prints an offer, exit."""
         started = send(route, body | {"python": sys.executable}, self.cap, self.deadline)
         offer, path = started["plan"], f"{route}/{started['id']}"
         if not (job := choose(offer, self.option, self.as_json) if offer else started["jobs"][0]):
@@ -69,19 +69,19 @@ class Submitter:
         job = await_end(job, not self.as_json, detail, lambda job: _job_after(job, path))
         ended = client.get(path)
         if job["state"] != JobState.SUCCEEDED:
-            raise GridburstError(f"{headline(job)}\n{cell('', last_words())}".rstrip())
+            raise GridburstError(f"{headline(job)}\n{cell('', failure_detail())}".rstrip())
         if ended["state"] != PlanState.SUCCEEDED:
             raise GridburstError(cell("", f"It has stopped: {ended['reason']}"))
         return {"id": ended["id"], "cost": ended["cost"]}
 
 
-def spent(run: dict[str, str]) -> str:
-    """A sentence to append, or nothing if the service had no part in it."""
+def cost_sentence(run: dict[str, str]) -> str:
+    """Return a sentence that gives the cost, or nothing if the service ran no job."""
     return f" It cost {plans.price(run['cost'])}." if run else ""
 
 
 def _job_after(job: Any, path: str) -> Any | None:
-    """The same job again, while the next is yet to be submitted."""
+    """Return the job to wait for next: the same one while its successor is yet to be submitted."""
     workload = client.get(path)
     latest = workload["jobs"][-1]
     is_due = job["state"] == JobState.SUCCEEDED and workload["state"] == PlanState.ACTIVE

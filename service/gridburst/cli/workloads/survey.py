@@ -16,8 +16,8 @@ from gridburst.cli.workloads.submitting import (
     Local,
     Out,
     Submitter,
+    cost_sentence,
     require_extra,
-    spent,
 )
 from gridburst.common.errors import Invalid
 from gridburst.common.units import HOUR, counted, time_of_day
@@ -42,7 +42,7 @@ app.add_typer(surveys, name="survey", rich_help_panel=PANEL)
 
 
 @surveys.callback()
-def _has_its_extra() -> None:
+def _require_extra() -> None:
     require_extra("survey")
 
 
@@ -67,7 +67,7 @@ def run(
     """Try a grid of classifiers on growing shares of the data. A second run does what is left."""
     if workers and not local:
         raise Invalid("--workers is only for --local. Add that, or leave it out.")
-    order = Submitter.of(local, cap, deadline, option, as_json)
+    submitter = Submitter.of(local, cap, deadline, option, as_json)
     recipe, survey, skipped_lines = _prepare(data, text, label, out, grid, seed, encoding)
 
     from gridburst_agents.survey.summary import read_findings, summarise
@@ -82,14 +82,14 @@ def run(
         paths = {"data": str(data.absolute()), "out": str(survey.folder)}
         body = recipe.model_dump(exclude={*paths}) | paths | {"tasks": pending}
         advice = f"See {survey.logs}. A second run does only what is left."
-        run = order.run("/surveys", body, _Progress(survey).describe, lambda: advice)
+        run = submitter.run("/surveys", body, _Progress(survey).describe, lambda: advice)
     found = summarise(survey)
     winner = ", ".join(f"{name} {value}" for name, value in found.parameters.items())
     this_run = {"tasks_run": len(pending), "skipped_lines": skipped_lines, **run}
     say(
         as_json,
         found.model_dump(mode="json") | this_run,
-        f"Ran {len(pending)} of {counted(len(survey.tasks), 'task')}.{spent(run)} "
+        f"Ran {len(pending)} of {counted(len(survey.tasks), 'task')}.{cost_sentence(run)} "
         f"The winner has {winner}.\n"
         f"Its macro F1 is {found.test_macro_f1:.3f} on {found.posts['test']:,} held-back posts.\n"
         f"{found.verdict.text}\nThe model is {survey.model}, and the report is {survey.report}.",
@@ -221,7 +221,7 @@ def _announce(as_json: bool, version: "Version") -> None:
 
 
 class _Progress:
-    """Words for a job's own bar. It is timed from the first new result, not from the queue."""
+    """Describes a survey's progress and end, timed from the first new result, not the queue."""
 
     def __init__(self, survey: "Survey") -> None:
         self._survey, self._before = survey, survey.permille_done()

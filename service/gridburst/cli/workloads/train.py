@@ -17,8 +17,8 @@ from gridburst.cli.workloads.submitting import (
     Local,
     Out,
     Submitter,
+    cost_sentence,
     require_extra,
-    spent,
 )
 from gridburst.common.errors import Invalid
 from gridburst_agents.backprop.folder import JOB_LOG, LOSS, MODEL, RESULT, Folder
@@ -81,7 +81,7 @@ def train(
 
     if layout == "auto" and (code or grid_rows):
         raise Invalid("--layout auto cannot go with --code or --grid-rows. Name a layout.")
-    order = Submitter.of(local, cap, deadline, option, as_json)
+    submitter = Submitter.of(local, cap, deadline, option, as_json)
     vpn = train_options.link(latency_ms, bandwidth_mbit)
     if ranks is None:
         ranks = USUAL_MOST_RANKS if layout == "auto" else 1
@@ -119,19 +119,20 @@ def train(
         widths = dataset.schema.widths(training.hidden)
         slots = cores() if local else slots_per_node or cores()
         sizing = Sizing.measure(training, widths, len(dataset.y), slots, vpn)
-        training = sizing.fitted(training, order.deadline) if layout == "auto" else training
+        training = sizing.fitted(training, submitter.deadline) if layout == "auto" else training
         seconds = sizing.seconds(training) if deadline else None
 
-    watcher, run = _Watcher(training), {}
+    follower, run = _OutputFollower(training), {}
     if local:
-        supervise(training, folder, in_job=False, meanwhile=watcher.show_loss)
+        supervise(training, folder, in_job=False, meanwhile=follower.show_loss)
     else:
         body = json.loads(training.to_json())
         body |= {"pe": pe, "overwrite": overwrite, "task_runtime": seconds}
-        run = order.run("/trainings", body, watcher.show_loss, watcher.last_words)
+        run = submitter.run("/trainings", body, follower.show_loss, follower.last_log_line)
     result = json.loads((training.out / RESULT).read_text())
     accuracy = f"{result['test_accuracy']:.1%} of {result['test_samples']:,} held-back samples"
-    say(as_json, result | run, f"Right on {accuracy}. The model is {result['model']}.{spent(run)}")
+    text = f"Right on {accuracy}. The model is {result['model']}.{cost_sentence(run)}"
+    say(as_json, result | run, text)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -156,7 +157,7 @@ def predict(
     say(as_json, report, "\n".join(lines))
 
 
-class _Watcher:
+class _OutputFollower:
     """Shows, on standard error, what a run adds to its output folder from now on."""
 
     def __init__(self, training: Training) -> None:
@@ -174,9 +175,9 @@ class _Watcher:
             line += f", held-back accuracy {latest.test_accuracy:.1%}"
         print(line, file=sys.stderr)
 
-    def last_words(self) -> str:
-        said = self._log.read_bytes()[self._log_began :] if self._log.exists() else b""
-        return "".join(said.decode(errors="replace").splitlines()[-1:])
+    def last_log_line(self) -> str:
+        added = self._log.read_bytes()[self._log_began :] if self._log.exists() else b""
+        return "".join(added.decode(errors="replace").splitlines()[-1:])
 
 
 def _size(path: Path) -> int:

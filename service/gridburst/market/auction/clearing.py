@@ -1,4 +1,4 @@
-"""Clear a book at once, for the most welfare. This is the whole of a forward round."""
+"""Clear a whole book at once for the most welfare, as a forward round does."""
 
 import math
 import time
@@ -14,7 +14,7 @@ from gridburst.market.auction.supply import UNAVAILABLE, Schedule, Supply
 
 
 def clear(book: Book, effort: Effort | None = None) -> Outcome:
-    """Never worse than the greedy answer, however soon `effort` stops the search."""
+    """Choose and price the winners. However low the `effort`, it is no worse than greedy."""
     began = time.monotonic()
     supply = Supply(book.sells)
     floors = {buy.id: sum(supply.cheapest(item)[0] for item in buy.items) for buy in book.buys}
@@ -36,7 +36,7 @@ def clear(book: Book, effort: Effort | None = None) -> Outcome:
 
 
 def _topped_up(book: Book, schedule: Schedule) -> list[Fill]:
-    """A search that was cut short can leave room, and any search ignores a bid at the very ask."""
+    """Add winners greedily: a search may stop early, and ignores a bid exactly at the ask."""
     left = Supply(book.sells)
     winners = {fill.buyer for fill in settle(book, schedule, left)}
     extra = schedule_greedily(_by_density(buy for buy in book.buys if buy.id not in winners), left)
@@ -57,12 +57,12 @@ def _loss(value: Decimal, floor: Decimal | int) -> Loss:
 
 
 def _by_density(buys: Iterable[Buy]) -> list[Buy]:
-    """The highest value per unit and slot first. Of two equal bids the earlier leads."""
+    """Sort by value per unit and slot, highest first. Of two equal bids the earlier leads."""
     return sorted(buys, key=lambda buy: -buy.value / buy.volume)
 
 
 def schedule_greedily(buys: Iterable[Buy], supply: Supply) -> Schedule:
-    """Give each order the cheapest slots that are left in `supply`, if it can pay for them."""
+    """Give each order in turn the cheapest slots left in `supply`, if it can pay for them."""
     schedule: Schedule = {}
     for buy in buys:
         total, placement = Decimal(0), []

@@ -1,4 +1,4 @@
-"""What can be offered and asked for. Time is in numbered slots, and a window includes both ends."""
+"""Sell orders, buy orders and the book. Time is in numbered slots; a window includes both ends."""
 
 from collections import Counter
 from decimal import Decimal
@@ -10,7 +10,7 @@ MAX_ORDERS = 10_000
 MAX_ITEMS = 100
 MAX_WINDOW_SLOTS = 10_000
 MAX_BOOK_SLOTS = 250_000
-"""Over all orders. The work that comes before and after the solver's time limit grows with it."""
+"""The limit over all orders. Work outside the solver's time limit grows with this number."""
 
 
 def _places(most: int) -> AfterValidator:
@@ -71,7 +71,7 @@ class Item(_Window):
 
     @property
     def runs(self) -> list[range]:
-        """The unbroken stretches to choose from, earliest first."""
+        """Return the stretches of adjacent slots to choose from, earliest first."""
         length = self.run_length
         return [
             range(at, at + length) for at in range(self.first_slot, self.last_slot + 2 - length)
@@ -99,7 +99,7 @@ class Buy(_Value):
 
     @property
     def volume(self) -> Decimal:
-        """In units times slots."""
+        """Return the order's size, in units times slots."""
         return sum((item.quantity * item.length for item in self.items), Decimal(0))
 
 

@@ -11,7 +11,7 @@ from gridburst.common.units import Micros
 
 
 class Good(NamedTuple):
-    """Units of one service in one slot are interchangeable."""
+    """One service in one slot, whose units are interchangeable."""
 
     service: str
     slot: int
@@ -56,7 +56,7 @@ class Outcome:
 
     @property
     def gap(self) -> float:
-        """The largest share of the best possible welfare that may have been missed."""
+        """Return the largest share of the best possible welfare that may have been missed."""
         return 1 - self.welfare / self.bound if self.bound else 0.0
 
     @property
@@ -69,7 +69,7 @@ class Outcome:
 
 
 def unit_prices(fills: Iterable[Fill]) -> dict[Good, Micros]:
-    """The mean price paid for a unit of each good that was traded."""
+    """Return the mean price paid for a unit of each good that was traded."""
     trades = defaultdict(list)
     for fill in fills:
         trades[Good(fill.service, fill.slot)].append(fill)

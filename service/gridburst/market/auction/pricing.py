@@ -15,7 +15,7 @@ from gridburst.market.auction.supply import Placement, Schedule, Supply
 def settle(book: Book, schedule: Schedule, supply: Supply) -> list[Fill]:
     """Fill the winners from `supply` in order of submission, each from the cheapest sellers left.
 
-    The solver works in floats and may be stopped early, so its word is not taken: a winner that
+    The solver works in floats and may be stopped early, so its answer is checked: a winner that
     cannot be filled, or cannot pay its sellers' asks, is dropped.
     """
     fills = []
@@ -42,18 +42,18 @@ def _pair(buy: Buy, placement: Placement, supply: Supply) -> list[Fill]:
 
 
 def _marked_up(fills: Sequence[Fill], markup: Micros) -> list[Fill]:
-    """Each seller gets the same percentage on its ask. If all ask nothing, quantity decides."""
+    """Share the markup among sellers in proportion to their asks, or to quantity if all are 0."""
     free = not any(fill.cost for fill in fills)
     shares = _apportion(markup, [fill.quantity if free else fill.cost for fill in fills])
     return [replace(f, amount=f.cost + share) for f, share in zip(fills, shares, strict=True)]
 
 
 def _apportion(total: Micros, weights: Sequence[Decimal | int]) -> list[Micros]:
-    """By largest remainder, so that the shares add up to the total."""
+    """Split a total by weight, by largest remainder, so that the shares add up to it."""
     per_weight = total / Fraction(sum(weights))
     exact = [per_weight * Fraction(weight) for weight in weights]
     shares = [math.floor(each) for each in exact]
-    neediest = sorted(range(len(shares)), key=lambda at: shares[at] - exact[at])
-    for at in neediest[: total - sum(shares)]:
+    by_remainder = sorted(range(len(shares)), key=lambda at: shares[at] - exact[at])
+    for at in by_remainder[: total - sum(shares)]:
         shares[at] += 1
     return shares

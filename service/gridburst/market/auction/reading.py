@@ -40,7 +40,7 @@ def read_book(path: Path) -> Book:
 
 
 def first_problem(error: ValidationError) -> str:
-    """Such as ``buys[2].value: it is missing``."""
+    """Describe the most helpful problem, as in ``buys[2].value: it is missing``."""
     problems = error.errors()
     # A misspelt key is also reported as a missing one, which helps less.
     problem = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
@@ -80,7 +80,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _refuse_lookalikes(book: Book, path: Path) -> None:
-    """A bid for ``CPU`` beside sellers of ``cpu`` would lose, and look like a real result."""
+    """Refuse services named like ``CPU`` and ``cpu``: a lost bid would look like a real result."""
     services = [sell.service for sell in book.sells]
     services += [item.service for buy in book.buys for item in buy.items]
     spellings: dict[str, str] = {}

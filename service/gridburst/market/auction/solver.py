@@ -32,7 +32,7 @@ class Column(NamedTuple):
 
 
 class Row(NamedTuple):
-    """The weighted sum of some columns is zero, or at most zero."""
+    """A constraint: the weighted sum of some columns is zero, or at most zero."""
 
     weights: dict[int, float]
     is_equality: bool
@@ -66,7 +66,7 @@ class Program:
         }
 
     def choices(self, schedule: Schedule) -> dict[int, float]:
-        """The values of the is_integer-number columns that stand for a schedule."""
+        """Return the values of the integer columns that stand for a schedule."""
         values = {at: 0.0 for at, column in enumerate(self.columns) if column.is_integer}
         for buyer, placement in schedule.items():
             values[self._wins[buyer]] = 1.0
@@ -82,7 +82,7 @@ class Program:
             count = dict.fromkeys(runs.values(), 1.0) | {wins: -item.runs_needed}
             self.rows.append(Row(count, is_equality=True))
             if item.runs_needed > 1:
-                # Whole numbers imply these, but they tighten the bound that fractions give.
+                # Redundant for integers, but these rows tighten the LP relaxation's bound.
                 self.rows += [Row({each: 1, wins: -1}, is_equality=False) for each in runs.values()]
         for run, column in runs.items():
             for slot in run:

@@ -25,7 +25,7 @@ class SpotMarket:
     effort: Effort = Effort(seconds=1)  # noqa: RUF009
 
     def receive(self, order: Sell | Buy) -> tuple[Self, Outcome]:
-        """The market after this order, and the trades that the order set off."""
+        """Add an order and clear. Return the market afterwards, and the trades that it set off."""
         book = self._with(order)
         outcome = clear(book, self.effort)
         resting = Book(
@@ -53,7 +53,7 @@ class SpotMarket:
 
 
 def unsold(sells: Iterable[Sell], fills: Iterable[Fill], slot: int) -> tuple[Sell, ...]:
-    """What the sellers still have in one slot after these fills, as spot orders."""
+    """Return what the sellers still have in one slot after these fills, as spot orders."""
     sold: dict[str, Decimal] = defaultdict(Decimal)
     for fill in fills:
         if fill.slot == slot:

@@ -14,13 +14,13 @@ from gridburst.market.auction.outcome import Good
 Placement: TypeAlias = Sequence[Sequence[int]]
 """For each item of a buy order, the slots in which it runs."""
 Schedule: TypeAlias = dict[str, Placement]
-"""The winners, by id."""
+"""Each winner's placement, by its id."""
 
 UNAVAILABLE = Decimal("Infinity")
 
 
 class Curve:
-    """One good's sellers, laid end to end. Of two equal asks the earlier sells first."""
+    """One good's supply curve, cheapest seller first. Of equal asks, the earlier leads."""
 
     def __init__(self, sells: Iterable[Sell] = ()) -> None:
         self.sells = sorted(sells, key=attrgetter("unit_price"))
@@ -36,7 +36,7 @@ class Curve:
         return self._cost_of_first(self.sold + quantity) - self._cost_of_first(self.sold)
 
     def parts(self, quantity: Decimal) -> Iterator[tuple[Sell, Decimal]]:
-        """Who would supply the next `quantity`, as far as it is there."""
+        """Yield each seller's share of the next `quantity`, as far as supply lasts."""
         edges, start, end = self._edges, self.sold, self.sold + quantity
         for at in range(bisect_right(edges, start), min(bisect_left(edges, end) + 1, len(edges))):
             yield self.sells[at - 1], min(edges[at], end) - max(edges[at - 1], start)
@@ -58,7 +58,7 @@ class Supply:
         return self._curves[Good(service, slot)]
 
     def cheapest(self, item: Item) -> tuple[Decimal, list[int]]:
-        """An item's least cost, and the slots that give it. Ties go to earlier slots."""
+        """Return an item's least cost, and the slots that give it. Ties go to earlier slots."""
         costs = {slot: self.curve(item.service, slot).cost(item.quantity) for slot in item.slots}
         runs = sorted(item.runs, key=lambda run: sum(costs[slot] for slot in run))
         slots = sorted(slot for run in runs[: item.runs_needed] for slot in run)

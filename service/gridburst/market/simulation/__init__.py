@@ -1,1 +1,1 @@
-"""Seeded traders on the real clearing code, against first come, first served at a fixed price."""
+"""Simulate traders on the real clearing code, against first come, first served at one price."""

@@ -1,4 +1,4 @@
-"""An agent sees an order at its trader's true value or cost, and names the price to put on it."""
+"""Trading agents. One sees an order at its true value or cost, and names the price to quote."""
 
 import runpy
 import traceback
@@ -20,7 +20,7 @@ Prices: TypeAlias = Mapping[tuple[str, int], Decimal]
 
 @dataclass(frozen=True)
 class Situation:
-    """Prices are the mean dollars paid for a unit so far, by service and slot."""
+    """What an agent sees. Prices are the mean dollars paid for a unit, by service and slot."""
 
     market: Literal["forward", "spot"]
     forward_prices: Prices
@@ -41,7 +41,7 @@ def random_margin(order: Buy | Sell, situation: Situation) -> float:
 
 
 def load_agent(path: Path) -> Agent:
-    """The function `quote` in a Python file."""
+    """Load the function `quote` from a Python file."""
     if not path.is_file():
         raise Invalid(f"{path} is not a file. Give --agent a Python file that defines quote().")
     try:
@@ -54,7 +54,7 @@ def load_agent(path: Path) -> Agent:
 
 
 def quoted(agent: Agent, order: BuyOrSell, situation: Situation) -> BuyOrSell | None:
-    """The order as the agent sends it to the market."""
+    """Return the order at the agent's price, or None if the agent keeps it back."""
     try:
         price = agent(order, situation)
     except Exception as error:

@@ -1,4 +1,4 @@
-"""What the simulated traders truly own and need. Agents decide only what to say about it."""
+"""Generate the simulated traders' true costs and needs. Agents decide only what to quote."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ SERVICES = ("cpu", "gpu")
 SELLERS = ("seller1", "seller2", "seller3", "seller4")
 BUYERS = ("buyer1", "buyer2", "buyer3", "buyer4", "buyer5", "buyer6")
 URGENT_SHARE = 0.3
-"""Of the work. It is not known until its slot, so it can only be bought on the spot."""
+"""The share of the work that is unknown until its slot, and so is bought on the spot market."""
 
 _BUSYNESS = [2 - math.cos(2 * math.pi * (at + 0.5) / SLOTS_PER_DAY) for at in range(SLOTS_PER_DAY)]
 
@@ -29,7 +29,7 @@ class Day:
 
     @property
     def whole(self) -> Book:
-        """In order of arrival."""
+        """Return the planned and the urgent orders as one book, in order of arrival."""
         return Book(sells=self.planned.sells, buys=self.planned.buys + self.urgent)
 
     @property
@@ -42,7 +42,7 @@ def trader_of(order_id: str) -> str:
 
 
 class Economy:
-    """The same sellers every day. `load` is the work wanted on a mean day, over their capacity."""
+    """Generates days with fixed sellers. `load` is a mean day's demand over their capacity."""
 
     def __init__(self, seed: int, load: float) -> None:
         self._random, self._load, self._numbers = Random(seed), load, count()
@@ -68,7 +68,7 @@ class Economy:
             )
             for seller, service, quantity, cost in self._holdings
         )
-        # A busy day has more of both kinds of work, which is all that forward prices can know.
+        # A busy day has more of both kinds of work, which is all that forward prices can predict.
         load = self._load * self._random.uniform(0.5, 1.5)
         volume = load * len(slots) * float(sum(sell.quantity for sell in sells))
         planned = tuple(self._jobs(slots, volume * (1 - URGENT_SHARE), urgent=False))

@@ -37,14 +37,14 @@ class Score:
 
 @dataclass(frozen=True)
 class Foresight:
-    """Mean absolute errors of three guesses at the spot price, as shares of its mean."""
+    """How well three predictors foretell the spot price: mean absolute error over mean price."""
 
     pairs: int
     correlation: float
     premium: float  # of the mean forward price over the mean spot price
     forward_error: float
-    yesterday_error: float  # guessing the spot price of a day before
-    constant_error: float  # guessing the median spot price, known in hindsight
+    yesterday_error: float  # of the spot price of a day before
+    constant_error: float  # of the median spot price, known in hindsight
 
 
 def score(days: Sequence[Day], fills: Sequence[Fill]) -> Score:
@@ -62,7 +62,7 @@ def score(days: Sequence[Day], fills: Sequence[Fill]) -> Score:
 
 
 def foresight(forward_prices: Prices, spot_prices: Prices) -> Foresight | None:
-    """Over the goods that traded forward, on the spot, and on the spot a day before."""
+    """Compare the predictors over goods that traded forward, spot, and spot a day before."""
     rows = [
         (float(price), float(forward_prices[service, slot]), float(spot_prices[day_before]))
         for (service, slot), price in spot_prices.items()
@@ -119,7 +119,7 @@ def run_study(
     agent: Agent | None = None,
     progress: Callable[..., None] = lambda **update: None,
 ) -> Study:
-    """The baseline gets whichever fixed price turns out best. `agent` plays `OWN_TRADERS`."""
+    """Compare the market with the best of the fixed prices. `agent` plays `OWN_TRADERS`."""
     calendar = Economy(seed, load).days(days)
 
     def run(title: str, trade: Callable[[Day], list[Fill]]) -> Score:

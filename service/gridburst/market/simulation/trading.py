@@ -1,4 +1,4 @@
-"""One day's trade: through both markets, or first come, first served."""
+"""Trade one day's orders: through both markets, or first come, first served."""
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -22,7 +22,7 @@ EFFORT = Effort(seconds=600, gap=0.02, nodes=1)
 
 
 class Exchange:
-    """Planned work clears forward before the day. What is unsold then meets the urgent work."""
+    """Clears planned work forward before the day, then sells what is left to the urgent work."""
 
     def __init__(self, seed: int, agents: Mapping[str, Agent]) -> None:
         self._seed, self._agents = seed, agents
@@ -57,7 +57,7 @@ class Exchange:
         prices = MappingProxyType(self.forward_prices), MappingProxyType(self.spot_prices)
         quotes = []
         for order in orders:
-            # Each quote has dice of its own, so that one agent's choices never change another's.
+            # Each quote has its own generator, so that one agent's draws never change another's.
             situation = Situation(market, *prices, Random(f"{self._seed} {order.id} {slot}"))
             agent = self._agents.get(trader_of(order.id), random_margin)
             if quote := quoted(agent, order, situation):
@@ -66,7 +66,7 @@ class Exchange:
 
 
 def first_come_first_served(day: Day, unit_price: Decimal) -> list[Fill]:
-    """Each job that is worth the price takes the earliest slots in which it fits."""
+    """Give each job that is worth the price the earliest slots in which it fits."""
     # The cheapest sellers are used first, as in the market, which favours this baseline.
     sells = tuple(
         sell.model_copy(update={"unit_price": unit_price})
