@@ -8,7 +8,7 @@ from gridburst.market import read_book
 from gridburst.market.auction.reading import MAX_FILE_BYTES
 from tests.market.builders import book, sell
 
-EXAMPLE = Path(__file__).parents[2] / "examples/book.json"
+EXAMPLE = Path(__file__).parents[3] / "examples/book.json"
 
 
 @pytest.fixture
