@@ -1,8 +1,7 @@
 """What a heartbeat tells the service, and what the service answers."""
 
-from tests.autoscaler.test_nodes import start
-
 from gridburst.autoscaler import enrolment
+from tests.autoscaler.test_nodes import start
 
 FAULT = "its sge_execd ended 5 times in a row, last with status 1"
 

@@ -3,10 +3,10 @@
 from decimal import Decimal
 
 import pytest
-from tests.plans.test_plans import HOUR, SWEEP, finish
 
 from gridburst.common.errors import Conflict
 from gridburst.plans import operations as plans
+from tests.plans.test_plans import HOUR, SWEEP, finish
 from tests.world.world import MEMBER, POOL
 
 pytestmark = pytest.mark.postgres_in_trials
