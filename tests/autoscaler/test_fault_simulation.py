@@ -33,7 +33,7 @@ def is_caught(phrase, first=0):
 
 def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
     def only_past_spend_counts(allocator, *_):
-        balances = allocator._balances
+        balances = allocator.balances
         over = any(spent >= balances.limit(account) for account, spent in balances.spent.items())
         return Funding.SHORT if over else Funding.NOW
 

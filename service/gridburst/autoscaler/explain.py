@@ -7,9 +7,8 @@ from typing import Any
 
 from gridburst.auth.tokens import Caller
 from gridburst.autoscaler import views
-from gridburst.cluster import reasons
 from gridburst.cluster.queue import Queue
-from gridburst.cluster.reasons import PendingReason
+from gridburst.cluster.reasons import Code, PendingReason, because
 from gridburst.cluster.tasks import Tasks
 from gridburst.common.errors import Conflict, NotFound, Unavailable
 from gridburst.common.units import Moment, Seconds, utc
@@ -25,11 +24,11 @@ def digest(queue: Queue, said: Mapping[int, PendingReason], read_at: Moment) -> 
     """Jobs are grouped and written as ranges, so a long queue is stored in little room."""
     groups: dict[tuple[str, PendingReason], set[int]] = defaultdict(set)
     for work in queue.all_work():
-        groups[work.request.owner, said.get(work.job, reasons.RUNNING)].add(work.job)
+        groups[work.request.owner, said.get(work.job, because(Code.RUNNING))].add(work.job)
     return {
         "at": read_at,
         "newest": max(map(max, groups.values()), default=0),
-        "groups": [[owner, list(v), str(Tasks.of(each))] for (owner, v), each in groups.items()],
+        "groups": [[owner, _told(v), str(Tasks.of(each))] for (owner, v), each in groups.items()],
     }
 
 
@@ -42,12 +41,12 @@ def explain(site: Site, caller: Caller, job: str) -> views.Explanation:
         raise Unavailable("The last tick could not read the queue. See `gridburst status`.")
     for owner, pending, numbers in last["groups"]:
         if (caller.is_admin or owner == caller.user) and number in Tasks.parse(numbers):
-            return _view(number, PendingReason(*pending), last["at"], seen=True)
+            return _view(number, pending, last["at"], seen=True)
     if number <= last["newest"]:
         raise NotFound(f"No job {job} of yours is in the queue. `qacct -j {number}` may know it.")
     if site.clock.now() - last["at"] >= FRESH_ENOUGH:
         site.request_tick()
-    return _view(number, reasons.UNSEEN, last["at"], seen=False)
+    return _view(number, _told(because(Code.UNSEEN)), last["at"], seen=False)
 
 
 def _grid_id(site: Site, caller: Caller, job: str) -> int:
@@ -57,17 +56,19 @@ def _grid_id(site: Site, caller: Caller, job: str) -> int:
     return own.grid_id
 
 
-def _view(job: int, pending: PendingReason, at: Moment, seen: bool) -> views.Explanation:
-    helps = (
-        ""
-        if pending.node_helps or pending.has_slot or not seen
-        else ", so more nodes would not help"
-    )
+def _told(reason: PendingReason) -> list[Any]:
+    """Return a reason as it is stored. The code is left out, so that codes may be renamed."""
+    return [reason.text, reason.next_step, reason.code.node_helps, reason.code.has_slot]
+
+
+def _view(job: int, told: list[Any], at: Moment, seen: bool) -> views.Explanation:
+    text, next_step, node_helps, has_slot = told
+    is_futile = seen and not (node_helps or has_slot)
     return views.Explanation(
         grid_id=job,
         seen=seen,
-        reason=f"Job {job} is {pending.reason}{helps}.",
-        node_would_help=pending.node_helps,
-        next_step=pending.next_step,
+        reason=f"Job {job} is {text}{', so more nodes would not help' if is_futile else ''}.",
+        node_would_help=node_helps,
+        next_step=next_step,
         as_of=utc(at),
     )

@@ -6,13 +6,7 @@ from typing import NamedTuple
 from sqlalchemy.orm import Session
 
 from gridburst.autoscaler import notices, pools
-from gridburst.autoscaler.decision.actions import (
-    Decision,
-    Launch,
-    OverrunRequest,
-    Review,
-    Transition,
-)
+from gridburst.autoscaler.decision.actions import Decision, Launch, Review, Transition
 from gridburst.autoscaler.decision.health import image_of, is_stopped
 from gridburst.autoscaler.decision.lifecycle import match_instances
 from gridburst.autoscaler.decision.snapshot import Snapshot
@@ -21,6 +15,7 @@ from gridburst.autoscaler.observe import BREAKER_FAILURES
 from gridburst.budget import approvals
 from gridburst.budget.approvals import notice_of
 from gridburst.budget.ledger import Ledger
+from gridburst.budget.overruns import OverrunRequest
 from gridburst.cloud.ec2 import Request
 from gridburst.cluster.configuration import host_name
 from gridburst.cluster.instances import Instance, Power

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler.decision.actions import OverrunRequest
-from gridburst.autoscaler.decision.snapshot import Approval
+from gridburst.budget.grants import Approval
+from gridburst.budget.overruns import OverrunRequest
+from gridburst.budget.scopes import Scope
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.billing import period_end, period_start
 from gridburst.common.settings import Budget
@@ -33,7 +34,7 @@ def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, .
     return tuple(
         Approval(
             id=row.id,
-            scope=row.scope,
+            scope=Scope(row.scope),
             state=row.state,
             jobs=frozenset(row.jobs).difference(row.left_jobs or ()),
             expires_at=row.expires_at,
@@ -98,10 +99,12 @@ def describe_benefit(row: ApprovalRow, now: Moment) -> str:
 
 
 def notice_of(session: Session, row: ApprovalRow, budget: Budget) -> Notice:
-    kind, _, name = row.scope.partition(":")
-    owners = list(budget.projects[name].owners) if kind == "project" else []
-    if kind == "job":
-        owners += session.scalars(select(JobRow.user).filter_by(grid_id=int(name), watched=True))
+    scope = Scope(row.scope)
+    owners = list(budget.projects[scope.name].owners) if scope.kind == "project" else []
+    if scope.kind == "job":
+        owners += session.scalars(
+            select(JobRow.user).filter_by(grid_id=int(scope.name), watched=True)
+        )
     text = (
         f"{row.reason}, for job{'s' if row.jobs[1:] else ''} {spell_out(row.jobs)[:500]}. "
         f"With no answer by {time_of_day(row.expires_at, row.created_at)}, the answer is no."

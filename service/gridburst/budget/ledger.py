@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from gridburst.autoscaler.decision.snapshot import CapacityReservation
 from gridburst.budget import totals
-from gridburst.budget.scopes import LIFETIME, Account, Balances, Charges
+from gridburst.budget.scopes import LIFETIME, Account, Balances, Charges, Scope
 from gridburst.common.billing import Payer, midnight, period_end, period_start
 from gridburst.common.settings import Budget
 from gridburst.common.units import Micros, Moment
@@ -57,42 +57,42 @@ def read_balances(session: Session, budget: Budget, now: Moment) -> Balances:
     """The totals of the present budget period, and of any later one that a lease reaches into."""
     jobs = session.execute(_JOB_CAPS).all()
     balances = Balances.empty(budget, {job or 0: cap or 0 for job, cap, _ in jobs})
-    submitted_at = {f"job:{job}": at for job, _, at in jobs}
+    submitted_at = {Scope.of("job", job): at for job, _, at in jobs}
     current = {
         "scopes": [scope for scope in balances.caps if scope not in submitted_at],
         "start": period_start(budget.period, now),
         "end": period_end(budget.period, now),
     }
     for scope, day, spent, reserved, booked in session.execute(_TOTALS, current):
-        account = balances.account(scope, day)
+        account = balances.account(Scope(scope), day)
         balances.spent[account] += int(spent)
         balances.reserved[account] += int(reserved)
         balances.booked[account] += int(booked)
     for scope, day, _, amount in session.execute(_GRANTS, current):
-        balances.approved[balances.account(scope or "", day)] += amount
+        balances.approved[balances.account(Scope(scope), day)] += amount
     if not jobs:
         return balances
 
     for job, spent, reserved in session.execute(_JOB_TOTALS):
-        account = Account(f"job:{job}", LIFETIME)
+        account = Account(Scope.of("job", job), LIFETIME)
         balances.spent[account], balances.reserved[account] = int(spent), int(reserved)
     for scope, _, at, amount in session.execute(_GRANTS, {"scopes": [*submitted_at], "start": 0}):
-        if scope and at >= submitted_at[scope]:  # else it was for an older job of that number
-            balances.approved[Account(scope, LIFETIME)] += amount
+        if at >= submitted_at[Scope(scope)]:  # else it was for an older job of that number
+            balances.approved[Account(Scope(scope), LIFETIME)] += amount
     return balances
 
 
 def granted_to(session: Session, jobs: Sequence[JobRow]) -> Micros:
     """On top of their own caps."""
     own = (
-        and_(LedgerRow.scope == f"job:{job.grid_id}", LedgerRow.at >= job.submitted_at)
+        and_(LedgerRow.scope == Scope.of("job", job.grid_id), LedgerRow.at >= job.submitted_at)
         for job in jobs
     )
     return int(session.scalar(select(func.sum(LedgerRow.amount)).where(or_(false(), *own))) or 0)
 
 
 def grant(session: Session, approval: ApprovalRow, now: Moment) -> None:
-    kind, _, name = approval.scope.partition(":")
+    scope = Scope(approval.scope)
     for period, amount in approval.amounts.items():
         session.add(
             LedgerRow(
@@ -101,7 +101,7 @@ def grant(session: Session, approval: ApprovalRow, now: Moment) -> None:
                 amount=amount,
                 day=int(period) or midnight(now),
                 scope=approval.scope,
-                job=int(name) if kind == "job" else None,
+                job=int(scope.name) if scope.kind == "job" else None,
             )
         )
 

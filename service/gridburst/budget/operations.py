@@ -26,7 +26,7 @@ def budgets(site: Site, caller: Caller) -> list[views.Budget]:
     settings, now = site.settings.budget, site.clock.now()
     with site.database.read() as session:
         balances = ledger.read_balances(session, settings, now)
-        concerning = {SITE, f"user:{caller.user}", *_owned_scopes(site, session, caller)}
+        concerning = {SITE, Scope.of("user", caller.user), *_owned_scopes(site, session, caller)}
     return [
         views.Budget.model_validate(
             {
@@ -80,7 +80,7 @@ def answer(
         if not row:
             raise NotFound(f"There is no approval {approval}. See `gridburst approvals`.")
         if not _may_answer(row, caller, owned):
-            raise Forbidden(f"Only {_approver(row.scope)} may answer approval {approval}.")
+            raise Forbidden(f"Only {_approver(Scope(row.scope))} may answer approval {approval}.")
         if row.state is to:
             return _view(site, row, caller, owned)
         if row.state is ApprovalState.PENDING and row.expires_at <= now:
@@ -122,15 +122,15 @@ def _owned_scopes(site: Site, session: Session, caller: Caller) -> set[Scope]:
     projects = site.settings.budget.projects
     capped = select(JobRow.user, JobRow.grid_id).where(JobRow.watched, JobRow.cap.is_not(None))
     return {
-        *(f"project:{name}" for name in projects if caller.user in projects[name].owners),
-        *(f"job:{job}" for user, job in session.execute(capped) if user == caller.user),
+        *(Scope.of("project", name) for name in projects if caller.user in projects[name].owners),
+        *(Scope.of("job", job) for user, job in session.execute(capped) if user == caller.user),
     }
 
 
 def _concerning(caller: Caller, owned: set[Scope]) -> ColumnElement[bool]:
     if caller.is_admin:
         return true()
-    scopes = owned | {SITE, f"user:{caller.user}"}
+    scopes = owned | {SITE, Scope.of("user", caller.user)}
     return or_(ApprovalRow.scope.in_(scopes), ApprovalRow.closed_by == caller.user)
 
 
@@ -139,9 +139,8 @@ def _may_answer(row: ApprovalRow, caller: Caller, owned: set[Scope]) -> bool:
 
 
 def _approver(scope: Scope) -> str:
-    kind, _, name = scope.partition(":")
-    owner = {"project": f"an owner of project {name} or ", "job": f"the owner of job {name} or "}
-    return owner.get(kind, "") + "an admin"
+    owner = {"project": "an owner", "job": "the owner"}.get(scope.kind)
+    return f"{owner} of {scope.kind} {scope.name} or an admin" if owner else "an admin"
 
 
 def _view(site: Site, row: ApprovalRow, caller: Caller, owned: set[Scope]) -> views.Approval:

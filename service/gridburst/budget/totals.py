@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Select, and_, case, delete, desc, false, f
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from gridburst.budget.scopes import SITE
+from gridburst.budget.scopes import SITE, Scope
 from gridburst.common.billing import Payer
 from gridburst.common.units import HOUR, Micros, Moment
 from gridburst.store.tables import BalanceRow, Entry, JobRow, LedgerRow, NodeBalanceRow, NodeRow
@@ -98,7 +98,7 @@ def costs_by_payer(session: Session, start: Moment) -> list[tuple[str | None, st
         .order_by(desc("cost"))
     )
     return [
-        (project or None, scope.removeprefix("user:"), int(cost))
+        (project or None, Scope(scope).name, int(cost))
         for project, scope, cost in session.execute(costs)
     ]
 
@@ -107,8 +107,8 @@ def _totals(postings: Iterable[Posting]) -> Mapping[_Table, _Totals]:
     by_scope: _Totals = {}
     by_node: _Totals = {}
     for node, day, (job, user, project), spent, reserved, first_at, last_at in postings:
-        scopes = [(SITE, ""), (f"user:{user}", project or "")]
-        for scope, part in [*scopes, (f"project:{project}", "")] if project else scopes:
+        scopes = [(SITE, ""), (Scope.of("user", user), project or "")]
+        for scope, part in [*scopes, (Scope.of("project", project), "")] if project else scopes:
             total = by_scope.setdefault((scope, day, part), dict.fromkeys(_AMOUNTS, 0))
             total["spent"] += spent
             total["reserved"] += reserved

@@ -272,4 +272,5 @@ def _instance(described: "InstanceTypeDef") -> Instance:
         address=described.get("PrivateIpAddress"),
         ended_at=int(ended.timestamp()) + 1 if ended else None,  # the stamp is rounded down
         end_reason=_END_REASONS.get(reason.get("Code", ""), reason.get("Message") or None),
+        reclaimed=reason.get("Code", "").startswith("Server.SpotInstance"),
     )

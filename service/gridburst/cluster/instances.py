@@ -25,6 +25,7 @@ class Instance:
     address: str | None = None
     ended_at: Moment | None = None
     end_reason: str | None = None
+    reclaimed: bool = False  # EC2 took the spot instance back
 
 
 @dataclass(frozen=True, slots=True)

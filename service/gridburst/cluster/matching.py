@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from gridburst.cluster import reasons
 from gridburst.cluster.complexes import Complex, amount, how_many_fit, is_built_in, matches
 from gridburst.cluster.configuration import (
     UNBORN_HOST,
@@ -18,7 +17,7 @@ from gridburst.cluster.configuration import (
 from gridburst.cluster.host_types import HostType, PoolHostType
 from gridburst.cluster.queue import Queue, Request, Work
 from gridburst.cluster.quotas import ClusterLimits, Draw, Limit, consumption, quota_draws
-from gridburst.cluster.reasons import PendingReason
+from gridburst.cluster.reasons import Code, PendingReason, because
 from gridburst.common.settings import LOCAL_ONLY, LocalOnly
 
 _UNDEFINED = Complex("==")
@@ -81,7 +80,7 @@ class Matcher:
         """The alternatives, which differ in what they draw on; or why there is none."""
         if not (needs := self._known.get((request, local_too))):
             if self._stays_local(request):
-                needs = reasons.LOCAL_ONLY
+                needs = because(Code.LOCAL_ONLY)
             elif request.owner and self._is_anybody(request.owner):
                 needs = self.needs(request._replace(owner=""), local_too)
             else:
@@ -96,7 +95,7 @@ class Matcher:
         return not (counted_apart or config.user_lists.get(owner) or owner in self._spot_users)
 
     def _match(self, request: Request, local_too: bool) -> list[Need] | PendingReason:
-        needs, refusals = [], [reasons.NO_ENVIRONMENT if self.pools else reasons.NO_POOL]
+        needs, refusals = [], [because(Code.NO_ENVIRONMENT if self.pools else Code.NO_POOL)]
         for shape in _shapes(request, self._config.environments):
             by_draws: dict[tuple[Draw, ...], dict[PoolHostType, Fit]] = defaultdict(dict)
             for host_type in self.pools:
@@ -111,8 +110,9 @@ class Matcher:
                 Need(request, shape, self._is_exclusive(request), draws, pools, local_too)
                 for draws, pools in by_draws.items()
             ]
-        # The dearest pool is the likeliest to have come close, and so to name the real cause.
-        return needs or (reasons.NOT_FOR_SPOT if reasons.NOT_FOR_SPOT in refusals else refusals[-1])
+        # A refusal that the owner can lift comes first, then that of the dearest pool, which is
+        # the likeliest to have come close.
+        return needs or max(reversed(refusals), key=lambda each: each.code is Code.NOT_FOR_SPOT)
 
     def fit(self, need: Need, host_type: HostType) -> Fit | None:
         if isinstance(host_type, PoolHostType):
@@ -166,14 +166,14 @@ class Matcher:
         if isinstance(fit, PendingReason):
             return fit
         if shape.pieces > fit.most * host_type.pool.max_nodes:
-            return reasons.TOO_LARGE
+            return because(Code.TOO_LARGE)
         if host_type.pool.spot and request.owner not in self._spot_users:
-            return reasons.NOT_FOR_SPOT
+            return because(Code.NOT_FOR_SPOT)
         return fit
 
     def _fit(self, request: Request, shape: Shape, host_type: HostType) -> Fit | PendingReason:
         """In the first queue that takes it; else the refusal of a queue that it may use."""
-        refusal = reasons.OTHER_QUEUE
+        refusal = because(Code.OTHER_QUEUE)
         for queue in host_type.queues:
             if _asks_for(request, queue, host_type, self._config):
                 fit = self._fit_in_queue(request, shape, queue, host_type)
@@ -186,27 +186,27 @@ class Matcher:
         self, request: Request, shape: Shape, queue: QueueConfig, host_type: HostType
     ) -> Fit | PendingReason:
         if queue.closed_because:
-            return reasons.queue_closed(queue.name, queue.closed_because)
+            return because(Code.QUEUE_CLOSED, queue=queue.name, cause=queue.closed_because)
         if shape.slots > host_type.slots:
-            return reasons.TOO_LARGE
+            return because(Code.TOO_LARGE)
         if refusal := self._barred(request, shape, queue) or self._unmet(request, queue, host_type):
             return refusal
         takes = self._takes(request, shape, queue, host_type)
         most = 1 if shape.one_per_host else host_type.slots // shape.slots
         for limit, each in takes:
             if not (most := how_many_fit(each, limit.capacity, most)):
-                return reasons.too_much(limit.name)
+                return because(Code.TOO_MUCH, resource=limit.name)
         return Fit(queue.name, takes, most)
 
     def _barred(self, request: Request, shape: Shape, queue: QueueConfig) -> PendingReason | None:
         gates = [queue.access, *self._config.global_access]
         if shape.environment:
             if queue.environments is not None and shape.environment not in queue.environments:
-                return reasons.NO_ENVIRONMENT
+                return because(Code.NO_ENVIRONMENT)
             gates.append(self._config.environments[shape.environment].access)
         lists = self._config.user_lists.get(request.owner, frozenset())
         admitted = all(gate.admits(lists, request.project) for gate in gates)
-        return None if admitted else reasons.NO_ACCESS
+        return None if admitted else because(Code.NO_ACCESS)
 
     def _unmet(
         self, request: Request, queue: QueueConfig, host_type: HostType
@@ -224,10 +224,10 @@ class Matcher:
                 is_built_in(name) or name in self._global or not (is_pool or host_type.values)
             )
             if not (values or unlisted) or not all(resource.met_by(wanted, v) for v in values):
-                return reasons.lacking(name, wanted)
+                return because(Code.LACKING, resource=name, value=wanted)
         for name in self._forced:
             if name not in dict(request.resources) and name in {**host_type.values, **queue.values}:
-                return reasons.unasked(name)
+                return because(Code.UNASKED, resource=name)
         return None
 
     def _takes(

@@ -43,37 +43,37 @@ Placement = list[tuple[Bin[Place], Fit, int]]
 
 class Bins(Generic[Place]):
     def __init__(self, matcher: Matcher) -> None:
-        self._matcher = matcher
+        self.matcher = matcher
         self._open: list[Bin[Place]] = []
         self._numbers = count()
         # Bins only shrink, so one that was too small for a need is never tried for it again.
         self._first_untried: dict[Need, int] = {}
 
     def add(self, place: Place, host_type: HostType, free_slots: int) -> Bin[Place]:
-        room = Bin(place, host_type, free_slots, next(self._numbers))
-        self._open.append(room)
-        return room
+        host = Bin(place, host_type, free_slots, next(self._numbers))
+        self._open.append(host)
+        return host
 
     def find(self, need: Need, pieces: int) -> tuple[Placement[Place], int]:
         """Where one task's pieces would go, and how many would be left over."""
-        rooms = self._open
-        seating: Placement[Place] = []
-        start = bisect_left(rooms, self._first_untried.get(need, 0), key=_number)
-        for index in range(start, len(rooms)):
-            room = rooms[index]
-            fit = room.free_slots >= need.shape.slots and self._matcher.fit(need, room.host_type)
-            if fit and (seated := min(room.pieces(need, fit), pieces)):
-                seating.append((room, fit, seated))
-                if not (pieces := pieces - seated):
+        hosts = self._open
+        placement: Placement[Place] = []
+        start = bisect_left(hosts, self._first_untried.get(need, 0), key=_number)
+        for index in range(start, len(hosts)):
+            host = hosts[index]
+            fit = host.free_slots >= need.shape.slots and self.matcher.fit(need, host.host_type)
+            if fit and (placed := min(host.pieces(need, fit), pieces)):
+                placement.append((host, fit, placed))
+                if not (pieces := pieces - placed):
                     break
-            elif not seating:
-                self._first_untried[need] = room.number + 1
-        return seating, pieces
+            elif not placement:
+                self._first_untried[need] = host.number + 1
+        return placement, pieces
 
-    def fill(self, need: Need, seating: Placement[Place]) -> None:
-        for room, fit, pieces in seating:
-            room.free_slots -= room.free_slots if need.exclusive else pieces * need.shape.slots
-            if room.free_slots:
-                room.use(fit.takes, pieces)
+    def fill(self, need: Need, placement: Placement[Place]) -> None:
+        for host, fit, pieces in placement:
+            host.free_slots -= host.free_slots if need.exclusive else pieces * need.shape.slots
+            if host.free_slots:
+                host.use(fit.takes, pieces)
             else:
-                del self._open[bisect_left(self._open, room.number, key=_number)]
+                del self._open[bisect_left(self._open, host.number, key=_number)]

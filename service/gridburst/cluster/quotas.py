@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from gridburst.cluster import reasons
 from gridburst.cluster.complexes import amount, how_many_fit
 from gridburst.cluster.configuration import ClusterConfig, QuotaContext
 from gridburst.cluster.queue import Queue, Request
-from gridburst.cluster.reasons import PendingReason
+from gridburst.cluster.reasons import Code, PendingReason, because
 
 
 class Limit(NamedTuple):
@@ -55,7 +54,6 @@ class ClusterLimits:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._config = queue.config
-        self._planned: dict[Limit, float] = defaultdict(float)
         values = {**queue.global_values, **queue.config.global_values}
         self._global = {
             name: Limit(f"the licence or global resource {name}", capacity)
@@ -71,22 +69,9 @@ class ClusterLimits:
         )
         return *sorted(shared), *self._counted_draws(context, consumed, first=True)
 
-    def take(self, draws: Sequence[Draw], tasks: int) -> int:
-        """As many of the tasks as the limits let start."""
-        for limit, each in draws:
-            tasks = how_many_fit(each, self._free(limit), tasks)
-        for limit, each in draws if tasks else ():
-            self._planned[limit] += each * tasks
-        return tasks
-
-    def why_not(self, draws: Sequence[Draw]) -> PendingReason:
-        """Name the limit that has room for the fewest tasks."""
-        limit = min(draws, key=lambda draw: how_many_fit(draw.amount, self._free(draw.limit), 1))[0]
-        free, capacity = _figure(self._free(limit)), _figure(limit.capacity)
-        return reasons.limited(limit.name, free, capacity, bool(self._planned[limit]))
-
-    def _free(self, limit: Limit) -> float:
-        return max(limit.capacity - self._used[limit] - self._planned[limit], 0)
+    def free(self, limit: Limit) -> float:
+        """Return what the running tasks leave of a limit."""
+        return limit.capacity - self._used[limit]
 
     def _counted_draws(
         self, context: QuotaContext, consumed: Mapping[str, float], first: bool
@@ -121,6 +106,32 @@ class ClusterLimits:
                 for limit, each in self._counted_draws(context, consumed, first):
                     used[limit] += each
         return used
+
+
+class LimitTally:
+    """Counts waiting tasks against the cluster's limits, in order of priority."""
+
+    def __init__(self, limits: ClusterLimits) -> None:
+        self._limits = limits
+        self._taken: dict[Limit, float] = defaultdict(float)
+
+    def take(self, draws: Sequence[Draw], tasks: int) -> int:
+        """Count as many of the tasks as the limits let start, and return that number."""
+        for limit, each in draws:
+            tasks = how_many_fit(each, self._free(limit), tasks)
+        for limit, each in draws if tasks else ():
+            self._taken[limit] += each * tasks
+        return tasks
+
+    def why_not(self, draws: Sequence[Draw]) -> PendingReason:
+        """Name the limit that has room for the fewest tasks."""
+        limit = min(draws, key=lambda draw: how_many_fit(draw.amount, self._free(draw.limit), 1))[0]
+        free, capacity = _figure(self._free(limit)), _figure(limit.capacity)
+        after = " after the jobs ahead of it" if self._taken[limit] else ""
+        return because(Code.LIMITED, limit=limit.name, free=free, capacity=capacity, after=after)
+
+    def _free(self, limit: Limit) -> float:
+        return max(self._limits.free(limit) - self._taken[limit], 0)
 
 
 def _figure(value: float) -> str:

@@ -1,196 +1,194 @@
-"""What a decision says of a waiting job: why it waits, whether a node helps, and what is next."""
+"""Why a job is pending: a code for programs, and a text and a next step for people."""
 
 from collections import Counter
 from collections.abc import Mapping
+from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
-from gridburst.common.units import Seconds, counted, duration
-
-
-class PendingReason(NamedTuple):
-    reason: str  # completes "Job 7 is …"
-    next_step: str
-    node_helps: bool = False
-    has_slot: bool = False  # one is free, or on its way
-
+from gridburst.common.units import counted
 
 _STARTS = "Grid Engine should start it at its next scheduling run."
 _WAITS_LOCALLY = "It waits for a local slot."
-
-UNSEEN = PendingReason(
-    "not in the queue as the last tick read it", "If it is new, the next tick sees it."
-)
-
-# It has a slot.
-RUNNING = PendingReason("running", "Nothing of it is waiting.", has_slot=True)
-LOCAL_SLOT = PendingReason("in line for a free local slot", _STARTS, has_slot=True)
-CLOUD_SLOT = PendingReason("in line for a free slot on a cloud node", _STARTS, has_slot=True)
-BOOTING = PendingReason(
-    "waiting for a node to boot", "It starts once the node has joined.", True, has_slot=True
-)
-
-# No node would let it start.
-HELD = PendingReason("on hold", "It waits for `qrls`, or for the jobs that it depends on.")
-IN_ERROR = PendingReason("in error (Eqw)", "`qstat -j` gives the cause, and `qmod -cj` clears it.")
-UNREADABLE = PendingReason(
-    "passed over, since its entry in the queue cannot be understood",
-    "It waits for a free slot. `qstat -j` shows what it asks for.",
-)
-POSTPONED = PendingReason(
-    "not due to start yet (-a)", "It counts as demand once its time has come."
-)
-IN_RESERVATION = PendingReason(
-    "waiting for its advance reservation (-ar)", "It can start only in the reserved slots."
-)
-AT_TASK_LIMIT = PendingReason(
-    "running as many tasks as -tc or max_aj_instances allows", "A task starts as another ends."
-)
-LOCAL_ONLY = PendingReason("kept on local hosts (local_only)", _WAITS_LOCALLY)
-OFF_MOUNTS = PendingReason(
-    "set to run in a folder that cloud nodes do not mount",
-    "It waits for a local slot. An admin can add the folder as a [[mount]].",
-)
-NO_POOL = PendingReason("waiting, and the settings have no pool", _WAITS_LOCALLY)
-NO_ENVIRONMENT = PendingReason(
-    "asking for slots that no parallel environment on cloud nodes can give", _WAITS_LOCALLY
-)
-OTHER_QUEUE = PendingReason("tied to a queue or host that cloud nodes are not in", _WAITS_LOCALLY)
-NO_ACCESS = PendingReason("kept off cloud nodes by an access or project list", _WAITS_LOCALLY)
-TOO_LARGE = PendingReason("too large for every pool", _WAITS_LOCALLY)
-NOT_FOR_SPOT = PendingReason(
-    "kept off spot nodes, since it or another waiting job of its owner is not rerunnable",
-    "It waits for a local slot, or for `qalter -r y` on those jobs.",
-)
-DECLINED = PendingReason(
-    "passed over, since Grid Engine did not use a free cloud slot (qstat -j says why)",
-    "It buys nothing for six hours, or until `gridburst resume`.",
-)
+_HELPS, _HAS_SLOT = 1, 2
 
 
-def cut_short(job: int, cause: str) -> PendingReason:
-    return PendingReason(
-        f"on hold after being cut short ({cause})",
-        f"Check its output. `qrls {job}` runs it again from the start, and `qdel {job}` gives it "
+class Code(Enum):
+    """Each has a text that completes "Job 7 is …", a next step, and its flags."""
+
+    def __init__(self, text: str, next_step: str, flags: int = 0) -> None:
+        self.text, self.next_step = text, next_step
+        self.node_helps = bool(flags & _HELPS)  # a new node would let the job start
+        self.has_slot = bool(flags & _HAS_SLOT)  # a slot is free for it, or is on its way
+
+    __hash__ = object.__hash__  # Enum's own is slow, and a long queue hashes one for each job
+
+    UNSEEN = "not in the queue as the last tick read it", "If it is new, the next tick sees it."
+
+    # It has a slot.
+    RUNNING = "running", "Nothing of it is waiting.", _HAS_SLOT
+    LOCAL_SLOT = "in line for a free local slot", _STARTS, _HAS_SLOT
+    CLOUD_SLOT = "in line for a free slot on a cloud node", _STARTS, _HAS_SLOT
+    BOOTING = (
+        "waiting for a node to boot",
+        "It starts once the node has joined.",
+        _HELPS | _HAS_SLOT,
+    )
+
+    # No node would let it start.
+    HELD = "on hold", "It waits for `qrls`, or for the jobs that it depends on."
+    IN_ERROR = "in error (Eqw)", "`qstat -j` gives the cause, and `qmod -cj` clears it."
+    UNREADABLE = (
+        "passed over, since its entry in the queue cannot be understood",
+        "It waits for a free slot. `qstat -j` shows what it asks for.",
+    )
+    POSTPONED = "not due to start yet (-a)", "It counts as demand once its time has come."
+    IN_RESERVATION = (
+        "waiting for its advance reservation (-ar)",
+        "It can start only in the reserved slots.",
+    )
+    AT_TASK_LIMIT = (
+        "running as many tasks as -tc or max_aj_instances allows",
+        "A task starts as another ends.",
+    )
+    LOCAL_ONLY = "kept on local hosts (local_only)", _WAITS_LOCALLY
+    OFF_MOUNTS = (
+        "set to run in a folder that cloud nodes do not mount",
+        "It waits for a local slot. An admin can add the folder as a [[mount]].",
+    )
+    NO_POOL = "waiting, and the settings have no pool", _WAITS_LOCALLY
+    NO_ENVIRONMENT = (
+        "asking for slots that no parallel environment on cloud nodes can give",
+        _WAITS_LOCALLY,
+    )
+    OTHER_QUEUE = "tied to a queue or host that cloud nodes are not in", _WAITS_LOCALLY
+    NO_ACCESS = "kept off cloud nodes by an access or project list", _WAITS_LOCALLY
+    TOO_LARGE = "too large for every pool", _WAITS_LOCALLY
+    NOT_FOR_SPOT = (
+        "kept off spot nodes, since it or another waiting job of its owner is not rerunnable",
+        "It waits for a local slot, or for `qalter -r y` on those jobs.",
+    )
+    DECLINED = (
+        "passed over, since Grid Engine did not use a free cloud slot (qstat -j says why)",
+        "It buys nothing for six hours, or until `gridburst resume`.",
+    )
+    CUT_SHORT = (
+        "on hold after being cut short ({cause})",
+        "Check its output. `qrls {job}` runs it again from the start, and `qdel {job}` gives it "
         "up, which releases the jobs that depend on it.",
     )
-
-
-def queue_closed(queue: str, because: str) -> PendingReason:
-    return PendingReason(
-        f"waiting for the queue {queue}, which {because}", "It counts as demand once that ends."
+    QUEUE_CLOSED = (
+        "waiting for the queue {queue}, which {cause}",
+        "It counts as demand once that ends.",
     )
-
-
-def lacking(resource: str, value: str) -> PendingReason:
-    return PendingReason(f"asking for {resource}={value}, which no pool can give", _WAITS_LOCALLY)
-
-
-def too_much(resource: str) -> PendingReason:
-    return PendingReason(f"needing more {resource} than any pool's node has", _WAITS_LOCALLY)
-
-
-def unasked(resource: str) -> PendingReason:
-    return PendingReason(
-        f"not asking for {resource}, which is forced on cloud nodes", _WAITS_LOCALLY
-    )
-
-
-def limited(limit: str, free: str, capacity: str, by_jobs_ahead: bool) -> PendingReason:
-    after = " after the jobs ahead of it" if by_jobs_ahead else ""
-    return PendingReason(
-        f"waiting for {limit} ({free} of {capacity} free{after})",
+    LACKING = "asking for {resource}={value}, which no pool can give", _WAITS_LOCALLY
+    TOO_MUCH = "needing more {resource} than any pool's node has", _WAITS_LOCALLY
+    UNASKED = "not asking for {resource}, which is forced on cloud nodes", _WAITS_LOCALLY
+    LIMITED = (
+        "waiting for {limit} ({free} of {capacity} free{after})",
         "It counts as demand once enough is free.",
     )
 
-
-# A node would let it start, but none is bought yet.
-PLANNED = PendingReason(
-    "taking turns in the slots of its plan", "Its next task starts as one comes free.", True
-)
-NEXT_BATCH = PendingReason(
-    "about to get a node, in the next batch of launches", "A tick follows within seconds.", True
-)
-MONEY_RETURNING = PendingReason(
-    "about to get a node, once money held by others is back", "A tick follows within seconds.", True
-)
-EC2_UNREADABLE = PendingReason(
-    "waiting because EC2 cannot be read", "Each tick tries again. See `gridburst status`.", True
-)
-PROBING = PendingReason(
-    "waiting for one node to prove that it can join, after a failed boot",
-    "Buying goes on once that node has joined.",
-    True,
-)
-ON_TRIAL = PendingReason(
-    "waiting for its pool's first nodes to show that they can run a job",
-    "More are bought once one has.",
-    True,
-)
-POOL_STOPPED = PendingReason(
-    "waiting because its pool's nodes could not run jobs, and no more are bought",
-    "`gridburst status` has the cause. An admin can mend it, and run `gridburst resume`.",
-    True,
-)
-AT_MAX_NODES = PendingReason(
-    "waiting because max_nodes is reached", "It gets a slot as other jobs end.", True
-)
-NO_ADDRESSES = PendingReason(
-    "waiting because the subnets have no address left", "It gets a slot as other jobs end.", True
-)
-NO_PRICE = PendingReason(
-    "waiting because no pool that would do has a price",
-    "An admin can set price_per_hour. See `gridburst status`.",
-    True,
-)
-REFUSED = PendingReason(
-    "waiting because EC2 lately refused every pool and subnet that would do",
-    "EC2 is asked again within half an hour.",
-    True,
-)
-TOO_LONG_FOR_SPOT = PendingReason(
-    "expected to run too long for spot to pay, and no other pool has room",
-    "It gets a slot as other jobs end.",
-    True,
-)
-ASKING = PendingReason(
-    "over budget, and waiting for an approval", "See `gridburst approvals`.", node_helps=True
-)
-BEHIND_ASKING = PendingReason(
-    "waiting because max_nodes would be reached",
-    "It gets a slot after the jobs that await an approval.",
-    True,
-)
-DENIED = PendingReason(
-    "over budget, and the overrun was not approved",
-    "It waits for a free slot, or for the next budget period.",
-    True,
-)
-SHADOW = PendingReason(
-    "waiting because shadow mode buys nothing", "It waits for a local slot.", node_helps=True
-)
-
-
-def halted(because: str) -> PendingReason:
-    return PendingReason(f"waiting because {because}", "See `gridburst status`.", True)
-
-
-def patient(patience: Seconds) -> PendingReason:
-    return PendingReason(
+    # A node would let it start, but none is bought yet.
+    PLANNED = (
+        "taking turns in the slots of its plan",
+        "Its next task starts as one comes free.",
+        _HELPS,
+    )
+    NEXT_BATCH = (
+        "about to get a node, in the next batch of launches",
+        "A tick follows within seconds.",
+        _HELPS,
+    )
+    MONEY_RETURNING = (
+        "about to get a node, once money held by others is back",
+        "A tick follows within seconds.",
+        _HELPS,
+    )
+    EC2_UNREADABLE = (
+        "waiting because EC2 cannot be read",
+        "Each tick tries again. See `gridburst status`.",
+        _HELPS,
+    )
+    PROBING = (
+        "waiting for one node to prove that it can join, after a failed boot",
+        "Buying goes on once that node has joined.",
+        _HELPS,
+    )
+    ON_TRIAL = (
+        "waiting for its pool's first nodes to show that they can run a job",
+        "More are bought once one has.",
+        _HELPS,
+    )
+    POOL_STOPPED = (
+        "waiting because its pool's nodes could not run jobs, and no more are bought",
+        "`gridburst status` has the cause. An admin can mend it, and run `gridburst resume`.",
+        _HELPS,
+    )
+    AT_MAX_NODES = (
+        "waiting because max_nodes is reached",
+        "It gets a slot as other jobs end.",
+        _HELPS,
+    )
+    NO_ADDRESSES = (
+        "waiting because the subnets have no address left",
+        "It gets a slot as other jobs end.",
+        _HELPS,
+    )
+    NO_PRICE = (
+        "waiting because no pool that would do has a price",
+        "An admin can set price_per_hour. See `gridburst status`.",
+        _HELPS,
+    )
+    REFUSED = (
+        "waiting because EC2 lately refused every pool and subnet that would do",
+        "EC2 is asked again within half an hour.",
+        _HELPS,
+    )
+    TOO_LONG_FOR_SPOT = (
+        "expected to run too long for spot to pay, and no other pool has room",
+        "It gets a slot as other jobs end.",
+        _HELPS,
+    )
+    ASKING = "over budget, and waiting for an approval", "See `gridburst approvals`.", _HELPS
+    BEHIND_ASKING = (
+        "waiting because max_nodes would be reached",
+        "It gets a slot after the jobs that await an approval.",
+        _HELPS,
+    )
+    DENIED = (
+        "over budget, and the overrun was not approved",
+        "It waits for a free slot, or for the next budget period.",
+        _HELPS,
+    )
+    SHADOW = "waiting because shadow mode buys nothing", _WAITS_LOCALLY, _HELPS
+    HALTED = "waiting because {cause}", "See `gridburst status`.", _HELPS
+    PATIENT = (
         "within scaling.max_wait, so a slot may yet come free",
-        f"A node is bought if it still waits {duration(patience)} after it was submitted.",
-        True,
+        "A node is bought if it still waits {patience} after it was submitted.",
+        _HELPS,
     )
 
 
-def summarise(pending_reasons: Mapping[int, PendingReason]) -> tuple[str, ...]:
-    """One sentence for each reason to have no slot, rather than one for each job."""
-    first_jobs = dict(
-        zip(reversed(list(pending_reasons.values())), reversed(list(pending_reasons)), strict=True)
-    )
+class PendingReason(NamedTuple):
+    code: Code
+    text: str
+    next_step: str
+
+
+@lru_cache(maxsize=1024)
+def because(code: Code, **details: object) -> PendingReason:
+    """Return the reason with this code, with the details filled into its wording."""
+    return PendingReason(code, code.text.format(**details), code.next_step.format(**details))
+
+
+def summarise(reasons: Mapping[int, PendingReason]) -> tuple[str, ...]:
+    """Write one sentence for each reason to have no slot, naming the first job that has it."""
+    first_jobs = dict(zip(reversed(list(reasons.values())), reversed(list(reasons)), strict=True))
     return tuple(
-        f"Job {first_jobs[pending]} is {pending.reason}."
+        f"Job {first_jobs[reason]} is {reason.text}."
         if count == 1
-        else f"Job {first_jobs[pending]} and {counted(count - 1, 'other')} are {pending.reason}."
-        for pending, count in Counter(pending_reasons.values()).items()
-        if not pending.has_slot
+        else f"Job {first_jobs[reason]} and {counted(count - 1, 'other')} are {reason.text}."
+        for reason, count in Counter(reasons.values()).items()
+        if not reason.code.has_slot
     )

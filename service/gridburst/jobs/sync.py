@@ -207,5 +207,5 @@ def _update(
     row.watched = state not in JOB_ENDS or bool(in_queue) or may_change
     if state is JobState.AWAITING_RESULT:
         row.reason = reason or "it has left the queue, and Grid Engine has yet to record how"
-    elif state is JobState.QUEUED and pending and not pending.has_slot:
-        row.reason = "; ".join(filter(None, [f"it is {pending.reason}", reason]))
+    elif state is JobState.QUEUED and pending and not pending.code.has_slot:
+        row.reason = "; ".join(filter(None, [f"it is {pending.text}", reason]))

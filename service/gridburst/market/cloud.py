@@ -46,7 +46,7 @@ class Cloud:
 
     def nodes_for_sale(self, pool: str, start: Moment, end: Moment) -> int:
         charges = self._balances.charges(NOBODY, self.cost(pool, start, end))
-        affordable = min(self._room(account) // cost for account, cost in charges.items())
+        affordable = min(self._left(account) // cost for account, cost in charges.items())
         return min(affordable, self._free_nodes(pool, start, end, ()))
 
     def refusals(self, winners: Mapping[int, Sequence[ContractRow]]) -> dict[int, str]:
@@ -63,7 +63,7 @@ class Cloud:
                 costs = {day: cost * each.nodes for day, cost in each.hold.items()}
                 charges.update(self._balances.charges(holds.payer(each.project), costs))
             beside = [*accepted, *own]
-            if over := [account for account in charges if charges[account] > self._room(account)]:
+            if over := [account for account in charges if charges[account] > self._left(account)]:
                 refused[order] = f"its nodes would pass the {over[0].scope} cap"
             elif any(self._free_nodes(c.service, c.start, c.end, beside) < 0 for c in own):
                 refused[order] = "its nodes would pass their pool's max_nodes"
@@ -71,12 +71,10 @@ class Cloud:
                 accepted, charged = beside, charges
         return refused
 
-    def _room(self, account: Account) -> Micros:
-        """An approved overrun belongs to its jobs, so it is not for sale."""
-        balances = self._balances
-        return max(
-            balances.caps[account.scope] - balances.spent[account] - balances.reserved[account], 0
-        )
+    def _left(self, account: Account) -> Micros:
+        """Return what is left under the cap. An approved overrun is not for sale."""
+        used = self._balances.spent[account] + self._balances.reserved[account]
+        return max(self._balances.left(account, used), 0)
 
     def _free_nodes(
         self, pool: str, start: Moment, end: Moment, beside: Iterable[ContractRow]

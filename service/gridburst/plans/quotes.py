@@ -165,7 +165,7 @@ def _price(site: Site, plan: PlanRow, snapshot: Snapshot) -> Outlook:
     plan.quoted_at, plan.reason = snapshot.now, None
     if not any(quote.meets_deadline for quote in plan.quotes):
         needs = [outlook.need(stage.request) for stage in plan.stages]
-        causes = [f" It is {need.reason}." for need in needs if isinstance(need, PendingReason)]
+        causes = [f" It is {need.text}." for need in needs if isinstance(need, PendingReason)]
         causes += [f" No node can be bought, because {halted}."] if halted else []
         plan.reason = "Nothing is sure to meet the deadline."
         if best := fastest(found):

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 
 from gridburst.autoscaler.decision.actions import Decision
-from gridburst.autoscaler.decision.capacity import CLOSING_SAMPLE
+from gridburst.autoscaler.decision.capacity import CORDON_SAMPLE
 from gridburst.autoscaler.decision.decide import decide
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.cluster.complexes import Complex, amount
@@ -52,7 +52,7 @@ class Gridburst:
         self._learn(cluster)
         self._rentals.follow(cluster, now)
         # With the money gone only the head of the queue matters, and the rest can be very long.
-        waiting = cluster.waiting()[: CLOSING_SAMPLE if self._out_of_money else None]
+        waiting = cluster.waiting()[: CORDON_SAMPLE if self._out_of_money else None]
         pending = tuple(map(self._work, waiting))
         if self._show_all or self._is_tight(cluster, pending, now):
             self._rentals.recall_all()

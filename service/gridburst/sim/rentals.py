@@ -92,9 +92,8 @@ class Rentals:
             each.meter.cost(each.lease_until) - each.meter.cost(each.settled_until)
             for each in self.at_hand.values()
         )
-        return (
-            self.balances.caps[SITE] - self.balances.spent[self.balances.account(SITE, now)] - held
-        )
+        site = self.balances.account(SITE, now)
+        return self.balances.left(site, self.balances.spent[site] + held)
 
     def _recall(self, name: str) -> None:
         if name in self._aside:

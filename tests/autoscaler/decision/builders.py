@@ -105,7 +105,7 @@ def bought(*arguments, **options):
 
 
 def reason(work, *arguments, ahead=(), **options):
-    return decision([*ahead, work], *arguments, **options).pending_reasons[work.job].reason
+    return decision([*ahead, work], *arguments, **options).pending_reasons[work.job].text
 
 
 def transitions(*arguments, **options):

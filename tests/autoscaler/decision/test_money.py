@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridburst.autoscaler.decision.snapshot import Approval
+from gridburst.budget.grants import Approval
 from gridburst.common.billing import Meter, period_end, period_start
 from gridburst.common.states import ApprovalState, NodeState
 from gridburst.common.units import DAY, dollars, utc

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gridburst.autoscaler.decision.snapshot import PoolHealth
-from gridburst.budget.scopes import Scope
+from gridburst.budget.overruns import CloseApproval, OverrunRequest
 from gridburst.cluster.instances import Instance
 from gridburst.cluster.reasons import PendingReason
 from gridburst.common.billing import Payer
 from gridburst.common.settings import Pool
-from gridburst.common.states import ApprovalState, NodeState, Usefulness
-from gridburst.common.units import Micros, Moment
+from gridburst.common.states import NodeState, Usefulness
+from gridburst.common.units import Moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,28 +51,6 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True)
-class OverrunRequest:
-    """The one open request for more of a budget's money."""
-
-    scope: Scope
-    jobs: frozenset[int]
-    amounts: Mapping[Moment, Micros]  # by budget period
-    ceilings: Mapping[Moment, Micros]  # how far the jobs may take the budget, if approved
-    buys: str
-
-    @property
-    def amount(self) -> Micros:
-        return sum(self.amounts.values())
-
-
-@dataclass(frozen=True, slots=True)
-class CloseApproval:
-    approval: int
-    to: ApprovalState
-    reason: str
-
-
-@dataclass(frozen=True, slots=True)
 class Review:
     """What has newly been learnt of nodes and pools. See `autoscaler.decision.health`."""
 
@@ -87,14 +65,14 @@ class Decision:
     transitions: tuple[Transition, ...]
     orphans: tuple[Instance, ...]  # ours by their tags, but in no record
     leases: tuple[Lease, ...]
-    launches: tuple[Launch, ...]
-    deferred: Mapping[str, int]  # by pool, the nodes that the next few ticks will launch
-    replays: tuple[str, ...]  # nodes whose launch request is to be sent again, unchanged
-    overruns: tuple[OverrunRequest, ...]
-    closed_approvals: tuple[CloseApproval, ...]
-    offered_at: Mapping[str, Moment]  # for the next snapshot
-    spot_users: frozenset[str] | None  # who may use spot nodes; None to change nothing
-    pending_reasons: Mapping[int, PendingReason]  # by waiting job
-    notes: tuple[str, ...]  # why jobs have no slot, in a few sentences
-    wake_at: Moment | None  # when something next falls due
+    launches: tuple[Launch, ...] = ()
+    deferred: Mapping[str, int] = field(default_factory=dict)  # launches for later ticks, by pool
+    replays: tuple[str, ...] = ()  # nodes whose launch request is to be sent again, unchanged
+    overruns: tuple[OverrunRequest, ...] = ()
+    closed_approvals: tuple[CloseApproval, ...] = ()
+    offered_at: Mapping[str, Moment] = field(default_factory=dict)  # for the next snapshot
+    spot_users: frozenset[str] | None = None  # who may use spot nodes; None to change nothing
+    pending_reasons: Mapping[int, PendingReason] = field(default_factory=dict)  # by waiting job
+    notes: tuple[str, ...] = ()  # why jobs have no slot, in a few sentences
+    wake_at: Moment | None = None  # when something next falls due
     review: Review = field(default_factory=Review)

@@ -1,64 +1,92 @@
-"""Which waiting tasks lack nothing but a host."""
+"""What is wanted: the waiting tasks that lack nothing but a host."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.decision.unschedulable import Unschedulable
-from gridburst.cluster import reasons
+from gridburst.cluster.host_types import pool_host_types
 from gridburst.cluster.matching import Matcher, Need
 from gridburst.cluster.queue import Activity, Queue, Work
-from gridburst.cluster.reasons import PendingReason
+from gridburst.cluster.quotas import LimitTally
+from gridburst.cluster.reasons import Code, PendingReason, because
+from gridburst.cluster.spot import spot_users
 from gridburst.cluster.tasks import SINGLE
+from gridburst.common.settings import Settings
 
-_NOT_QUEUED = {Activity.HELD: reasons.HELD, Activity.ERROR: reasons.IN_ERROR}
+_NOT_QUEUED = {Activity.HELD: Code.HELD, Activity.ERROR: Code.IN_ERROR}
 
 
-class Demand(NamedTuple):
+class Wanted(NamedTuple):
     work: Work
     need: Need
     task_count: int
 
 
-def demands(
-    queue: Queue, matcher: Matcher, declines: Unschedulable
-) -> tuple[list[Demand], dict[int, PendingReason]]:
-    """In order of priority; and by job, why the rest buys nothing."""
-    wanted: list[Demand] = []
-    passed_over: dict[int, PendingReason] = {}
+class Demand(NamedTuple):
+    wanted: Sequence[Wanted]  # in order of priority
+    passed_over: dict[int, PendingReason]  # by job, why the other waiting tasks get no node
+    spot_users: frozenset[str] | None
+    matcher: Matcher
+
+
+def find_demand(snapshot: Snapshot, settings: Settings, backoff: Unschedulable) -> Demand:
+    """Match each waiting job to the pools, as far as licences, quotas and `-tc` let it start."""
+    queue, grid = snapshot.queue or Queue(), settings.grid
+    pools = pool_host_types(settings.priced_pools(snapshot.prices), queue.config, grid)
+    has_spot = snapshot.queue and any(pool.spot for pool in settings.pools)
+    on_spot = spot_users(queue) if has_spot else None
+    matcher = Matcher(queue, pools, settings.local_only, on_spot or frozenset(), grid.queues)
+    wanted, passed_over = _sort_out(queue, matcher, backoff)
+    for job in snapshot.targets.keys() & passed_over:
+        if passed_over[job].code is Code.AT_TASK_LIMIT:  # the limit is its plan's
+            passed_over[job] = because(Code.PLANNED)
+    return Demand(wanted, passed_over, on_spot, matcher)
+
+
+def _sort_out(
+    queue: Queue, matcher: Matcher, backoff: Unschedulable
+) -> tuple[list[Wanted], dict[int, PendingReason]]:
+    wanted, passed_over, limits = (
+        list[Wanted](),
+        dict[int, PendingReason](),
+        LimitTally(matcher.limits),
+    )
     started = queue.running_tasks() + queue.cut_short_tasks()
     for work in queue.pending:
         job, _, activity, _, request, numbers, _ = work
         if job in queue.unreadable:
-            passed_over[job] = reasons.UNREADABLE
+            passed_over[job] = because(Code.UNREADABLE)
             continue
         if activity is Activity.HELD and job in queue.cut_short:
-            passed_over[job] = reasons.cut_short(job, queue.cut_short[job])
+            passed_over[job] = because(Code.CUT_SHORT, job=job, cause=queue.cut_short[job])
             continue
         if activity in _NOT_QUEUED:
-            passed_over.setdefault(job, _NOT_QUEUED[activity])
+            passed_over.setdefault(job, because(_NOT_QUEUED[activity]))
             continue
-        needs = matcher.needs(request, job not in declines.locally)
+        needs = matcher.needs(request, job not in backoff.locally)
         count = 1 if numbers is SINGLE else _startable(work, queue, started[job])
         if job in queue.postponed:
-            passed_over[job] = reasons.POSTPONED
+            passed_over[job] = because(Code.POSTPONED)
         elif job in queue.in_reservations:
-            passed_over[job] = reasons.IN_RESERVATION
+            passed_over[job] = because(Code.IN_RESERVATION)
         elif count <= 0:
-            passed_over.setdefault(job, reasons.AT_TASK_LIMIT)
+            passed_over.setdefault(job, because(Code.AT_TASK_LIMIT))
         elif isinstance(needs, PendingReason):
             passed_over[job] = needs
         elif job in queue.off_mounts:
-            passed_over[job] = reasons.OFF_MOUNTS
-        elif job in declines.in_the_cloud:
-            passed_over[job] = reasons.DECLINED
+            passed_over[job] = because(Code.OFF_MOUNTS)
+        elif job in backoff.in_the_cloud:
+            passed_over[job] = because(Code.DECLINED)
         else:
             for need in needs:
-                if tasks := matcher.limits.take(need.draws, count) if need.draws else count:
-                    wanted.append(Demand(work, need, tasks))
+                if tasks := limits.take(need.draws, count) if need.draws else count:
+                    wanted.append(Wanted(work, need, tasks))
                     count -= tasks
                     if numbers is not SINGLE:
                         started[job] += tasks
             if count:
-                passed_over[job] = matcher.limits.why_not(needs[0].draws)
+                passed_over[job] = limits.why_not(needs[0].draws)
     return wanted, passed_over
 
 

@@ -64,7 +64,7 @@ def most_untried(health: PoolHealth | None) -> float:
     return 1 if health.useless_nodes else TRIAL_NODES
 
 
-def review(
+def review_health(
     snapshot: Snapshot, transitions: Mapping[str, Transition], declined: Collection[int]
 ) -> Review:
     """`declined` are the jobs that Grid Engine leaves waiting beside a free node."""
@@ -94,7 +94,7 @@ def review(
     return Review(usefulness, closed, changed)
 
 
-def reviewed(snapshot: Snapshot, found: Review) -> Snapshot:
+def apply_review(snapshot: Snapshot, found: Review) -> Snapshot:
     nodes = (
         replace(
             node,

@@ -3,7 +3,8 @@
 These rules need no reading of the queue, so they hold the cap when Grid Engine is down.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from gridburst.autoscaler.decision.actions import Settlement, Transition
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
@@ -20,10 +21,26 @@ WATCH_SLACK: Seconds = 30
 """For the time that a tick itself takes."""
 
 
-@dataclass(frozen=True, slots=True)
-class Fate:
-    settle: Settlement
+class NodeChecks(NamedTuple):
+    settlements: Mapping[str, Settlement]  # by node, for every node
+    transitions: Mapping[str, Transition]  # by node
+    orphans: tuple[Instance, ...]
+
+
+class _Check(NamedTuple):
+    settlement: Settlement
     transition: Transition | None = None
+
+
+def check_nodes(snapshot: Snapshot, scaling: Scaling) -> NodeChecks:
+    """Find how long each node is to be charged for, and which have joined, failed or ended."""
+    instances, orphans = match_instances(snapshot)
+    checks = {n.id: _check(n, instances.get(n.id), snapshot, scaling) for n in snapshot.nodes}
+    return NodeChecks(
+        {node: check.settlement for node, check in checks.items()},
+        {node: check.transition for node, check in checks.items() if check.transition},
+        orphans,
+    )
 
 
 def match_instances(snapshot: Snapshot) -> tuple[dict[str, Instance], tuple[Instance, ...]]:
@@ -37,11 +54,11 @@ def match_instances(snapshot: Snapshot) -> tuple[dict[str, Instance], tuple[Inst
     return matched, tuple(unmatched.values())
 
 
-def fate(node: Node, instance: Instance | None, snapshot: Snapshot, scaling: Scaling) -> Fate:
+def _check(node: Node, instance: Instance | None, snapshot: Snapshot, scaling: Scaling) -> _Check:
     if node.state is NodeState.VACATING:
-        return Fate(Settlement(node.id, node.settled_until, ended=True))
+        return _Check(Settlement(node.id, node.settled_until, ended=True))
     if not snapshot.clock_is_checked:  # if it is ahead, every lease would seem to have run out
-        return Fate(Settlement(node.id, node.settled_until))
+        return _Check(Settlement(node.id, node.settled_until))
     scaling = scaling.with_margin(node.retire_margin)
     if instance and instance.power is not Power.ON:
         return _ended(node, instance, snapshot, scaling)
@@ -50,24 +67,24 @@ def fate(node: Node, instance: Instance | None, snapshot: Snapshot, scaling: Sca
 
     # An instance that we cannot see is taken to have run, but not past its own timer.
     until = snapshot.now if instance else min(snapshot.now, node.told_until)
-    settle = Settlement(node.id, until if node.ended_at is None else node.settled_until)
+    settlement = Settlement(node.id, until if node.ended_at is None else node.settled_until)
     if not instance and snapshot.instances is not None and _long_silent(node, snapshot):
         if node.state is NodeState.TERMINATING:
             gone = Transition(node.id, NodeState.VACATING, "EC2 no longer knows its instance")
-            return Fate(Settlement(node.id, settle.until, ended=True), gone)
-        return Fate(
-            settle, Transition(node.id, NodeState.TERMINATING, "EC2 does not list its instance")
+            return _Check(Settlement(node.id, settlement.until, ended=True), gone)
+        return _Check(
+            settlement, Transition(node.id, NodeState.TERMINATING, "EC2 does not list its instance")
         )
-    return Fate(settle, _overdue(node, snapshot, scaling))
+    return _Check(settlement, _overdue(node, snapshot, scaling))
 
 
-def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling) -> Fate:
+def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling) -> _Check:
     ended_at = node.ended_at or instance.ended_at or min(snapshot.now, node.told_until)
-    settle = Settlement(node.id, min(ended_at, snapshot.now), ended=True)
+    settlement = Settlement(node.id, min(ended_at, snapshot.now), ended=True)
     to = NodeState.VACATING if instance.power is Power.GONE else NodeState.TERMINATING
     if node.state is NodeState.TERMINATING:
         confirmed = Transition(node.id, to, "EC2 confirms that the instance has ended")
-        return Fate(settle, confirmed if to is NodeState.VACATING else None)
+        return _Check(settlement, confirmed if to is NodeState.VACATING else None)
     reason = node.fault or instance.end_reason or "its instance ended"
     is_due = ended_at >= node.told_until - scaling.closing_seconds and node.state not in ARRIVING
     if is_due:
@@ -77,25 +94,25 @@ def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling)
         snapshot.queue is not None
         and snapshot.now - node.settled_until <= 2 * scaling.interval + WATCH_SLACK
     )
-    to_blame = watched and not (is_due or node.cordoned_because or "spot" in reason)
+    to_blame = watched and not (is_due or node.cordoned_because or instance.reclaimed)
     has_joined = node.state not in ARRIVING or _has_joined(node, snapshot)
     failed_boot = node.state in ARRIVING and bool(node.fault or (to_blame and not has_joined))
     lost = to_blame and has_joined and node.state is not NodeState.RETIRING
-    return Fate(settle, Transition(node.id, to, reason, failed_boot, lost))
+    return _Check(settlement, Transition(node.id, to, reason, failed_boot, lost))
 
 
-def _unanswered(node: Node, snapshot: Snapshot) -> Fate:
+def _unanswered(node: Node, snapshot: Snapshot) -> _Check:
     """The launch call's outcome is unknown, and no instance is listed."""
     age = snapshot.now - node.called_at
     if snapshot.instances is None or age < LISTING_LAG:
-        return Fate(Settlement(node.id, node.settled_until))
+        return _Check(Settlement(node.id, node.settled_until))
     if age < LISTING_MEMORY:
         never = Transition(node.id, NodeState.TERMINATED, "EC2 never started it")
-        return Fate(Settlement(node.id, node.settled_until, ended=True), never)
+        return _Check(Settlement(node.id, node.settled_until, ended=True), never)
     unseen = Transition(
         node.id, NodeState.TERMINATED, "it may have run unseen, so its lease is charged"
     )
-    return Fate(Settlement(node.id, min(snapshot.now, node.told_until), ended=True), unseen)
+    return _Check(Settlement(node.id, min(snapshot.now, node.told_until), ended=True), unseen)
 
 
 def _long_silent(node: Node, snapshot: Snapshot) -> bool:

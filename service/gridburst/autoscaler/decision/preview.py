@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gridburst.autoscaler.decision.actions import Decision
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.cluster import reasons
+from gridburst.cluster.reasons import Code, because, summarise
 from gridburst.common.settings import Settings
 from gridburst.common.units import Micros, counted, dollars, micros
 
@@ -38,9 +38,10 @@ def intentions(decision: Decision, snapshot: Snapshot, settings: Settings) -> li
 
 def shadowed(decision: Decision, snapshot: Snapshot, settings: Settings) -> Decision:
     """For a cluster with no node, where not launching and not asking is changing nothing."""
-    would_buy = (reasons.BOOTING, reasons.NEXT_BATCH, reasons.ON_TRIAL, reasons.ASKING)
+    would_buy = (Code.BOOTING, Code.NEXT_BATCH, Code.ON_TRIAL, Code.ASKING)
     told = {
-        job: reasons.SHADOW if v in would_buy else v for job, v in decision.pending_reasons.items()
+        job: because(Code.SHADOW) if reason.code in would_buy else reason
+        for job, reason in decision.pending_reasons.items()
     }
     lines = (f"Shadow mode: {line}" for line in intentions(decision, snapshot, settings))
     return replace(
@@ -50,6 +51,6 @@ def shadowed(decision: Decision, snapshot: Snapshot, settings: Settings) -> Deci
         overruns=(),
         spot_users=None,
         pending_reasons=told,
-        notes=(*lines, *reasons.summarise(told)) if snapshot.queue else decision.notes,
+        notes=(*lines, *summarise(told)) if snapshot.queue else decision.notes,
         wake_at=None,
     )

@@ -1,114 +1,97 @@
-"""Nodes that were promised in advance: when they launch, and when they may take jobs.
+"""Launch, open and close the nodes of capacity reservations: nodes that were promised in advance.
 
-A booking's money is held when it is made. Each launch turns one node's hold into a lease that
-lasts to the booking's end, so its nodes need no renewal and are no room for waiting jobs. Once
-the booking is over or called off, they are ordinary nodes.
+A reservation's money is held when it is made. Each launch turns one node's hold into a lease that
+lasts to the reservation's end, so its nodes need no renewal and offer no slots to waiting jobs.
+Once the reservation is over or called off, they are ordinary nodes.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from gridburst.autoscaler.decision.actions import Launch, Transition
 from gridburst.autoscaler.decision.leases import DraftLease
-from gridburst.autoscaler.decision.offerings import Offering, Offerings
+from gridburst.autoscaler.decision.offerings import Offerings
 from gridburst.autoscaler.decision.snapshot import CapacityReservation, Node, Snapshot
 from gridburst.budget.allocator import Allocator, Claim
-from gridburst.cluster.host_types import PoolHostType
-from gridburst.common.settings import Pool, Scaling
+from gridburst.cluster.host_types import pool_host_types
+from gridburst.cluster.queue import Queue
+from gridburst.common.settings import Pool, Scaling, Settings
 from gridburst.common.states import SERVING, NodeState
 from gridburst.common.units import Micros, Moment, Seconds
 
 
+class Reserved(NamedTuple):
+    launches: Sequence[Launch]
+    transitions: Sequence[Transition]
+    due_at: Sequence[Moment]
+
+
+def honour_reservations(
+    snapshot: Snapshot, settings: Settings, leases: Sequence[DraftLease], allocator: Allocator
+) -> Reserved:
+    """`leases` are those of the nodes that the reservations have already."""
+    scaling, nodes = settings.scaling, [lease.node for lease in leases if lease.node]
+    by_id, due_at = {each.id: each for each in snapshot.reservations}, []
+    for each in snapshot.reservations:
+        launch_at = each.start - lead_seconds(scaling)
+        due_at += [launch_at, each.end - scaling.shutdown_seconds, each.end]
+        if snapshot.now >= launch_at:  # a cron schedule may have long gaps
+            due_at.append(snapshot.now + scaling.interval)
+    transitions = (_gate(node, by_id[node.reservation or 0], snapshot, scaling) for node in nodes)
+    launches = _launches(snapshot, settings, nodes, allocator) if by_id and snapshot.may_buy else []
+    return Reserved(launches, [*filter(None, transitions)], due_at)
+
+
 def lead_seconds(scaling: Scaling) -> Seconds:
-    """A node launches so long before its booking: to boot, be admitted, and be seen to join."""
+    """Return how early a reserved node launches: it must boot, be admitted, and be seen to join."""
     return scaling.boot_time + 2 * scaling.interval
 
 
 def node_cost(pool: Pool, start: Moment, end: Moment, scaling: Scaling) -> dict[Moment, Micros]:
-    """By day, all that one node bills in order to serve from `start` to `end`."""
+    """Return, by day, all that one node bills in order to serve from `start` to `end`."""
     meter = pool.meter(start - lead_seconds(scaling))
     return meter.cost_by_day(meter.started_at, meter.boundary(end + scaling.closing_seconds))
 
 
-class Bookings:
-    def __init__(self, snapshot: Snapshot, scaling: Scaling, allocator: Allocator) -> None:
-        self._snapshot = snapshot
-        self._scaling = scaling
-        self._allocator = allocator
-        self._bookings = {reservation.id: reservation for reservation in snapshot.reservations}
-        self._nodes: dict[Node, CapacityReservation] = {}
-
-    def take_from(self, fleet: dict[Node, DraftLease]) -> dict[Node, DraftLease]:
-        """Move the booked nodes out of the fleet, each with the whole of its lease."""
-        taken = {}
-        for node in list(fleet):
-            if reservation := self._bookings.get(node.reservation or 0):
-                self._nodes[node], shortened = reservation, fleet.pop(node).claim
-                claim = shortened._replace(until=node.lease_until)
-                self._allocator.commit(claim, replacing=shortened)
-                taken[node] = DraftLease(claim, claim, node, wanted=True)
-        return taken
-
-    def launches(self, host_types: Sequence[PoolHostType], shop: Offerings) -> list[Launch]:
-        """A node that is lost before the reservation is replaced, if the cap has room for it."""
-        snapshot = self._snapshot
-        if snapshot.halted_because or snapshot.instances is None or snapshot.queue is None:
-            return []
-        priced = {each.pool.name: each for each in host_types if each.pool.price_per_hour}
-        having = Counter(each.id for node, each in self._nodes.items() if not node.cordoned_because)
-        launches: list[Launch] = []
-        for reservation in snapshot.reservations:
-            is_due = snapshot.now >= self._launch_at(reservation) and not reservation.is_reserved
-            if is_due and (host_type := priced.get(reservation.pool)):
-                missing = reservation.nodes - having[reservation.id]
-                count = int(min(missing, snapshot.launch_limit - len(launches)))
-                launches += self._launch(reservation, count, host_type, shop)
-        return launches
-
-    def transitions(self) -> Iterator[Transition]:
-        """Grid Engine fills any open slot, so a node is open only while it is reserved."""
-        for node, reservation in self._nodes.items():
-            if cordoned_because := node.cordoned_because or self._why_closed(reservation):
-                if node.state in SERVING - {NodeState.DRAINING}:
-                    yield Transition(node.id, NodeState.DRAINING, cordoned_because)
-            elif node.state is NodeState.DRAINING:
-                yield Transition(
-                    node.id, NodeState.REOPENING, "its slots are reserved for the buyer"
-                )
-
-    def due_moments(self) -> Iterator[Moment]:
-        for reservation in self._snapshot.reservations:
-            yield from (self._launch_at(reservation), self._close_at(reservation), reservation.end)
-            if self._snapshot.now >= self._launch_at(
-                reservation
-            ):  # a cron schedule may have long gaps
-                yield self._snapshot.now + self._scaling.interval
-
-    def _why_closed(self, reservation: CapacityReservation) -> str | None:
-        if self._snapshot.now + self._snapshot.blind_seconds >= self._close_at(reservation):
-            return "its booking is about to end"
-        return None if reservation.is_reserved else "it waits for its reservation"
-
-    def _close_at(self, reservation: CapacityReservation) -> Moment:
-        return reservation.end - self._scaling.shutdown_seconds
-
-    def _launch_at(self, reservation: CapacityReservation) -> Moment:
-        return reservation.start - lead_seconds(self._scaling)
-
-    def _launch(
-        self, reservation: CapacityReservation, count: int, host_type: PoolHostType, shop: Offerings
-    ) -> Iterator[Launch]:
-        now, pool, payer = self._snapshot.now, host_type.pool, reservation.payer
-        offer = Offering(host_type, pool.meter(now), nodes=1, slots_used=pool.slots)
-        until = offer.meter.boundary(reservation.end + self._scaling.closing_seconds)
-        claim, reason = Claim(offer.meter, payer, now, until), f"{payer.project} has booked it"
-        for launched in range(count):
-            hold = reservation.hold if launched < reservation.holds else {}
-            if (subnet := shop.subnet_for(offer)) is None or not self._allocator.redeem(
-                claim, hold
-            ):
-                return
-            shop.sell(offer, subnet)
-            yield Launch(
-                pool, subnet, host_type.values, payer, until, until, reason, reservation.id
+def _launches(
+    snapshot: Snapshot, settings: Settings, nodes: Sequence[Node], allocator: Allocator
+) -> list[Launch]:
+    """Launch the missing nodes. One lost before the start is replaced, if the cap allows."""
+    now, scaling, config = snapshot.now, settings.scaling, (snapshot.queue or Queue()).config
+    host_types = pool_host_types(settings.priced_pools(snapshot.prices), config, settings.grid)
+    priced = {each.pool.name: each for each in host_types if each.pool.price_per_hour}
+    having = Counter(node.reservation for node in nodes if not node.cordoned_because)
+    offerings, launches = Offerings(snapshot, settings.cloud), list[Launch]()
+    for each in snapshot.reservations:
+        is_due = now >= each.start - lead_seconds(scaling) and not each.is_reserved
+        if not (is_due and (host_type := priced.get(each.pool))):
+            continue
+        pool, payer, reason = host_type.pool, each.payer, f"{each.payer.project} has booked it"
+        until = (meter := pool.meter(now)).boundary(each.end + scaling.closing_seconds)
+        count = int(min(each.nodes - having[each.id], snapshot.launch_limit - len(launches)))
+        for number in range(count):
+            subnet, hold = offerings.subnet_for(pool, 1), each.hold if number < each.holds else {}
+            if subnet is None or not allocator.redeem(Claim(meter, payer, now, until), hold):
+                break
+            offerings.take(pool, subnet, 1)
+            launches.append(
+                Launch(pool, subnet, host_type.values, payer, until, until, reason, each.id)
             )
+    return launches
+
+
+def _gate(
+    node: Node, reservation: CapacityReservation, snapshot: Snapshot, scaling: Scaling
+) -> Transition | None:
+    """Open a node only while Grid Engine keeps its slots for the buyer, or any job would get it."""
+    cause = node.cordoned_because
+    if snapshot.now + snapshot.blind_seconds >= reservation.end - scaling.shutdown_seconds:
+        cause = cause or "its booking is about to end"
+    elif not reservation.is_reserved:
+        cause = cause or "it waits for its reservation"
+    if cause and node.state in SERVING - {NodeState.DRAINING}:
+        return Transition(node.id, NodeState.DRAINING, cause)
+    if not cause and node.state is NodeState.DRAINING:
+        return Transition(node.id, NodeState.REOPENING, "its slots are reserved for the buyer")
+    return None

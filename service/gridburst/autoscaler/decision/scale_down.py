@@ -1,42 +1,48 @@
-"""When a node stops taking jobs, and when an idle one goes."""
+"""Decide when a node stops taking jobs, and when an idle one goes."""
+
+from collections.abc import Iterable, Mapping
 
 from gridburst.autoscaler.decision.actions import Transition
 from gridburst.autoscaler.decision.leases import DraftLease
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
 from gridburst.common.settings import Scaling
-from gridburst.common.states import ARRIVING, NodeState
-from gridburst.common.units import Moment, Seconds, duration
-
-CONFIRM_SECONDS: Seconds = 10
-"""How soon to look again at a node that is on its way out."""
+from gridburst.common.states import NodeState
+from gridburst.common.units import Moment, duration
 
 
-def standing(
-    lease: DraftLease,
-    node: Node,
-    cordoned_because: str | None,
-    snapshot: Snapshot,
-    scaling: Scaling,
+def scale_down(
+    snapshot: Snapshot, scaling: Scaling, leases: Iterable[DraftLease], cordons: Mapping[Node, str]
+) -> list[Transition]:
+    """Retire idle nodes, close and reopen others, and cancel booting ones that nothing needs."""
+    transitions = (
+        _of_joined(lease, node, node.cordoned_because or cordons.get(node), snapshot, scaling)
+        if lease.has_joined
+        else _of_booting(lease, node, snapshot)
+        for lease in leases
+        if (node := lease.node)
+    )
+    return [*filter(None, transitions)]
+
+
+def _of_joined(
+    lease: DraftLease, node: Node, cordon: str | None, snapshot: Snapshot, scaling: Scaling
 ) -> Transition | None:
-    """The move, if any, of a node that has joined."""
     soon, scaling = snapshot.now + snapshot.blind_seconds, lease.timings(scaling)
-    known = snapshot.queue is not None and snapshot.instances is not None
-    if known and not lease.running and (reason := _why_retire(lease, node, soon, scaling)):
-        return _move(node, NodeState.RETIRING, reason)
-    if not cordoned_because and soon >= lease.granted.until - scaling.closing_seconds:
-        cordoned_because = "its lease is about to end"
-    if cordoned_because:
-        return _move(node, NodeState.DRAINING, cordoned_because)
+    is_idle = snapshot.is_complete and not lease.running
+    if is_idle and (reason := _why_retire(lease, node, soon, scaling)):
+        return _unless_there(node, NodeState.RETIRING, reason)
+    if not cordon and soon >= lease.granted.until - scaling.closing_seconds:
+        cordon = "its lease is about to end"
+    if cordon:
+        return _unless_there(node, NodeState.DRAINING, cordon)
     if snapshot.queue and node.state in (NodeState.DRAINING, NodeState.RETIRING):
         return Transition(node.id, NodeState.REOPENING, "it is funded, and may take jobs again")
     return None
 
 
-def cancellation(lease: DraftLease, node: Node, snapshot: Snapshot) -> Transition | None:
-    """The move, if any, of a node that has not joined: no job may be left for it."""
-    known = snapshot.queue is not None and snapshot.instances is not None
+def _of_booting(lease: DraftLease, node: Node, snapshot: Snapshot) -> Transition | None:
     paid_ahead = not node.meter.per_second or snapshot.now < node.meter.boundary(0)
-    if not known or paid_ahead or lease.wanted or node.state is NodeState.LAUNCHING:
+    if not snapshot.is_complete or paid_ahead or lease.wanted or node.state is NodeState.LAUNCHING:
         return None
     # Once Grid Engine has a host for it, a job could land there at any moment.
     to = NodeState.RETIRING if node.state is NodeState.JOINING else NodeState.TERMINATING
@@ -44,6 +50,7 @@ def cancellation(lease: DraftLease, node: Node, snapshot: Snapshot) -> Transitio
 
 
 def _why_retire(lease: DraftLease, node: Node, soon: Moment, scaling: Scaling) -> str | None:
+    """Return why an idle node goes now, or None if keeping it costs nothing or a job needs it."""
     if node.cordoned_because:
         return f"it is idle, and {node.cordoned_because}"
     if node.meter.per_second:
@@ -56,22 +63,5 @@ def _why_retire(lease: DraftLease, node: Node, soon: Moment, scaling: Scaling) -
     return None
 
 
-def _move(node: Node, to: NodeState, reason: str) -> Transition | None:
+def _unless_there(node: Node, to: NodeState, reason: str) -> Transition | None:
     return None if node.state is to else Transition(node.id, to, reason)
-
-
-def due_moments(lease: DraftLease, now: Moment, scaling: Scaling) -> list[Moment]:
-    """The moments at which this node needs a tick, wherever the regular ones fall."""
-    claim, node, scaling = lease.granted, lease.node, lease.timings(scaling)
-    moments = [
-        now + scaling.interval,  # a cron schedule may have long gaps
-        claim.until - scaling.closing_seconds,
-        (claim.told_until or claim.until) - scaling.shutdown_seconds,
-    ]
-    if not claim.meter.per_second:
-        boundary = claim.meter.boundary(now + 1)
-        for ahead in (boundary, boundary + claim.meter.period_seconds):
-            moments += [ahead - scaling.retire_margin, ahead - scaling.closing_seconds]
-    if node and node.state in ARRIVING:
-        moments.append(claim.meter.started_at + scaling.join_deadline)
-    return moments

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from gridburst.budget.scopes import Balances, Scope
+from gridburst.budget.grants import Approval
+from gridburst.budget.scopes import Balances
 from gridburst.cluster.instances import Instance, Tunnel
 from gridburst.cluster.queue import Host, Queue
 from gridburst.cluster.runtimes import Run
 from gridburst.common.billing import Meter, Payer
-from gridburst.common.states import ApprovalState, NodeState, Usefulness
+from gridburst.common.states import NodeState, Usefulness
 from gridburst.common.units import Micros, Moment, Seconds
 
 MISSED_BEATS = 4
@@ -58,17 +59,6 @@ class PoolHealth:
     useless_nodes: int = 0  # in a row
     cause: str | None = None  # of the last of them
     incident: str | None = None  # which it may share with the next; see `health.Fault`
-
-
-@dataclass(frozen=True, slots=True)
-class Approval:
-    id: int
-    scope: Scope
-    state: ApprovalState
-    jobs: frozenset[int]
-    expires_at: Moment
-    ceilings: Mapping[Moment, Micros] = field(default_factory=dict)  # by budget period
-    closed_at: Moment | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +115,14 @@ class Snapshot:
     halted_because: str | None = None  # why nothing may be bought
     clock_is_checked: bool = True  # against AWS's, since the service started
     blind_seconds: Seconds = 0  # how long until another tick can be had, if not on request
+
+    @property
+    def is_complete(self) -> bool:
+        return self.queue is not None and self.instances is not None
+
+    @property
+    def may_buy(self) -> bool:
+        return self.is_complete and not self.halted_because
 
     def host_of(self, node: Node) -> Host | None:
         return self.queue.hosts.get(node.host or "") if self.queue else None

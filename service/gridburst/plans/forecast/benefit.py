@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
-from gridburst.autoscaler.decision.actions import OverrunRequest
 from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.budget.overruns import OverrunRequest
 from gridburst.budget.scopes import SITE
 from gridburst.common.billing import NOBODY
 from gridburst.common.settings import Settings
 from gridburst.common.units import Moment
 from gridburst.plans.forecast.backlog import Backlog
-from gridburst.plans.forecast.outlook import money_left, on_demand_matcher
+from gridburst.plans.forecast.outlook import money_to_count_on, on_demand_matcher
 
 
 class Benefit(NamedTuple):
@@ -25,7 +25,7 @@ def benefit(ask: OverrunRequest, snapshot: Snapshot, settings: Settings) -> Bene
         return Benefit(None, None)
     waiting, matcher = snapshot.queue.pending, on_demand_matcher(snapshot, settings)
     funded, unfunded = (Backlog(snapshot, settings.scaling, matcher, 0) for _ in range(2))
-    unfunded.money = max(money_left(snapshot, unfunded, NOBODY)[SITE], 0)
+    unfunded.money = max(money_to_count_on(snapshot, unfunded, NOBODY)[SITE], 0)
     funded.money = unfunded.money + ask.amount
     funded.serve(waiting)
     unfunded.serve(waiting, ask.jobs)

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from itertools import chain, takewhile
 
 from gridburst.autoscaler.decision import health
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
-from gridburst.budget.scopes import SITE, Charges, scopes_of
+from gridburst.budget.grants import Grants
+from gridburst.budget.scopes import SITE, Charges, Scope
 from gridburst.cluster.host_types import PoolHostType, local_host_type, pool_host_types
 from gridburst.cluster.instances import Power
 from gridburst.cluster.matching import Matcher, Need
@@ -36,7 +36,7 @@ class Outlook:
         self._untried = health.untried_nodes(snapshot)
 
         self._backlog = Backlog(snapshot, self.scaling, self._matcher, 0, apart_from=payer.job)
-        left = money_left(snapshot, self._backlog, payer)
+        left = money_to_count_on(snapshot, self._backlog, payer)
         self._backlog.money = left[SITE]
         if any(work.job == payer.job for work in queue.pending):
             self._backlog.serve(takewhile(lambda work: work.job != payer.job, queue.pending))
@@ -141,8 +141,8 @@ def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
     return Matcher(queue, host_types, settings.local_only, frozenset(), settings.grid.queues)
 
 
-def money_left(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dict[str, float]:
-    """In each of the payer's budgets, after what other jobs' nodes will still cost."""
+def money_to_count_on(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dict[Scope, Micros]:
+    """Return what each of the payer's budgets has left, once other jobs' nodes have run out."""
     balances, now, queue = snapshot.balances, snapshot.now, snapshot.queue or Queue()
     used: Charges = balances.spent + balances.booked
     for node in snapshot.nodes:
@@ -151,21 +151,8 @@ def money_left(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dict[str, 
         until = math.ceil(max([now, *ends]))
         cost = 0 if node.ended_at else node.meter.cost(until) - node.meter.cost(node.settled_until)
         used.update(balances.charges(node.payer, {now: max(cost, 0)}))
-    accounts = [
-        balances.account(scope, now) for scope in scopes_of(payer) if scope in balances.caps
-    ]
+    grants = Grants(snapshot.approvals, now)
     return {
-        each.scope: max([balances.caps[each.scope], *_grants(snapshot, payer.job, *each)])
-        - used[each]
-        for each in accounts
+        account.scope: balances.left(account, used[account], grants.ceiling(account, payer.job))
+        for account in (balances.account(scope, now) for scope in balances.scopes_of(payer))
     }
-
-
-def _grants(snapshot: Snapshot, job: int, scope: str, period: int) -> Sequence[Micros]:
-    return [
-        approval.ceilings.get(period, 0)
-        for approval in snapshot.approvals
-        if approval.state is ApprovalState.APPROVED
-        and approval.scope == scope
-        and job in approval.jobs
-    ]
