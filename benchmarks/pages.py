@@ -56,9 +56,9 @@ def filled(folder: Path, size: int) -> World:
 
 
 def client(world: World, role: Role) -> TestClient:
-    _, token = tokens.create_token(world.site, "daemon", role)
+    _, token = tokens.create_token(world.site.database, world.site.clock, "daemon", role)
     http = TestClient(create_app(world.site), headers={"Authorization": f"Bearer {token}"})
-    http.cookies["gridburst"] = tokens.log_in(world.site, token)
+    http.cookies["gridburst"] = tokens.log_in(world.site.database, world.site.clock, token)
     return http
 
 

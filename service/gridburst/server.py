@@ -16,11 +16,11 @@ from fastapi import FastAPI
 from gridburst.api.app import create_api
 from gridburst.api.listener import create_listener
 from gridburst.autoscaler.enrolment import listener_identity
+from gridburst.autoscaler.extensions import load_extensions
 from gridburst.autoscaler.scheduler import Scheduler
 from gridburst.common.errors import Invalid
 from gridburst.common.settings import Settings
 from gridburst.common.units import utc
-from gridburst.market import broker
 from gridburst.notify import sender
 from gridburst.site import Site
 from gridburst.web.app import add_dashboard
@@ -38,8 +38,10 @@ def serve(settings: Settings, autoscale: bool) -> None:
     with closing(Site.open(settings)) as site, ExitStack() as stack:
         stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
         stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
-        threading.Thread(target=sender.run, args=(site, stopping), daemon=True).start()
-        threading.Thread(target=broker.run, args=(site, stopping), daemon=True).start()
+        outbox = (site.database, site.clock, settings, stopping)
+        threading.Thread(target=sender.run, args=outbox, daemon=True).start()
+        for extension in load_extensions(site):
+            threading.Thread(target=extension.run, args=(stopping,), daemon=True).start()
         if autoscale:
             autoscaler = Scheduler(site)
             autoscaler.start()

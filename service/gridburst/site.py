@@ -13,7 +13,6 @@ from gridburst.common.settings import Settings
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.helpers import unix_account
 from gridburst.grid.history import AccountingHistory
-from gridburst.market import holds
 from gridburst.store.database import Database, site_row
 from gridburst.store.looking import look_at
 from gridburst.store.nodes import latest_settlement
@@ -29,9 +28,6 @@ class Site:
     request_tick: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
-        with self.database.read() as session:  # contracts outlive the market's being turned off
-            is_booked = bool(holds.in_force(session, self.clock.now()))
-        self.has_bookings = self.settings.market.enabled or is_booked
         self.history = AccountingHistory(self.grid)
         self.prices = PriceList(self.cloud, self.settings.pools)
 

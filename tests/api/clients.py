@@ -8,9 +8,9 @@ from tests.world.world import MEMBER
 
 def client_of(world, caller=MEMBER, app=None):
     """It has a token for the API, and a log-in for the pages."""
-    _, token = tokens.create_token(world.site, caller.user, caller.role)
+    _, token = tokens.create_token(world.site.database, world.site.clock, caller.user, caller.role)
     return TestClient(
         app or create_app(world.site),
         headers={"Authorization": f"Bearer {token}"},
-        cookies={COOKIE: tokens.log_in(world.site, token)},
+        cookies={COOKIE: tokens.log_in(world.site.database, world.site.clock, token)},
     )

@@ -31,7 +31,9 @@ def client(world):
     def client(user=None, role=Role.MEMBER):
         http = TestClient(app, base_url="http://testserver/api/v1")
         if user:
-            http.row, http.token = tokens.create_token(world.site, user, role)
+            http.row, http.token = tokens.create_token(
+                world.site.database, world.site.clock, user, role
+            )
             http.headers["Authorization"] = f"Bearer {http.token}"
         return http
 
@@ -65,7 +67,7 @@ def test_a_token_is_stored_hashed_and_can_be_revoked(world, client, tmp_path):
     visitor, _ = browser(member)
     assert not any(member.token.encode() in file.read_bytes() for file in tmp_path.iterdir())
     assert member.get("budget").is_success
-    tokens.revoke_token(world.site, member.row.id)
+    tokens.revoke_token(world.site.database, world.site.clock, member.row.id)
     assert member.get("budget").status_code == 401
     assert "Log in" in visitor.get("/").text
 

@@ -18,7 +18,7 @@ SELL = {"side": "sell", "project": "genomics", "price": "1"} | ITEM
 
 def client(world, app, user, role=Role.MEMBER):
     http = TestClient(app, base_url="http://testserver/api/v1/market")
-    _, http.token = tokens.create_token(world.site, user, role)
+    _, http.token = tokens.create_token(world.site.database, world.site.clock, user, role)
     http.headers["Authorization"] = f"Bearer {http.token}"
     return http
 

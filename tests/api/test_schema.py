@@ -24,7 +24,11 @@ def test_no_server_error(tmp_path, examples):
     operations = [each.ok() for each in api.get_all_operations()]
     assert len(operations) > 25
     for operation in operations:
-        check(operation, tokens.create_token(world.site, "daemon", Role.ADMIN)[1], examples)
+        check(
+            operation,
+            tokens.create_token(world.site.database, world.site.clock, "daemon", Role.ADMIN)[1],
+            examples,
+        )
 
 
 def check(operation, token, examples):

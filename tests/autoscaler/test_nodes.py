@@ -234,7 +234,7 @@ def test_the_token_in_the_user_data_is_useless_to_a_job(world):
     node, token = box.brief["node"], box.brief["token"]
     beat = enrolment.Heartbeat(number=999, lease_until=0, busy=True)
     with pytest.raises(Unauthenticated):
-        enrolment.enrol(world.site, node, token, "a secret of the job's own choosing")
+        enrolment.enrol(world.site.database, node, token, "a secret of the job's own choosing")
     with pytest.raises(Unauthenticated):
         enrolment.hear(world.site, node, token, beat)
 

@@ -34,7 +34,7 @@ def test_without_accounting_a_job_ends_as_unknown_and_an_alarm_says_why(world):
 def test_a_refused_job_is_not_stored(world):
     with pytest.raises(Invalid, match="no such project"):
         world.submit(refusal="no such project")
-    assert jobs.list_jobs(world.site, ADMIN, None, EVERYTHING).items == []
+    assert jobs.list_jobs(world.site.database, ADMIN, None, EVERYTHING).items == []
 
 
 def test_jobs_do_not_run_as_root_by_default(world):

@@ -74,7 +74,7 @@ def hook():
 
 
 def deliver(world):
-    while sender.deliver_one(world.site):
+    while sender.deliver_one(world.site.database, world.site.clock, world.site.settings):
         pass
 
 

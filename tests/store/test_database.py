@@ -3,6 +3,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
+from gridburst import optional
 from gridburst.budget.ledger import Ledger
 from gridburst.common.billing import Payer
 from gridburst.common.errors import Invalid
@@ -15,6 +16,7 @@ from tests.world.world import HOURLY, NOON, World
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(world):
+    assert optional.modules("gridburst.{}.tables")
     with world.database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Row.metadata) == []
 

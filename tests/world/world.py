@@ -194,10 +194,10 @@ class World:
         return quotes.accept(self.site, MEMBER, plan.id, option)
 
     def plan(self, plan):
-        return plans.get_plan(self.site, ADMIN, plan.id)
+        return plans.get_plan(self.site.database, ADMIN, plan.id)
 
     def job(self, job):
-        return jobs.get_job(self.site, ADMIN, job)
+        return jobs.get_job(self.site.database, ADMIN, job)
 
     def pending(self):
         return budgets.list_approvals(self.site, ADMIN, ApprovalState.PENDING, EVERYTHING).items
@@ -259,7 +259,7 @@ class World:
     def _report(self, box, busy):
         node, secret = box.brief["node"], f"secret of {box.id}"
         if not box.enrolled:
-            enrolment.enrol(self.site, node, box.brief["token"], secret)
+            enrolment.enrol(self.site.database, node, box.brief["token"], secret)
             box.enrolled = True
         box.beats += 1
         beat = enrolment.Heartbeat(

@@ -4,18 +4,8 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from gridburst.api import (
-    auth,
-    autoscaler,
-    budget,
-    classifier,
-    jobs,
-    market,
-    monitoring,
-    plans,
-    problems,
-    workloads,
-)
+from gridburst import optional
+from gridburst.api import auth, autoscaler, budget, jobs, monitoring, problems
 from gridburst.site import Site
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
@@ -27,7 +17,7 @@ def create_api(site: Site) -> FastAPI:
     app.state.site = site
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     problems.install(app)
-    for routes in (jobs, plans, workloads, classifier, budget, market, autoscaler, auth):
+    for routes in (jobs, budget, autoscaler, auth, *optional.modules("gridburst.api.{}")):
         app.include_router(routes.router, prefix="/api/v1", responses=problems.RESPONSES)
     app.include_router(monitoring.router)
     return app

@@ -13,7 +13,7 @@ router = APIRouter(prefix="/tokens", tags=["tokens"])
 
 @router.get("")
 def list_tokens(site: TheSite, caller: TheCaller, window: TheWindow) -> Page[Token]:
-    return window.of_list(tokens.list_tokens(site, caller), Token.model_validate)
+    return window.of_list(tokens.list_tokens(site.database, caller), Token.model_validate)
 
 
 @router.post("", status_code=201)
@@ -21,9 +21,9 @@ def create_token(
     site: TheSite, caller: TheCaller, role: Annotated[Role, Body(embed=True)] = Role.MEMBER
 ) -> NewToken:
     """Another token for the caller's own user."""
-    return tokens.create_own_token(site, caller, role)
+    return tokens.create_own_token(site.database, site.clock, caller, role)
 
 
 @router.post("/{id}/revoke")
 def revoke_token(site: TheSite, caller: TheCaller, id: Id) -> Token:
-    return Token.model_validate(tokens.revoke_token(site, id, caller))
+    return Token.model_validate(tokens.revoke_token(site.database, site.clock, id, caller))

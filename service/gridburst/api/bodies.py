@@ -1,42 +1,23 @@
-"""What a job or a plan is asked for with, by the API and by the dashboard's form alike."""
+"""The request body of a new job, which the API and the dashboard's form share."""
 
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from gridburst.api.context import NO_NUL
-from gridburst.common.units import DAY, Micros, Moment, micros
+from gridburst.common.units import Micros, micros
 from gridburst.grid.script import MAX_SCRIPT_BYTES, Submission
-from gridburst.plans.quotes import Step
-
-MOST_STAGES = 10
 
 Word = Annotated[str, Field(max_length=128 * 1024, pattern=NO_NUL)]
 VariableName = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00=]+$")]
-TaskRuntime = Annotated[
-    float | None,
-    Field(gt=0, le=366 * DAY, description="the seconds that one task takes, on average"),
-]
 Cap = Annotated[Decimal | None, Field(ge=0, le=10**9, description="dollars, for this alone")]
-Deadline = Annotated[
-    Annotated[float, Field(strict=True, gt=0, le=366 * DAY)] | AwareDatetime,
-    Field(
-        union_mode="left_to_right",
-        description="a moment with its time zone, or seconds from now",
-        examples=[3600],
-    ),
-]
 
 
 def absolute(path: str) -> str:
     if not path.startswith("/") or not path.isprintable():
         raise ValueError("give an absolute path, without control characters")
     return path
-
-
-def moment_of(deadline: Deadline, now: Moment) -> Moment:
-    return int(now + deadline if isinstance(deadline, float) else deadline.timestamp())
 
 
 class Script(BaseModel):
@@ -85,24 +66,3 @@ class NewJob(Script):
     @property
     def cap_micros(self) -> Micros | None:
         return None if self.cap is None else micros(self.cap)
-
-
-class LaterJob(Script):
-    task_runtime: TaskRuntime = None
-
-
-class NewPlan(NewJob):
-    deadline: Deadline
-    task_runtime: TaskRuntime = None
-    then: list[LaterJob] = Field(
-        default=[],
-        max_length=MOST_STAGES - 1,
-        description="each is submitted once the one before it has succeeded",
-    )
-
-    def deadline_from(self, now: Moment) -> Moment:
-        return moment_of(self.deadline, now)
-
-    def steps(self) -> list[Step]:
-        jobs: list[NewPlan | LaterJob] = [self, *self.then]
-        return [Step(job.submission(self), job.task_runtime) for job in jobs]

@@ -34,7 +34,7 @@ Bearer = Annotated[str, Depends(_bearer)]
 
 
 def _caller(site: TheSite, token: Bearer) -> Caller:
-    return authenticate(site, token)
+    return authenticate(site.database, token)
 
 
 async def _window(limit: Annotated[int, Query(ge=1, le=1000)] = 100, offset: Offset = 0) -> Window:

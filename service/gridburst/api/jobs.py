@@ -44,12 +44,12 @@ def submit_job(
 def list_jobs(
     site: TheSite, caller: TheCaller, window: TheWindow, state: JobState | None = None
 ) -> Page[views.Job]:
-    return jobs.list_jobs(site, caller, state, window)
+    return jobs.list_jobs(site.database, caller, state, window)
 
 
 @router.get("/{id}")
 def get_job(site: TheSite, caller: TheCaller, id: Name) -> views.Job:
-    return jobs.get_job(site, caller, id)
+    return jobs.get_job(site.database, caller, id)
 
 
 @router.get("/{id}/why")

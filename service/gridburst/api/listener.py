@@ -22,7 +22,7 @@ def create_listener(site: Site) -> FastAPI:
     def enrol(
         node: Name, token: Bearer, secret: Annotated[str, Body(embed=True, min_length=32)]
     ) -> dict[str, str]:
-        enrolment.enrol(site, node, token, secret)
+        enrolment.enrol(site.database, node, token, secret)
         return {}
 
     @app.post("/nodes/{node}/heartbeat")

@@ -8,11 +8,10 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
 from gridburst.auth.tokens import Caller
 from gridburst.common import settings
-from gridburst.common.states import ContractState, OrderState
 from gridburst.common.units import Moment, micros
 from gridburst.common.views import Page
 from gridburst.market import orders, projects, reports, views
-from gridburst.market.tables import LOCAL
+from gridburst.market.tables import LOCAL, ContractState, OrderState
 from gridburst.market.windows import ItemRequest
 from gridburst.site import Site
 
@@ -26,7 +25,7 @@ User = Annotated[str, Field(pattern=r"^\w[\w.$-]*$", max_length=64)]
 
 
 def _enabled(site: TheSite, _: TheCaller) -> None:
-    reports.require_enabled(site)
+    reports.require_enabled(site.settings)
 
 
 _trading = APIRouter(prefix="/market", dependencies=[Depends(_enabled)])

@@ -1,20 +1,61 @@
 from decimal import Decimal
+from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from gridburst.api.bodies import NewPlan
+from gridburst.api.bodies import NewJob, Script
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
 from gridburst.api.turns import in_turn
-from gridburst.common.units import micros
+from gridburst.common.units import DAY, Moment, micros
 from gridburst.common.views import Page
 from gridburst.jobs import views
 from gridburst.plans import operations as plans
 from gridburst.plans import quotes
+from gridburst.plans.quotes import Step
 from gridburst.plans.replan import Remedy
 from gridburst.plans.views import Plan
 
+MOST_STAGES = 10
+TaskRuntime = Annotated[
+    float | None,
+    Field(gt=0, le=366 * DAY, description="the seconds that one task takes, on average"),
+]
+Deadline = Annotated[
+    Annotated[float, Field(strict=True, gt=0, le=366 * DAY)] | AwareDatetime,
+    Field(
+        union_mode="left_to_right",
+        description="a moment with its time zone, or seconds from now",
+        examples=[3600],
+    ),
+]
+
 router = APIRouter(prefix="/plans", tags=["plans"])
+
+
+def moment_of(deadline: Deadline, now: Moment) -> Moment:
+    return int(now + deadline if isinstance(deadline, float) else deadline.timestamp())
+
+
+class LaterJob(Script):
+    task_runtime: TaskRuntime = None
+
+
+class NewPlan(NewJob):
+    deadline: Deadline
+    task_runtime: TaskRuntime = None
+    then: list[LaterJob] = Field(
+        default=[],
+        max_length=MOST_STAGES - 1,
+        description="each is submitted once the one before it has succeeded",
+    )
+
+    def deadline_from(self, now: Moment) -> Moment:
+        return moment_of(self.deadline, now)
+
+    def steps(self) -> list[Step]:
+        jobs: list[NewPlan | LaterJob] = [self, *self.then]
+        return [Step(job.submission(self), job.task_runtime) for job in jobs]
 
 
 class Choice(BaseModel):
@@ -45,12 +86,12 @@ def list_plans(
     site: TheSite, caller: TheCaller, window: TheWindow, asking: bool = False
 ) -> Page[Plan]:
     """Accepted plans; with `asking`, those that have a question open."""
-    return plans.list_plans(site, caller, asking, window)
+    return plans.list_plans(site.database, caller, asking, window)
 
 
 @router.get("/{id}")
 def get_plan(site: TheSite, caller: TheCaller, id: Name) -> Plan:
-    return plans.get_plan(site, caller, id)
+    return plans.get_plan(site.database, caller, id)
 
 
 @router.post("/{id}/accept", status_code=201)

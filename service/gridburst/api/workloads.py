@@ -4,18 +4,23 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from fastapi import APIRouter
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from gridburst.api.bodies import Cap, Deadline, TaskRuntime, absolute, moment_of
+from gridburst.api.bodies import Cap, absolute
 from gridburst.api.context import NO_NUL, IdempotencyKey, Name, TheCaller, TheSite
+from gridburst.api.plans import Deadline, TaskRuntime, moment_of
 from gridburst.api.turns import in_turn
 from gridburst.common.units import micros
 from gridburst.site import Site
+from gridburst.workloads import classifier, results
 from gridburst.workloads import operations as workloads
-from gridburst.workloads import results
 from gridburst_agents.backprop.training import DecimalMark, Layout, Optimiser, Precision, Training
 from gridburst_agents.survey.grid import MAX_FITS
+from gridburst_agents.survey.posts import MAX_CLASSES, MAX_LABEL_CHARACTERS, MAX_POST_CHARACTERS
 from gridburst_agents.survey.recipe import Recipe
+
+MOST_POSTS = 1000
+MOST_CHARACTERS = 500_000
 
 router = APIRouter(tags=["workloads"])
 
@@ -101,6 +106,28 @@ class NewTraining(NewWorkload):
         return Training(**{field.name: getattr(self, field.name) for field in fields(Training)})
 
 
+class Posts(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    posts: list[Annotated[str, Field(max_length=MAX_POST_CHARACTERS)]] = Field(
+        min_length=1, max_length=MOST_POSTS
+    )
+    flag: list[Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS)]] = Field(
+        default=[], max_length=MAX_CLASSES, description="the labels that the model is to flag"
+    )
+    threshold: float = Field(
+        default=0.5, gt=0, le=1, description="what their scores must add up to"
+    )
+    notify: bool = Field(default=False, description="send flagged posts to the webhook and to you")
+
+    @field_validator("posts")
+    @classmethod
+    def _are_few_enough(cls, posts: list[str]) -> list[str]:
+        if sum(map(len, posts)) > MOST_CHARACTERS:
+            raise ValueError(f"the limit is {MOST_CHARACTERS:,} characters in all; send fewer")
+        return posts
+
+
 @router.post("/surveys", status_code=201)
 @in_turn
 def start_survey(
@@ -109,13 +136,13 @@ def start_survey(
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
     options = survey.options(site, idempotency_key)
     name = workloads.start_survey(site, caller, survey, survey.tasks, options)
-    return results.get_survey(site, caller, name)
+    return results.get_survey(site.database, caller, name)
 
 
 @router.get("/surveys/{id}")
 @in_turn
 def get_survey(site: TheSite, caller: TheCaller, id: Name) -> results.Survey:
-    return results.get_survey(site, caller, id)
+    return results.get_survey(site.database, caller, id)
 
 
 @router.post("/trainings", status_code=201)
@@ -135,3 +162,12 @@ def start_training(
 @in_turn
 def get_training(site: TheSite, caller: TheCaller, id: Name) -> results.Training:
     return results.get_training(site, caller, id)
+
+
+@router.post("/classify")
+def classify_posts(site: TheSite, caller: TheCaller, asked: Posts) -> classifier.Classification:
+    """Label posts with the promoted model. 409 means that the service has none that it can use."""
+    found = classifier.classify(site.settings, asked.posts, asked.flag, asked.threshold)
+    if asked.notify:
+        classifier.report_flagged(site, caller, asked.posts, found)
+    return found

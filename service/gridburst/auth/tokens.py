@@ -7,12 +7,13 @@ from datetime import datetime
 from pydantic import Field
 from sqlalchemy import delete, select
 
+from gridburst.clock import Clock
 from gridburst.common.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from gridburst.common.units import HOUR, Seconds
 from gridburst.common.views import View
 from gridburst.grid.helpers import unix_account
-from gridburst.site import Site
 from gridburst.store import events
+from gridburst.store.database import Database
 from gridburst.store.secrets import digest, new_secret
 from gridburst.store.tables import LoginRow, Role, TokenRow
 
@@ -50,11 +51,11 @@ class NewToken(Token):
     token: str = Field(description="shown this once")
 
 
-def create_token(site: Site, user: str, role: Role) -> tuple[TokenRow, str]:
+def create_token(database: Database, clock: Clock, user: str, role: Role) -> tuple[TokenRow, str]:
     """The secret is returned this once, and only its hash is kept."""
     unix_account(user)
-    secret, now = new_secret(), site.clock.now()
-    with site.database.write() as session:
+    secret, now = new_secret(), clock.now()
+    with database.write() as session:
         row = TokenRow(hash=digest(secret), user=user, role=role, created_at=now, revoked_at=None)
         session.add(row)
         session.flush()
@@ -62,66 +63,68 @@ def create_token(site: Site, user: str, role: Role) -> tuple[TokenRow, str]:
     return row, secret
 
 
-def create_own_token(site: Site, caller: Caller, role: Role) -> NewToken:
+def create_own_token(database: Database, clock: Clock, caller: Caller, role: Role) -> NewToken:
     """A token for another user can be made only on the service's host, since it acts as them."""
     if role is Role.ADMIN:
         caller.require_admin("make an admin's token")
-    own = (row for row in list_tokens(site, caller) if row.user == caller.user)
+    own = (row for row in list_tokens(database, caller) if row.user == caller.user)
     if sum(row.revoked_at is None for row in own) >= MOST_TOKENS:
         raise Conflict(f"You have {MOST_TOKENS} tokens, which is the limit. Revoke one first.")
-    row, secret = create_token(site, caller.user, role)
+    row, secret = create_token(database, clock, caller.user, role)
     return NewToken(**dict(Token.model_validate(row)), token=secret)
 
 
-def list_tokens(site: Site, caller: Caller = HOST) -> Sequence[TokenRow]:
+def list_tokens(database: Database, caller: Caller = HOST) -> Sequence[TokenRow]:
     query = select(TokenRow).order_by(TokenRow.id.desc())
-    with site.database.read() as session:
+    with database.read() as session:
         return session.scalars(
             query if caller.is_admin else query.filter_by(user=caller.user)
         ).all()
 
 
-def revoke_token(site: Site, token_id: int, caller: Caller = HOST) -> TokenRow:
-    with site.database.write() as session:
+def revoke_token(
+    database: Database, clock: Clock, token_id: int, caller: Caller = HOST
+) -> TokenRow:
+    with database.write() as session:
         row = session.get(TokenRow, token_id)
         if not row or not (caller.is_admin or row.user == caller.user):
             raise NotFound(f"There is no token {token_id}. See `gridburst token list`.")
         if row.revoked_at is None:
-            row.revoked_at = site.clock.now()
+            row.revoked_at = clock.now()
             events.note(session, f"token {row.id}", "revoked", row.revoked_at)
     return row
 
 
-def authenticate(site: Site, secret: str) -> Caller:
-    row = _valid_token(site, secret)
+def authenticate(database: Database, secret: str) -> Caller:
+    row = _valid_token(database, secret)
     return Caller(row.user, row.role)
 
 
-def log_in(site: Site, secret: str) -> str:
+def log_in(database: Database, clock: Clock, secret: str) -> str:
     """Return a cookie's value, so that the browser never holds the token itself."""
-    token, cookie, now = _valid_token(site, secret), new_secret(), site.clock.now()
-    with site.database.write() as session:
+    token, cookie, now = _valid_token(database, secret), new_secret(), clock.now()
+    with database.write() as session:
         session.execute(delete(LoginRow).where(LoginRow.expires_at <= now))
         session.add(LoginRow(hash=digest(cookie), token=token.id, expires_at=now + LOGIN_SECONDS))
     return cookie
 
 
-def logged_in(site: Site, cookie: str) -> Caller:
-    current = (LoginRow.hash == digest(cookie), LoginRow.expires_at > site.clock.now())
-    with site.database.read() as session:
+def logged_in(database: Database, clock: Clock, cookie: str) -> Caller:
+    current = (LoginRow.hash == digest(cookie), LoginRow.expires_at > clock.now())
+    with database.read() as session:
         row = session.scalar(select(TokenRow).join(LoginRow).where(*current))
     if not row or row.revoked_at is not None:
         raise Unauthenticated("Please log in.")
     return Caller(row.user, row.role)
 
 
-def log_out(site: Site, cookie: str) -> None:
-    with site.database.write() as session:
+def log_out(database: Database, cookie: str) -> None:
+    with database.write() as session:
         session.execute(delete(LoginRow).where(LoginRow.hash == digest(cookie)))
 
 
-def _valid_token(site: Site, secret: str) -> TokenRow:
-    with site.database.read() as session:
+def _valid_token(database: Database, secret: str) -> TokenRow:
+    with database.read() as session:
         row = session.scalar(select(TokenRow).where(TokenRow.hash == digest(secret)))
     if not row or row.revoked_at is not None:
         raise Unauthenticated(

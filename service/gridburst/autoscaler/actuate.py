@@ -14,10 +14,12 @@ from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.live_nodes import LiveNodes
 from gridburst.autoscaler.requeue import requeue_jobs
 from gridburst.budget.ledger import Ledger
+from gridburst.cloud.ec2 import EC2
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Unavailable
 from gridburst.common.states import NodeState
 from gridburst.common.units import counted
+from gridburst.grid.engine import GridEngine
 from gridburst.site import Site
 from gridburst.store.tables import NodeRow
 
@@ -46,7 +48,7 @@ class Teardown:
             self._site.grid.hosts.close(_hosts(draining))
         if not (retiring := nodes.in_state(NodeState.RETIRING)):
             return
-        busy = close_and_look(self._site, _hosts(retiring))
+        busy = close_and_look(self._site.grid, _hosts(retiring))
         idle = []
         for row in retiring:
             if row.host in busy:
@@ -99,7 +101,7 @@ class Teardown:
         return None
 
     def _finish(self, row: NodeRow, host_left: str | None = None) -> None:
-        console, reason = _console(self._site, row), row.end_cause or row.reason
+        console, reason = _console(self._site.cloud, row), row.end_cause or row.reason
         self._nodes.transition(
             row, NodeState.TERMINATED, reason, console=console, host_left=host_left
         )
@@ -129,7 +131,7 @@ def terminate(site: Site, rows: Sequence[NodeRow]) -> None:
     by_instance = {row.instance_id: row for row in rows if row.instance_id}
     if not by_instance:
         return
-    consoles = {row.id: _console(site, row) for row in rows}
+    consoles = {row.id: _console(site.cloud, row) for row in rows}
     ended = site.cloud.terminate(list(by_instance))
     with site.database.write() as session:
         ledger = Ledger(session, site.settings.budget, now := site.clock.now())
@@ -153,24 +155,24 @@ def terminate_unrecorded(
     ending = [id_ for id_, state in states.items() if state is NodeState.TERMINATING]
     idle = [nodes[id_] for id_, state in states.items() if state is NodeState.RETIRING]
     with alarms.catching():
-        busy = close_and_look(site, [node.host or "" for node in idle]) if idle else set()
+        busy = close_and_look(site.grid, [node.host or "" for node in idle]) if idle else set()
         ending += [node.id for node in idle if node.host not in busy]
     with alarms.catching():
         site.cloud.terminate([instances[id_].id for id_ in ending if id_ in instances])
 
 
-def close_and_look(site: Site, hosts: list[str]) -> set[str]:
+def close_and_look(grid: GridEngine, hosts: list[str]) -> set[str]:
     """Return the hosts that got a job between the tick's reading of the queue and now."""
-    site.grid.hosts.close(hosts)
-    queue = site.grid.read_listing()
+    grid.hosts.close(hosts)
+    queue = grid.read_listing()
     return {host for host in hosts if queue.work_on(host)}
 
 
-def _console(site: Site, row: NodeRow) -> str | None:
+def _console(cloud: EC2, row: NodeRow) -> str | None:
     """Kept for a node that failed to join."""
     if row.fault and not row.console:
         with suppress(Unavailable):
-            return site.cloud.console_output(row.instance_id or "")[-CONSOLE_CHARACTERS:]
+            return cloud.console_output(row.instance_id or "")[-CONSOLE_CHARACTERS:]
     return row.console
 
 

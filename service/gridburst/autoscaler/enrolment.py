@@ -17,7 +17,7 @@ from gridburst.common.states import ARRIVING, SERVING, NodeState
 from gridburst.common.units import Moment
 from gridburst.site import Site
 from gridburst.store import events
-from gridburst.store.database import site_row
+from gridburst.store.database import Database, site_row
 from gridburst.store.secrets import digest, matches
 from gridburst.store.tables import NodeRow
 
@@ -83,9 +83,9 @@ def user_data(
     return f"#!/bin/sh\nexec gridburst-node <<'BRIEF'\n{json.dumps(brief)}\nBRIEF\n"
 
 
-def enrol(site: Site, node: str, token: str, secret: str) -> None:
+def enrol(database: Database, node: str, token: str, secret: str) -> None:
     """Trade the token for a secret of the node's choosing. Repeating the trade is harmless."""
-    with site.database.write() as session:
+    with database.write() as session:
         row = session.get(NodeRow, node)
         if row and matches(secret, row.secret_hash):
             return

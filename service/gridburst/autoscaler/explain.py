@@ -14,7 +14,7 @@ from gridburst.common.errors import Conflict, NotFound, Unavailable
 from gridburst.common.units import Moment, Seconds, utc
 from gridburst.jobs import operations as jobs
 from gridburst.site import Site
-from gridburst.store.database import site_row
+from gridburst.store.database import Database, site_row
 
 FRESH_ENOUGH: Seconds = 5
 """Asking about a new job brings a tick forward, but no one can make qmaster answer more often."""
@@ -34,7 +34,7 @@ def digest(queue: Queue, said: Mapping[int, PendingReason], read_at: Moment) -> 
 
 def explain(site: Site, caller: Caller, job: str) -> views.Explanation:
     """By our id, or by the number of any Grid Engine job of the caller's."""
-    number = int(job) if re.fullmatch(r"[0-9]{1,15}", job) else _grid_id(site, caller, job)
+    number = int(job) if re.fullmatch(r"[0-9]{1,15}", job) else _grid_id(site.database, caller, job)
     with site.database.read() as session:
         last = site_row(session).pending_reasons
     if last is None:
@@ -49,8 +49,8 @@ def explain(site: Site, caller: Caller, job: str) -> views.Explanation:
     return _view(number, _told(because(Code.UNSEEN)), last["at"], seen=False)
 
 
-def _grid_id(site: Site, caller: Caller, job: str) -> int:
-    own = jobs.get_job(site, caller, job)
+def _grid_id(database: Database, caller: Caller, job: str) -> int:
+    own = jobs.get_job(database, caller, job)
     if not own.grid_id:
         raise Conflict(f"Job {job} has not reached Grid Engine. See `gridburst status {job}`.")
     return own.grid_id

@@ -4,12 +4,13 @@ It asks neither Grid Engine nor EC2 for anything first. Heartbeats say which nod
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from gridburst.autoscaler.actuate import terminate
 from gridburst.autoscaler.decision.decide import decide_leases
+from gridburst.autoscaler.extensions import Extension
 from gridburst.autoscaler.observe import recall
 from gridburst.autoscaler.record import transition_node
 from gridburst.budget.ledger import Ledger
@@ -23,8 +24,11 @@ from gridburst.store.nodes import live_nodes
 
 
 class LeaseKeeper:
-    def __init__(self, site: Site, epoch: int | None, alarms: Alarms) -> None:
+    def __init__(
+        self, site: Site, extensions: Sequence[Extension], epoch: int | None, alarms: Alarms
+    ) -> None:
         self._site = site
+        self._extensions = extensions
         self._epoch = epoch
         self._alarms = alarms
 
@@ -54,7 +58,10 @@ class LeaseKeeper:
             with site.database.write() as session:
                 if site_row(session).epoch != self._epoch:
                     return
-                rows, snapshot = {row.id: row for row in live_nodes(session)}, recall(site, session)
+                rows = {row.id: row for row in live_nodes(session)}
+                snapshot = recall(
+                    session, site.settings.budget, site.clock, self._extensions, self._alarms
+                )
                 decision = decide_leases(snapshot, site.settings.scaling)
                 ending = [
                     transition

@@ -11,14 +11,15 @@ from sqlalchemy.orm import Session
 
 from gridburst.auth.tokens import Caller
 from gridburst.autoscaler import pools, samples, views
+from gridburst.autoscaler.extensions import load_extensions
 from gridburst.budget.approvals import PENDING
+from gridburst.clock import Clock
 from gridburst.common.errors import Conflict, NotFound
 from gridburst.common.settings import Scaling
 from gridburst.common.units import MINUTE, Moment, Seconds, dollars, utc
 from gridburst.common.views import Page
 from gridburst.config import cron_trigger
 from gridburst.jobs import operations as jobs
-from gridburst.plans import operations as plans
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row
@@ -84,7 +85,7 @@ def list_events(
     query = select(EventRow).order_by(EventRow.id.desc())
     with site.database.read() as session:
         if subject:
-            query = query.where(EventRow.subject == _subject(session, caller, subject))
+            query = query.where(EventRow.subject == _subject(site, session, caller, subject))
         else:
             caller.require_admin("read the decision log")
         return window.of_query(session, query, views.Event.model_validate)
@@ -94,7 +95,7 @@ def pause(site: Site, caller: Caller) -> None:
     """Stop buying. Running jobs are still paid for, and idle nodes still retire."""
     caller.require_admin("pause buying")
     with site.database.write() as session:
-        _pause(site, session, caller)
+        _pause(site.clock, session, caller)
 
 
 def resume(site: Site, caller: Caller) -> None:
@@ -116,7 +117,7 @@ def drain(site: Site, caller: Caller, node: str | None) -> None:
     caller.require_admin("drain nodes")
     with site.database.write() as session:
         if node is None:
-            _pause(site, session, caller)
+            _pause(site.clock, session, caller)
         for row in live_nodes(session) if node is None else [_named(session, node)]:
             if node and row.ended_at:
                 raise Conflict(f"Node {node} has already ended.")
@@ -138,12 +139,13 @@ def _node_view(used: dict[str | None, int], now: Moment, row: NodeRow) -> views.
     return views.Node.model_validate(row).model_copy(update=extra)
 
 
-def _subject(session: Session, caller: Caller, name: str) -> str:
+def _subject(site: Site, session: Session, caller: Caller, name: str) -> str:
     """Anyone may read a node's story, and that of their own job or plan."""
     if re.fullmatch(r"j?[0-9]+", name):
         return jobs.visible(session, caller, name).subject
-    if re.fullmatch(r"p[0-9]+", name):
-        return plans.visible(session, caller, name).subject
+    for extension in load_extensions(site):
+        if subject := extension.event_subject(session, caller, name):
+            return subject
     if name == "site" or " " in name:
         caller.require_admin("read the decision log")
         return name
@@ -157,10 +159,10 @@ def _overdue_at(ticked_at: Moment, scaling: Scaling) -> Moment:
     return due + SPARE_INTERVALS * scaling.interval + MINUTE
 
 
-def _pause(site: Site, session: Session, caller: Caller) -> None:
+def _pause(clock: Clock, session: Session, caller: Caller) -> None:
     row = site_row(session)
     row.paused_because = row.paused_because or f"{caller.user} paused buying"
-    events.note(session, "site", f"{caller.user} paused buying", site.clock.now())
+    events.note(session, "site", f"{caller.user} paused buying", clock.now())
 
 
 def _named(session: Session, name: str) -> NodeRow:

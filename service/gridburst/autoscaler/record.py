@@ -1,6 +1,7 @@
 """Write a decision down, in one transaction, before any of it is carried out."""
 
 import secrets
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy.orm import Session
@@ -11,24 +12,21 @@ from gridburst.autoscaler.decision.health import image_of, is_stopped
 from gridburst.autoscaler.decision.lifecycle import match_instances
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.enrolment import listener_identity, user_data
-from gridburst.autoscaler.observe import BREAKER_FAILURES
+from gridburst.autoscaler.extensions import Extension
+from gridburst.autoscaler.halts import BREAKER_FAILURES
 from gridburst.budget import approvals
-from gridburst.budget.approvals import notice_of
 from gridburst.budget.ledger import Ledger
-from gridburst.budget.overruns import OverrunRequest
 from gridburst.cloud.ec2 import Request
 from gridburst.cluster.configuration import host_name
 from gridburst.cluster.instances import Instance, Power
 from gridburst.common.alarms import Alarms
 from gridburst.common.billing import NOBODY, Payer
 from gridburst.common.errors import Conflict, Unavailable
-from gridburst.common.settings import Pool, Settings
+from gridburst.common.settings import Budget, Pool, Settings
 from gridburst.common.states import ApprovalState, NodeState
 from gridburst.common.units import Moment
 from gridburst.grid.helpers import unix_account
-from gridburst.market import holds
 from gridburst.notify import outbox
-from gridburst.plans.forecast.benefit import Benefit, benefit
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row
@@ -54,7 +52,12 @@ class _Image(NamedTuple):
 
 
 def record(
-    site: Site, snapshot: Snapshot, decision: Decision, epoch: int | None, alarms: Alarms
+    site: Site,
+    extensions: Sequence[Extension],
+    snapshot: Snapshot,
+    decision: Decision,
+    epoch: int | None,
+    alarms: Alarms,
 ) -> list[str]:
     """Return the nodes for which EC2 is now to be called."""
     if epoch is None:
@@ -66,7 +69,6 @@ def record(
             image = _Image(site.cloud.root_volume(), {u: unix_account(u).pw_uid for u in users})
 
     now = snapshot.now
-    asks = [(ask, _benefit(ask, snapshot, site.settings, alarms)) for ask in decision.overruns]
     with site.database.write() as session:
         if site_row(session).epoch != epoch:
             raise Conflict("Another controller has taken over, so this tick was dropped.")
@@ -95,13 +97,16 @@ def record(
         calls = [rows[node] for node in decision.replays if node in seen]
         if image:
             for launch in decision.launches:
-                if not (intended := _intend(site, session, ledger, launch, image, now)):
+                held = launch.reservation
+                is_on = not held or any(e.release_hold(session, ledger, held) for e in extensions)
+                if is_on and (new := _intend(site, session, ledger, launch, image, now)):
+                    calls.append(new)
+                else:
                     alarms.raise_(REFUSED)
-                calls += intended
         for row in calls:
             row.calls, row.called_at = row.calls + 1, now
         ledger.flush()
-        _record_approvals(site, session, snapshot, decision, asks)
+        _record_approvals(session, site.settings.budget, snapshot, decision)
         _forget_departed(session, snapshot)
         return [row.id for row in calls]
 
@@ -110,15 +115,6 @@ def identify(row: NodeRow, instance: Instance) -> None:
     row.instance_id, row.request = instance.id, None
     if instance.address and not row.host:
         row.host = host_name(instance.address)
-
-
-def _benefit(
-    ask: OverrunRequest, snapshot: Snapshot, settings: Settings, alarms: Alarms
-) -> Benefit:
-    """A request is made all the same if its forecast fails."""
-    with alarms.catching():
-        return benefit(ask, snapshot, settings)
-    return Benefit(None, None)
 
 
 def _record_review(
@@ -156,16 +152,14 @@ def transition_node(
 
 def _intend(
     site: Site, session: Session, ledger: Ledger, launch: Launch, image: _Image, now: Moment
-) -> list[NodeRow]:
+) -> NodeRow | None:
     """Reserve the money and store the call. The ledger has the last word on what is affordable."""
-    if launch.reservation and not holds.draw(session, ledger, launch.reservation):
-        return []
     row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
     row.state, row.reason, row.reservation = NodeState.LAUNCHING, launch.reason, launch.reservation
     row.resources, row.image = dict(launch.resources), image_of(launch.pool, site.settings.cloud)
     row.retire_margin = site.settings.scaling.retire_margin
     if not ledger.lease(row, launch.lease_until, launch.payer):
-        return []
+        return None
     token = new_secret()
     row.told_until, row.enrolment_hash = launch.needed_until, digest(token)
     script = user_data(
@@ -176,7 +170,7 @@ def _intend(
     )
     session.add(row)
     events.note(session, row.subject, row.reason, now, row.state)
-    return [row]
+    return row
 
 
 def _adopt(
@@ -227,11 +221,7 @@ def _new_row(
 
 
 def _record_approvals(
-    site: Site,
-    session: Session,
-    snapshot: Snapshot,
-    decision: Decision,
-    asks: list[tuple[OverrunRequest, Benefit]],
+    session: Session, budget: Budget, snapshot: Snapshot, decision: Decision
 ) -> None:
     pending = {
         seen.id: session.get_one(ApprovalRow, seen.id)
@@ -243,10 +233,9 @@ def _record_approvals(
     for closing in decision.closed_approvals:
         if (row := pending[closing.approval]).scope not in answered:
             approvals.close(session, row, closing.to, closing.reason, snapshot.now)
-    budget, now = site.settings.budget, snapshot.now
-    for ask, gain in asks:
-        if ask.scope not in answered and (new := approvals.ask(session, ask, gain, budget, now)):
-            outbox.post(session, site.settings, notice_of(session, new, budget), now)
+    for request in decision.overruns:
+        if request.scope not in answered:
+            approvals.ask(session, request, budget, snapshot.now)
 
 
 def _forget_departed(session: Session, snapshot: Snapshot) -> None:

@@ -16,6 +16,7 @@ from gridburst.common.units import MINUTE, Seconds, counted
 from gridburst.notify import outbox
 from gridburst.site import Site
 from gridburst.store import events
+from gridburst.store.database import Database
 from gridburst.store.nodes import live_nodes
 from gridburst.store.tables import InterruptionRow, NodeRow
 
@@ -30,7 +31,7 @@ def requeue_jobs(site: Site, node: NodeRow, queue: Queue) -> Queue:
     cause = f"{node.host} ended under it: {node.end_cause or node.reason}"
     _drain_partners(site, node, queue)
     owners = _on(node.host, queue)
-    earlier = _earlier_interruptions(site, node, owners)
+    earlier = _earlier_interruptions(site.database, node, owners)
     fresh = {task for task in owners if earlier[task] < site.settings.jobs.max_requeues}
 
     def store(causes: dict[TaskId, str], requeued: bool = False, held: bool = False) -> None:
@@ -131,7 +132,9 @@ def _on(host: str | None, queue: Queue) -> dict[TaskId, str]:
     return {(work.job, task): work.request.owner for work in running for task in work.tasks}
 
 
-def _earlier_interruptions(site: Site, node: NodeRow, tasks: Collection[TaskId]) -> Counter[TaskId]:
-    with site.database.read() as session:
+def _earlier_interruptions(
+    database: Database, node: NodeRow, tasks: Collection[TaskId]
+) -> Counter[TaskId]:
+    with database.read() as session:
         rows = interruptions.of_jobs(session, {job for job, _ in tasks})
         return Counter((row.grid_id, row.task) for row in rows if row.node != node.id)

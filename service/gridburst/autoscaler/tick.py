@@ -11,6 +11,7 @@ from gridburst.autoscaler.decision.actions import Decision
 from gridburst.autoscaler.decision.decide import decide
 from gridburst.autoscaler.decision.preview import shadowed
 from gridburst.autoscaler.decision.snapshot import LAUNCHES_PER_TICK, Snapshot
+from gridburst.autoscaler.extensions import load_extensions
 from gridburst.autoscaler.isolation import decide_regardless
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.launcher import Launcher
@@ -18,6 +19,7 @@ from gridburst.autoscaler.live_nodes import BATCH, LiveNodes
 from gridburst.autoscaler.observe import observe
 from gridburst.autoscaler.record import record
 from gridburst.autoscaler.requeue import follow_interruptions
+from gridburst.budget import approvals
 from gridburst.budget.audit import audit
 from gridburst.cluster.queue import Activity, Queue
 from gridburst.common.alarms import Alarms, describe
@@ -25,16 +27,15 @@ from gridburst.common.errors import Conflict, Unavailable
 from gridburst.common.units import Moment, Seconds
 from gridburst.grid.helpers import hurried
 from gridburst.jobs.sync import sync_jobs
-from gridburst.plans.controller import follow_plans
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row
-from gridburst.workloads.chains import follow_chains
 
 
 class Controller:
     def __init__(self, site: Site) -> None:
         self._site = site
+        self.extensions = load_extensions(site)
         self._has_barred = False
         self._launch_limit = LAUNCHES_PER_TICK
         self.keeper: LeaseKeeper | None = None  # of the tick that is under way
@@ -47,7 +48,7 @@ class Controller:
     def tick_holding_lock(self, blind_seconds: Seconds = 0) -> Decision:
         alarms = Alarms()
         epoch = self._take_epoch(alarms)
-        self.keeper = LeaseKeeper(self._site, epoch, alarms)
+        self.keeper = LeaseKeeper(self._site, self.extensions, epoch, alarms)
         try:
             with self.keeper.on_duty():
                 return self._run(epoch, blind_seconds, alarms)
@@ -60,10 +61,11 @@ class Controller:
 
     def _run(self, epoch: int | None, blind_seconds: Seconds, alarms: Alarms) -> Decision:
         site, began = self._site, self._site.clock.now()
-        snapshot = replace(observe(site, alarms, blind_seconds), launch_limit=self._launch_limit)
+        snapshot = observe(site, self.extensions, alarms)
+        snapshot = replace(snapshot, launch_limit=self._launch_limit, blind_seconds=blind_seconds)
         decision = decide_regardless(self._decide, snapshot, site.settings.scaling, alarms)
         try:
-            calls = record(site, snapshot, decision, epoch, alarms)
+            calls = record(site, self.extensions, snapshot, decision, epoch, alarms)
         except Unavailable:
             terminate_unrecorded(site, snapshot, decision, alarms)
             raise
@@ -76,11 +78,11 @@ class Controller:
         with hurried():
             with alarms.catching():
                 sync_jobs(site, snapshot.queue, began, decision.pending_reasons, alarms)
-            with alarms.catching():
-                follow_plans(site, snapshot, alarms)
-                follow_chains(site, alarms)
+            for extension in self.extensions:
+                with alarms.catching():
+                    extension.after_tick(snapshot, decision, alarms)
         with alarms.catching():
-            audit(site, alarms)
+            audit(site.database, site.clock, site.settings, alarms)
         self._report(snapshot, decision, began, alarms)
         return decision
 
@@ -140,6 +142,8 @@ class Controller:
                 "tunnels": {tunnel.address: tunnel.up for tunnel in snapshot.tunnels},
             }
             row.report, row.pending_reasons, row.ticked_at = report, pending_reasons, now
+            if decision.overruns:
+                approvals.announce(session, self._site.settings, now)
             samples.take(session, snapshot, (report["queue"] or {}).get("tasks", {}))
 
     def _report_failure(self, error: Exception, alarms: Alarms) -> None:

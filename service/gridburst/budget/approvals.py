@@ -10,11 +10,11 @@ from gridburst.budget.overruns import OverrunRequest
 from gridburst.budget.scopes import Scope
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.billing import period_end, period_start
-from gridburst.common.settings import Budget
+from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import ApprovalState
 from gridburst.common.units import Moment, about, dollars, time_of_day
+from gridburst.notify import outbox
 from gridburst.notify.outbox import Notice
-from gridburst.plans.forecast.benefit import Benefit
 from gridburst.store import events
 from gridburst.store.tables import ApprovalRow, JobRow
 
@@ -45,13 +45,13 @@ def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, .
     )
 
 
-def ask(
-    session: Session, request: OverrunRequest, benefit: Benefit, budget: Budget, now: Moment
-) -> ApprovalRow | None:
-    """Raise the request and return it, or bring the one that is pending up to date."""
-    row = session.scalar(select(ApprovalRow).where(PENDING, ApprovalRow.scope == request.scope))
-    is_new = row is None
-    row = row or ApprovalRow(
+def pending_for(session: Session, scope: Scope) -> ApprovalRow | None:
+    return session.scalar(select(ApprovalRow).where(PENDING, ApprovalRow.scope == scope))
+
+
+def ask(session: Session, request: OverrunRequest, budget: Budget, now: Moment) -> None:
+    """Open an approval for the request, or bring the one that is pending up to date."""
+    row = pending_for(session, request.scope) or ApprovalRow(
         state=ApprovalState.PENDING,
         scope=request.scope,
         created_at=now,
@@ -61,13 +61,17 @@ def ask(
     row.amounts = {str(period): amount for period, amount in request.amounts.items()}
     row.ceilings = {str(period): ceiling for period, ceiling in request.ceilings.items()}
     row.reason = f"${dollars(request.amount)} over the {request.scope} cap buys {request.buys}"
-    row.done_if_approved, row.done_if_denied = benefit
-    if not is_new:
-        return None
-    session.add(row)
-    session.flush()
-    events.note(session, row.subject, row.reason, now, row.state)
-    return row
+    if row not in session:
+        session.add(row)
+        session.flush()
+        events.note(session, row.subject, row.reason, now, row.state)
+
+
+def announce(session: Session, settings: Settings, now: Moment) -> None:
+    """Notify the approvers of each new request. By the end of a tick it has its forecast."""
+    for row in session.scalars(select(ApprovalRow).where(PENDING, ~ApprovalRow.announced)).all():
+        outbox.post(session, settings, _notice(session, row, settings.budget), now)
+        row.announced = True
 
 
 def pass_on(session: Session, job: int, successor: int) -> None:
@@ -98,7 +102,7 @@ def describe_benefit(row: ApprovalRow, now: Moment) -> str:
     return f"{more}: done at {time_of_day(sooner, now)} instead of {otherwise}"
 
 
-def notice_of(session: Session, row: ApprovalRow, budget: Budget) -> Notice:
+def _notice(session: Session, row: ApprovalRow, budget: Budget) -> Notice:
     scope = Scope(row.scope)
     owners = list(budget.projects[scope.name].owners) if scope.kind == "project" else []
     if scope.kind == "job":

@@ -1,26 +1,27 @@
 """Check the running balances against the ledger, one day of it at a time."""
 
 from gridburst.budget import totals
+from gridburst.clock import Clock
 from gridburst.common.alarms import Alarms
 from gridburst.common.billing import period_start
+from gridburst.common.settings import Settings
 from gridburst.common.units import DAY, HOUR, Seconds, utc
-from gridburst.site import Site
-from gridburst.store.database import site_row
+from gridburst.store.database import Database, site_row
 
 PERIOD: Seconds = 3 * HOUR
 """A day of 100 nodes takes most of a second to sum."""
 
 
-def audit(site: Site, alarms: Alarms) -> None:
+def audit(database: Database, clock: Clock, settings: Settings, alarms: Alarms) -> None:
     """The days of the budget period take turns, up to tomorrow, which leases reach into."""
-    now = site.clock.now()
-    days = range(period_start(site.settings.budget.period, now), now + DAY + 1, DAY)
+    now = clock.now()
+    days = range(period_start(settings.budget.period, now), now + DAY + 1, DAY)
     day = days[now // PERIOD % len(days)]
-    with site.database.read() as session:
+    with database.read() as session:
         if (site_row(session).audited_at or 0) // PERIOD == now // PERIOD:
             return
         agreed = totals.agree_with_ledger(session, day)
-    with site.database.write() as session:
+    with database.write() as session:
         site_row(session).audited_at = now
         # Without the lock, a writer may have come between the two sums.
         if not (agreed or totals.agree_with_ledger(session, day)):

@@ -11,7 +11,6 @@ from typing import Any
 from sqlalchemy import and_, bindparam, case, false, func, insert, or_, select
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler.decision.snapshot import CapacityReservation
 from gridburst.budget import totals
 from gridburst.budget.scopes import LIFETIME, Account, Balances, Charges, Scope
 from gridburst.common.billing import Payer, midnight, period_end, period_start
@@ -151,17 +150,16 @@ class Ledger:
         node.payer_job, node.payer_user, node.payer_project = payer
         return True
 
-    def hold(self, reservation: CapacityReservation) -> bool:
+    def hold(self, reservation: int, payer: Payer, cost_by_day: Mapping[Moment, Micros]) -> bool:
         """Reserve for nodes that are yet to be launched, unless that would pass a cap."""
-        costs = {day: cost * reservation.holds for day, cost in reservation.hold.items()}
-        charges = self._balances.charges(reservation.payer, costs)
+        charges = self._balances.charges(payer, cost_by_day)
         if any(self._committed[at] + charges[at] > self._balances.caps[at.scope] for at in charges):
             return False
-        self._change_hold(reservation, reservation.holds)
+        self._change_hold(reservation, payer, cost_by_day, Entry.RESERVE)
         return True
 
-    def release(self, reservation: CapacityReservation, nodes: int) -> None:
-        self._change_hold(reservation, -nodes)
+    def release(self, reservation: int, payer: Payer, cost_by_day: Mapping[Moment, Micros]) -> None:
+        self._change_hold(reservation, payer, cost_by_day, Entry.RELEASE)
 
     def flush(self) -> None:
         self._session.flush()
@@ -188,13 +186,14 @@ class Ledger:
             entry = Entry.RESERVE if change > 0 else Entry.RELEASE
             self._append(entry, node, payer, day, abs(change))
 
-    def _change_hold(self, reservation: CapacityReservation, nodes: int) -> None:
-        entry = Entry.RESERVE if nodes > 0 else Entry.RELEASE
-        whose = {"scope": f"booking:{reservation.id}", **reservation.payer._asdict()}
-        for day, cost in reservation.hold.items() if nodes else ():
-            self._committed.update(self._balances.charges(reservation.payer, {day: cost * nodes}))
-            fields = {"at": self._now, "entry": entry, "amount": cost * abs(nodes), "day": day}
-            self._entries.append(fields | whose)
+    def _change_hold(
+        self, reservation: int, payer: Payer, cost_by_day: Mapping[Moment, Micros], entry: Entry
+    ) -> None:
+        sign = 1 if entry is Entry.RESERVE else -1
+        for day, cost in cost_by_day.items():
+            self._committed.update(self._balances.charges(payer, {day: sign * cost}))
+            fields = {"at": self._now, "entry": entry, "amount": cost, "day": day}
+            self._entries.append(fields | {"scope": f"booking:{reservation}", **payer._asdict()})
 
     def _append(
         self, entry: Entry, node: NodeRow, payer: Payer, day: Moment, amount: Micros

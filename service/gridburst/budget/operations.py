@@ -11,8 +11,10 @@ from gridburst.auth.tokens import Caller
 from gridburst.budget import approvals, ledger, totals, views
 from gridburst.budget.approvals import describe_benefit
 from gridburst.budget.scopes import SITE, Scope
+from gridburst.clock import Clock
 from gridburst.common.billing import period_end, period_start
 from gridburst.common.errors import Conflict, Forbidden, NotFound
+from gridburst.common.settings import Settings
 from gridburst.common.states import ApprovalState
 from gridburst.common.units import Micros, dollars, utc
 from gridburst.common.views import Page
@@ -26,7 +28,11 @@ def budgets(site: Site, caller: Caller) -> list[views.Budget]:
     settings, now = site.settings.budget, site.clock.now()
     with site.database.read() as session:
         balances = ledger.read_balances(session, settings, now)
-        concerning = {SITE, Scope.of("user", caller.user), *_owned_scopes(site, session, caller)}
+        concerning = {
+            SITE,
+            Scope.of("user", caller.user),
+            *_owned_scopes(site.settings, session, caller),
+        }
     return [
         views.Budget.model_validate(
             {
@@ -64,9 +70,9 @@ def list_approvals(
     if state:
         query = query.where(ApprovalRow.state == state)
     with site.database.read() as session:
-        owned = _owned_scopes(site, session, caller)
+        owned = _owned_scopes(site.settings, session, caller)
         query = query.where(_concerning(caller, owned))
-        return window.of_query(session, query, lambda row: _view(site, row, caller, owned))
+        return window.of_query(session, query, lambda row: _view(site.clock, row, caller, owned))
 
 
 def answer(
@@ -76,13 +82,13 @@ def answer(
     to = ApprovalState.APPROVED if approve else ApprovalState.DENIED
     with site.database.write() as session:
         row, now = session.get(ApprovalRow, approval), site.clock.now()
-        owned = _owned_scopes(site, session, caller)
+        owned = _owned_scopes(site.settings, session, caller)
         if not row:
             raise NotFound(f"There is no approval {approval}. See `gridburst approvals`.")
         if not _may_answer(row, caller, owned):
             raise Forbidden(f"Only {_approver(Scope(row.scope))} may answer approval {approval}.")
         if row.state is to:
-            return _view(site, row, caller, owned)
+            return _view(site.clock, row, caller, owned)
         if row.state is ApprovalState.PENDING and row.expires_at <= now:
             raise Conflict(f"Approval {approval} has expired, which counts as a denial.")
         if approve and at_most is not None and row.amount > at_most:
@@ -95,7 +101,7 @@ def answer(
         if approve:
             ledger.grant(session, row, now)
     site.request_tick()
-    return _view(site, row, caller, owned)
+    return _view(site.clock, row, caller, owned)
 
 
 def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | None) -> str:
@@ -118,8 +124,8 @@ def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | No
     return text.getvalue()
 
 
-def _owned_scopes(site: Site, session: Session, caller: Caller) -> set[Scope]:
-    projects = site.settings.budget.projects
+def _owned_scopes(settings: Settings, session: Session, caller: Caller) -> set[Scope]:
+    projects = settings.budget.projects
     capped = select(JobRow.user, JobRow.grid_id).where(JobRow.watched, JobRow.cap.is_not(None))
     return {
         *(Scope.of("project", name) for name in projects if caller.user in projects[name].owners),
@@ -143,9 +149,9 @@ def _approver(scope: Scope) -> str:
     return f"{owner} of {scope.kind} {scope.name} or an admin" if owner else "an admin"
 
 
-def _view(site: Site, row: ApprovalRow, caller: Caller, owned: set[Scope]) -> views.Approval:
+def _view(clock: Clock, row: ApprovalRow, caller: Caller, owned: set[Scope]) -> views.Approval:
     may_answer = row.state is ApprovalState.PENDING and _may_answer(row, caller, owned)
-    extra = {"may_answer": may_answer, "benefit": describe_benefit(row, site.clock.now())}
+    extra = {"may_answer": may_answer, "benefit": describe_benefit(row, clock.now())}
     return views.Approval.model_validate(row).model_copy(update=extra)
 
 

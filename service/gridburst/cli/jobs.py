@@ -8,7 +8,6 @@ import typer
 
 from gridburst.cli import client
 from gridburst.cli.output import Json, cell, headline, say, show_list
-from gridburst.cli.plans import describe
 from gridburst.common.errors import GridburstError
 from gridburst.common.states import JobState
 
@@ -54,6 +53,8 @@ def status(
         tally = f"\nTasks: {cell('', counts)}" if sum(counts.values()) > 1 else ""
         say(as_json, found, headline(found) + tally)
         if found["plan"] and not as_json:
+            from gridburst.cli.plans import describe
+
             describe(client.get(f"/plans/{found['plan']}"))
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gridburst import optional
 from gridburst.common.errors import GridburstError
 from gridburst_agents.errors import WorkloadError
 
@@ -32,7 +33,8 @@ def create_app(command: str | None = None) -> typer.Typer:
     """No module is loaded beyond the one that has this command, so everyday ones start quickly."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(options)
-    for name in MODULES:
+    absent = set(optional.CAPABILITIES) - set(optional.INSTALLED)
+    for name in (name for name in MODULES if name.partition(".")[0] not in absent):
         app.add_typer(commands := import_module(f"gridburst.cli.{name}").app)
         if command in (each.callback.__name__ for each in commands.registered_commands):
             break

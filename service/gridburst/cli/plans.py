@@ -11,8 +11,10 @@ import typer
 
 from gridburst.cli import client
 from gridburst.cli.output import Json, cell, say, show_list
+from gridburst.cli.submit import post_once
 from gridburst.common.errors import Conflict, Invalid
 from gridburst.common.units import about, counted, duration, micros, time_of_day
+from gridburst.plans.states import PlanState
 from gridburst.plans.wording import LABELS, SOURCES
 
 app = typer.Typer()
@@ -56,6 +58,55 @@ def answer(
         put_question(found)
     else:
         describe(found)
+
+
+class FollowedPlan:
+    """What `await_end` needs to know of a plan, at one moment."""
+
+    def __init__(self, plan: Any) -> None:
+        self._plan, asked = plan, plan["question"]
+        self.last_job = plan["jobs"][-1]
+        self.outlook = plan["forecast"] and outlook(plan["forecast"])
+        self.question = asked and (asked["kind"], asked["asked_at"])
+        # With a question left open, it may wait for a day after its job has ended.
+        self.goes_on = plan["state"] == PlanState.ACTIVE and not asked
+
+    def raise_question(self, may_ask: bool) -> None:
+        if may_ask and sys.stdin.isatty():
+            put_question(self._plan)
+        else:
+            text = cell("", self._plan["question"]["text"])
+            print(f"{text} See `gridburst answer {self._plan['id']}`.", file=sys.stderr)
+
+
+def choose(plan: Any, option: str | None, as_json: bool) -> Any | None:
+    """Return the plan's first job; or with `--json` and no option, print the offer instead."""
+    if as_json and not option:
+        say(as_json, plan, "")
+        return None
+    while True:
+        if not as_json:
+            describe_offer(plan)
+        if not (chosen := option or _asked(plan)):
+            raise Invalid("Nothing was submitted. Choose an option, or give it with --option.")
+        try:
+            return post_once(f"/plans/{plan['id']}/accept", {"option": chosen})
+        except Conflict as error:
+            if option:
+                raise
+            print(f"\n{error}\n")
+            plan = client.get(f"/plans/{plan['id']}")
+
+
+def _asked(plan: Any) -> str | None:
+    safe = (each for each in plan["options"] if each["meets_deadline"] > each["needs_approval"])
+    if not plan["options"]:
+        return None
+    try:
+        chosen = ask(plan["options"], default=next(safe, {"id": "none"})["id"])
+    except typer.Abort:
+        return None
+    return chosen["id"] if chosen else None
 
 
 def describe(plan: Any) -> None:

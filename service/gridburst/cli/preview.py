@@ -77,8 +77,9 @@ def _from_file(path: Path, settings: "Settings") -> "Snapshot":
 
 
 def _from_cluster(settings: "Settings", alarms: Alarms) -> "Snapshot":
+    from gridburst.autoscaler.extensions import load_extensions
     from gridburst.autoscaler.observe import observe
     from gridburst.site import Site
 
     with Site.visit(settings) as site:
-        return observe(site, alarms)
+        return observe(site, load_extensions(site), alarms)

@@ -89,7 +89,9 @@ def create(
     from gridburst.store.tables import Role
 
     with _site(config) as site:
-        row, secret = tokens.create_token(site, user, Role.ADMIN if admin else Role.MEMBER)
+        row, secret = tokens.create_token(
+            site.database, site.clock, user, Role.ADMIN if admin else Role.MEMBER
+        )
     say(as_json, Token.model_validate(row).model_dump(mode="json") | {"token": secret}, secret)
 
 
@@ -101,7 +103,7 @@ def list_tokens(config: Config = None, as_json: Json = False) -> None:
     from gridburst.site import Site
 
     with Site.visit(read_settings(config)) as site:
-        rows = tokens.list_tokens(site)
+        rows = tokens.list_tokens(site.database)
     items = [Token.model_validate(row).model_dump(mode="json") for row in rows]
     show_list(as_json, items, ("id", "user", "role", "created_at", "revoked_at"), "No tokens.")
 
@@ -117,7 +119,7 @@ def revoke(
     from gridburst.auth.tokens import Token
 
     with _site(config) as site:
-        row = tokens.revoke_token(site, token)
+        row = tokens.revoke_token(site.database, site.clock, token)
     value = Token.model_validate(row).model_dump(mode="json")
     say(as_json, value, f"Revoked token {row.id} of {row.user}.")
 

@@ -83,7 +83,9 @@ def doctor(
 
     findings = []
     with Site.visit(read_settings(config)) as site:
-        members = {row.user for row in tokens.list_tokens(site) if not row.revoked_at} - {"root"}
+        members = {row.user for row in tokens.list_tokens(site.database) if not row.revoked_at} - {
+            "root"
+        }
         for finding in examine(site, user or sorted(members)):
             findings.append(finding._asdict())
             if not as_json:

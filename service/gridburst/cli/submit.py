@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from gridburst.cli import client, plans
+from gridburst.cli import client
 from gridburst.cli.amounts import dollars_option
 from gridburst.cli.output import Json, headline, say
 from gridburst.cli.waiting import POLL_SECONDS, await_end, exit_status
 from gridburst.common.deadlines import parse_deadline, parse_runtime
-from gridburst.common.errors import Conflict, Invalid, Unavailable
+from gridburst.common.errors import Invalid, Unavailable
 from gridburst.common.units import Moment, utc
 from gridburst.grid.script import MAX_SCRIPT_BYTES
 
@@ -64,8 +64,11 @@ def submit(
         fields["task_runtime"] = seconds
     body = first | {"args": args or [], "workdir": str(Path.cwd()), "env": _environment()}
     body |= {"then": later} if later else {}
-    answer = send("/plans" if deadline else "/jobs", body, cap, read_deadline(deadline))
-    job = choose(answer, option, as_json) if deadline else answer
+    job = send("/plans" if deadline else "/jobs", body, cap, read_deadline(deadline))
+    if deadline:
+        from gridburst.cli.plans import choose
+
+        job = choose(job, option, as_json)
     if job and not (wait and as_json):
         say(as_json, job, headline(job))
     if job and wait:
@@ -85,41 +88,11 @@ def read_deadline(typed: str | None) -> Moment | None:
 def send(route: str, body: dict[str, Any], cap: str | None, deadline: Moment | None) -> Any:
     try:
         due = {} if deadline is None else {"deadline": utc(deadline).isoformat()}
-        return _post_once(route, body | due | {"cap": cap})
+        return post_once(route, body | due | {"cap": cap})
     except UnicodeEncodeError as error:
         raise Invalid("A file's name, a folder or an argument is not UTF-8.") from error
     except OverflowError as error:
         raise Invalid("The deadline must be ahead, by at most a year.") from error
-
-
-def choose(plan: Any, option: str | None, as_json: bool) -> Any | None:
-    """Return the plan's first job; or with `--json` and no option, print the offer instead."""
-    if as_json and not option:
-        say(as_json, plan, "")
-        return None
-    while True:
-        if not as_json:
-            plans.describe_offer(plan)
-        if not (chosen := option or _asked(plan)):
-            raise Invalid("Nothing was submitted. Choose an option, or give it with --option.")
-        try:
-            return _post_once(f"/plans/{plan['id']}/accept", {"option": chosen})
-        except Conflict as error:
-            if option:
-                raise
-            print(f"\n{error}\n")
-            plan = client.get(f"/plans/{plan['id']}")
-
-
-def _asked(plan: Any) -> str | None:
-    safe = (each for each in plan["options"] if each["meets_deadline"] > each["needs_approval"])
-    if not plan["options"]:
-        return None
-    try:
-        chosen = plans.ask(plan["options"], default=next(safe, {"id": "none"})["id"])
-    except typer.Abort:
-        return None
-    return chosen["id"] if chosen else None
 
 
 def _script_fields(path: Path) -> dict[str, Any]:
@@ -156,7 +129,7 @@ def _environment() -> dict[str, str]:
     return kept
 
 
-def _post_once(path: str, body: dict[str, Any]) -> Any:
+def post_once(path: str, body: dict[str, Any]) -> Any:
     """If the answer is lost, ask again under the same key, which cannot submit a second job."""
     headers = {"Idempotency-Key": str(uuid.uuid4())}
     try:

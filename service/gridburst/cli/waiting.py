@@ -3,11 +3,14 @@
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gridburst.cli import client, plans
+from gridburst.cli import client
 from gridburst.cli.output import cell
-from gridburst.common.states import JOB_ENDS, JobState, PlanState
+from gridburst.common.states import JOB_ENDS, JobState
+
+if TYPE_CHECKING:
+    from gridburst.cli.plans import FollowedPlan
 
 POLL_SECONDS = 1
 
@@ -29,17 +32,19 @@ def await_end(
     ) as bar:
         line = bar.add_task("")
         while True:
-            plan = client.get(f"/plans/{job['plan']}") if job["plan"] else None
-            job = client.get(f"/jobs/{plan['jobs'][-1] if plan else job['id']}")
-            counts, question = job["task_counts"], plan and plan["question"]
+            plan = _plan_of(job)
+            job = client.get(f"/jobs/{plan.last_job if plan else job['id']}")
+            counts, doing = job["task_counts"], f"{job['id']} {job['state'].replace('_', ' ')}"
             done = sum(count for state, count in counts.items() if state in JOB_ENDS)
-            text = ", ".join(filter(None, [_standing(job, plan), detail()]))
-            bar.update(line, completed=done, total=sum(counts.values()), description=text)
-            if plan and question and asked != (asked := (question["kind"], question["asked_at"])):
+            text = ", ".join(
+                filter(None, [doing, job["reason"], plan.outlook if plan else None, detail()])
+            )
+            bar.update(line, completed=done, total=sum(counts.values()), description=cell("", text))
+            if plan and plan.question and asked != (asked := plan.question):
                 bar.stop()
-                _raise(plan, may_ask)
+                plan.raise_question(may_ask)
                 bar.start()
-            elif _is_over(job, plan):
+            elif job["state"] in JOB_ENDS and not (plan and plan.goes_on):
                 if not (following := job_after(job)):
                     return job
                 job = following
@@ -58,21 +63,9 @@ def exit_status(job: Any) -> int:
     return (failed and failed[0]["exit_status"]) or 1
 
 
-def _is_over(job: Any, plan: Any) -> bool:
-    """A plan whose job has ended, and whose question was left open, may wait for a day."""
-    plan_goes_on = plan and plan["state"] == PlanState.ACTIVE and not plan["question"]
-    return job["state"] in JOB_ENDS and not plan_goes_on
+def _plan_of(job: Any) -> "FollowedPlan | None":
+    if not job["plan"]:
+        return None
+    from gridburst.cli.plans import FollowedPlan
 
-
-def _standing(job: Any, plan: Any) -> str:
-    ahead = plan and plan["forecast"]
-    doing = f"{job['id']} {job['state'].replace('_', ' ')}"
-    return cell("", ", ".join(filter(None, [doing, job["reason"], ahead and plans.outlook(ahead)])))
-
-
-def _raise(plan: Any, may_ask: bool) -> None:
-    if may_ask and sys.stdin.isatty():
-        plans.put_question(plan)
-    else:
-        text = cell("", plan["question"]["text"])
-        print(f"{text} See `gridburst answer {plan['id']}`.", file=sys.stderr)
+    return FollowedPlan(client.get(f"/plans/{job['plan']}"))

@@ -1,10 +1,12 @@
-"""The states of everything that has any, and the only moves allowed between them."""
+"""The states of nodes, jobs and approvals, and the transitions that are allowed between them."""
 
 from collections.abc import Mapping, Set
 from enum import StrEnum
-from typing import TypeAlias
 
 from gridburst.common.errors import Conflict
+
+TRANSITIONS: dict[type[StrEnum], Mapping[StrEnum, Set[StrEnum]]] = {}
+"""For each kind of state, the states that may follow each. `store.events` enforces it."""
 
 
 class NodeState(StrEnum):
@@ -49,39 +51,14 @@ class ApprovalState(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
-class PlanState(StrEnum):
-    OFFERED = "offered"
-    ACTIVE = "active"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
-class OrderState(StrEnum):
-    OPEN = "open"
-    WON = "won"
-    CANCELLED = "cancelled"
-    EXPIRED = "expired"
-
-
-class ContractState(StrEnum):
-    AGREED = "agreed"  # the price is in escrow; Grid Engine has no reservation for it
-    DELIVERED = "delivered"
-    FULFILLED = "fulfilled"  # it ran to its end, and the sellers were paid
-    REFUNDED = "refunded"
-
-
-State: TypeAlias = NodeState | JobState | ApprovalState | PlanState | OrderState | ContractState
-
-N, J, A, P, C = NodeState, JobState, ApprovalState, PlanState, ContractState
+N, J, A = NodeState, JobState, ApprovalState
 
 ARRIVING = frozenset({N.LAUNCHING, N.BOOTING, N.JOINING})
 SERVING = frozenset({N.READY, N.DRAINING, N.REOPENING, N.RETIRING})
 JOB_ENDS = frozenset({J.SUCCEEDED, J.FAILED, J.CANCELLED, J.UNKNOWN})
-BINDING = frozenset({C.AGREED, C.DELIVERED})
 
 _LOST = {N.TERMINATING, N.VACATING}
-_NODE_MOVES: Mapping[State, Set[State]] = {
+TRANSITIONS[NodeState] = {
     N.LAUNCHING: {N.BOOTING, N.TERMINATED, *_LOST},
     N.BOOTING: {N.JOINING, *_LOST},
     N.JOINING: {N.READY, N.DRAINING, N.RETIRING, *_LOST},
@@ -94,7 +71,7 @@ _NODE_MOVES: Mapping[State, Set[State]] = {
 }
 
 _IN_PLAY = {J.QUEUED, J.HELD, J.RUNNING, J.AWAITING_RESULT, J.CANCELLING}
-_JOB_MOVES: Mapping[State, Set[State]] = {
+TRANSITIONS[JobState] = {
     J.SUBMITTING: {J.QUEUED, J.CANCELLING, J.FAILED, J.UNKNOWN},
     **dict.fromkeys(_IN_PLAY, _IN_PLAY | JOB_ENDS),
     # A job in Eqw, or held after being cut short, is reported as failed so that nothing waits on
@@ -103,34 +80,11 @@ _JOB_MOVES: Mapping[State, Set[State]] = {
     J.CANCELLED: {J.SUCCEEDED},  # it had ended by itself, and its record came late
 }
 
-_APPROVAL_MOVES: Mapping[State, Set[State]] = {
+TRANSITIONS[ApprovalState] = {
     A.PENDING: {A.APPROVED, A.DENIED, A.EXPIRED, A.WITHDRAWN},
 }
 
-_PLAN_MOVES: Mapping[State, Set[State]] = {
-    P.OFFERED: {P.ACTIVE},
-    P.ACTIVE: {P.SUCCEEDED, P.FAILED, P.CANCELLED},
-}
 
-_ORDER_MOVES: Mapping[State, Set[State]] = {
-    OrderState.OPEN: {OrderState.WON, OrderState.CANCELLED, OrderState.EXPIRED},
-}
-
-_CONTRACT_MOVES: Mapping[State, Set[State]] = {
-    C.AGREED: {C.DELIVERED, C.REFUNDED},
-    C.DELIVERED: {C.AGREED, C.FULFILLED, C.REFUNDED},
-}
-
-_MOVES = {
-    N: _NODE_MOVES,
-    J: _JOB_MOVES,
-    A: _APPROVAL_MOVES,
-    P: _PLAN_MOVES,
-    OrderState: _ORDER_MOVES,
-    C: _CONTRACT_MOVES,
-}
-
-
-def check_transition(subject: str, old: State, new: State) -> None:
-    if new not in _MOVES[type(old)].get(old, ()):
+def check_transition(subject: str, old: StrEnum, new: StrEnum) -> None:
+    if new not in TRANSITIONS[type(old)].get(old, ()):
         raise Conflict(f"{subject.capitalize()} is {old}, so it cannot become {new}.")

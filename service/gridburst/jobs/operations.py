@@ -15,24 +15,25 @@ from gridburst.jobs import views
 from gridburst.jobs.results import conclude, progress, tasks_of
 from gridburst.site import Site
 from gridburst.store import events
+from gridburst.store.database import Database
 from gridburst.store.paging import Window
 from gridburst.store.tables import JobRow, ResultRow
 
 
 def list_jobs(
-    site: Site, caller: Caller, state: JobState | None, window: Window
+    database: Database, caller: Caller, state: JobState | None, window: Window
 ) -> Page[views.Job]:
     query = select(JobRow).order_by(JobRow.id.desc())
     if not caller.is_admin:
         query = query.where(JobRow.user == caller.user)
     if state:
         query = query.where(JobRow.state == state)
-    with site.database.read() as session:
+    with database.read() as session:
         return window.of_query(session, query, views.Job.model_validate)
 
 
-def get_job(site: Site, caller: Caller, job: str) -> views.Job:
-    with site.database.read() as session:
+def get_job(database: Database, caller: Caller, job: str) -> views.Job:
+    with database.read() as session:
         return views.Job.model_validate(visible(session, caller, job))
 
 

@@ -13,6 +13,7 @@ from gridburst.auth.tokens import Caller
 from gridburst.cluster.queue import Queue
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.errors import Conflict, Forbidden, Invalid, Unavailable
+from gridburst.common.settings import Settings
 from gridburst.common.states import JobState
 from gridburst.common.units import Micros, Moment
 from gridburst.grid.accounting import Record
@@ -48,7 +49,7 @@ def submit(
     planned: Planned | None = None,
 ) -> JobRow:
     """A job that comes back as `submitting` has an unknown outcome, which ticks will resolve."""
-    refuse_root(site, caller.user)
+    refuse_root(site.settings, caller.user)
     # The environment is left out: a retry from another shell is still the same request.
     request = [asdict(replace(submission, key="", env={})), cap]
     fingerprint = digest(json.dumps(planned.plan if planned else request))
@@ -185,8 +186,8 @@ def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> 
     return row
 
 
-def refuse_root(site: Site, user: str) -> None:
-    if unix_account(user).pw_uid == 0 and not site.settings.jobs.allow_root:
+def refuse_root(settings: Settings, user: str) -> None:
+    if unix_account(user).pw_uid == 0 and not settings.jobs.allow_root:
         raise Forbidden(
             "This token belongs to root, and jobs do not run as root. Use an ordinary user's "
             "token, or set jobs.allow_root."

@@ -17,6 +17,7 @@ from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.common.units import HOUR, Moment, Seconds
 from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
+from gridburst.grid.engine import GridEngine
 from gridburst.jobs.results import job_ended, progress, tasks_of
 from gridburst.jobs.submit import recover
 from gridburst.notify import outbox
@@ -56,13 +57,13 @@ def sync_jobs(
     accepted = [row for row in rows if row.grid_id]
     whereabouts, strangers = _from_queue(accepted, queue, read_at)
     with alarms.catching():
-        whereabouts |= _from_drmaa(site, [row for row in accepted if row.id not in strangers])
+        whereabouts |= _from_drmaa(site.grid, [row for row in accepted if row.id not in strangers])
 
     # Accounting is read after the queue, so that a task cannot slip between the two.
     found = None
     with alarms.catching():
         found = _records_of(rows, site.grid.accounting_after(cursor))
-    errors = {row.id: _tend(site, row, whereabouts, alarms) for row in accepted}
+    errors = {row.id: _tend(site.grid, row, whereabouts, alarms) for row in accepted}
 
     with site.database.write() as session:
         place, now = site_row(session), site.clock.now()
@@ -122,7 +123,7 @@ def _from_queue(
     return whereabouts, strangers
 
 
-def _from_drmaa(site: Site, rows: Sequence[JobRow]) -> Whereabouts:
+def _from_drmaa(grid: GridEngine, rows: Sequence[JobRow]) -> Whereabouts:
     ours: dict[int, int] = {}  # by Grid Engine's number
     asked: list[TaskId] = []
     for row in sorted(rows, key=lambda row: len(tasks_of(row))):
@@ -132,12 +133,12 @@ def _from_drmaa(site: Site, rows: Sequence[JobRow]) -> Whereabouts:
         ours[job] = max(row.id, ours.get(job, 0))
         asked += [(job, task) for task in tasks_of(row)]
     whereabouts: Whereabouts = {id_: {} for id_ in ours.values()}
-    for (job, task), activity in site.grid.poll(asked).items():
+    for (job, task), activity in grid.poll(asked).items():
         whereabouts[ours[job]][task] = activity
     return whereabouts
 
 
-def _tend(site: Site, row: JobRow, whereabouts: Whereabouts, alarms: Alarms) -> str | None:
+def _tend(grid: GridEngine, row: JobRow, whereabouts: Whereabouts, alarms: Alarms) -> str | None:
     """Repeat a cancellation that has not taken effect, and return the reason for any Eqw."""
     if row.id not in whereabouts:
         return row.error
@@ -145,9 +146,9 @@ def _tend(site: Site, row: JobRow, whereabouts: Whereabouts, alarms: Alarms) -> 
     with alarms.catching():
         if row.cancelled_at and in_queue:
             with suppress(NotFound):
-                site.grid.cancel(row.user, job)
+                grid.cancel(row.user, job)
         elif Activity.ERROR in in_queue.values():
-            return row.error or site.grid.error_reason(job)
+            return row.error or grid.error_reason(job)
     return None
 
 

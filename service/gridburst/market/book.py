@@ -11,13 +11,21 @@ from typing import NamedTuple
 
 from sqlalchemy.orm import Session
 
-from gridburst.common.states import ContractState
 from gridburst.common.units import HOUR, Micros, Moment, dollars, round_up
 from gridburst.market import Book, Buy, Fill, Item, Sell
 from gridburst.market.capacity import open_orders, unsold
 from gridburst.market.cloud import Cloud
 from gridburst.market.credits import CLOUD
-from gridburst.market.tables import LOCAL, ContractRow, Lot, OrderRow, Side, TradeRow, Venue
+from gridburst.market.tables import (
+    LOCAL,
+    ContractRow,
+    ContractState,
+    Lot,
+    OrderRow,
+    Side,
+    TradeRow,
+    Venue,
+)
 from gridburst.market.timetable import Timetable
 
 

@@ -6,10 +6,17 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from gridburst.common.states import BINDING, ContractState, OrderState
 from gridburst.common.units import dollars
 from gridburst.grid.reservations import QueueInstance
-from gridburst.market.tables import ContractRow, OrderRow, Side, TradeRow
+from gridburst.market.tables import (
+    BINDING,
+    ContractRow,
+    ContractState,
+    OrderRow,
+    OrderState,
+    Side,
+    TradeRow,
+)
 from gridburst.market.timetable import Timetable
 from gridburst.site import Site
 from gridburst.store.nodes import live_nodes

@@ -6,10 +6,9 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.common.errors import Unavailable
-from gridburst.common.states import BINDING, ContractState
 from gridburst.market import settlement
 from gridburst.market.reserving import Reserved, arrange, reserved
-from gridburst.market.tables import ContractRow
+from gridburst.market.tables import BINDING, ContractRow, ContractState
 from gridburst.site import Site
 from gridburst.store import events
 

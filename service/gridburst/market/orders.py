@@ -9,13 +9,13 @@ from sqlalchemy.orm import Session
 
 from gridburst.auth.tokens import Caller
 from gridburst.common.errors import Conflict, GridburstError, Invalid, NotFound, TooOften
-from gridburst.common.states import OrderState
+from gridburst.common.settings import Settings
 from gridburst.common.units import MINUTE, Micros, Moment, counted, dollars
 from gridburst.common.views import Page
 from gridburst.market import credits, projects, views
 from gridburst.market.capacity import promised
 from gridburst.market.rounds import clear_round
-from gridburst.market.tables import LOCAL, OrderRow, Side, Venue
+from gridburst.market.tables import LOCAL, OrderRow, OrderState, Side, Venue
 from gridburst.market.timetable import Timetable
 from gridburst.market.windows import ItemRequest, as_lot, last_call, venue_of
 from gridburst.site import Site
@@ -39,7 +39,7 @@ def buy(
     venue, expires_at = venue_of(lots, timetable)
     row = OrderRow(side=Side.BUY, market=venue, items=lots, value=value, expires_at=expires_at)
     with site.database.write() as session:
-        buyer = projects.acting_for(site, session, caller, project)
+        buyer = projects.acting_for(site.settings, session, caller, project)
         if not projects.traders(settings.budget, buyer):
             raise Conflict(f"{project} has no trader who could use a reservation. Grant it one.")
         if project in settings.local_only.projects and any(lot.service != LOCAL for lot in lots):
@@ -64,7 +64,7 @@ def sell(
     expires_at = last_call(lot, timetable)
     row = OrderRow(side=Side.SELL, market=venue, items=[lot], price=price, expires_at=expires_at)
     with site.database.write() as session:
-        held = projects.acting_for(site, session, caller, project).slots
+        held = projects.acting_for(site.settings, session, caller, project).slots
         taken = promised(session, timetable, project)
         most = max(taken[slot] for slot in timetable.within(lot.start, lot.end))
         if most + lot.slots > held:
@@ -79,7 +79,7 @@ def sell(
 def cancel(site: Site, caller: Caller, order: str) -> views.Order:
     """What a sell has already sold stays sold. Cancelling again changes nothing."""
     with site.database.write() as session:
-        row = _find(site, session, caller, order)
+        row = _find(site.settings, session, caller, order)
         if row.state is not OrderState.CANCELLED:
             _close(session, row, OrderState.CANCELLED, f"by {caller.user}", site.clock.now())
     return views.Order.model_validate(row)
@@ -103,7 +103,7 @@ def expire(site: Site) -> None:
 
 def get_order(site: Site, caller: Caller, order: str) -> views.Order:
     with site.database.read() as session:
-        return views.Order.model_validate(_find(site, session, caller, order))
+        return views.Order.model_validate(_find(site.settings, session, caller, order))
 
 
 def list_orders(
@@ -114,7 +114,7 @@ def list_orders(
     if state:
         query = query.filter_by(state=state)
     with site.database.read() as session:
-        query = query.where(projects.visible(site, session, caller, OrderRow.project))
+        query = query.where(projects.visible(site.settings, session, caller, OrderRow.project))
         return window.of_query(session, query, views.Order.model_validate)
 
 
@@ -141,8 +141,8 @@ def _arrived(site: Site, caller: Caller, row: OrderRow) -> views.Order:
     return get_order(site, caller, row.label)
 
 
-def _find(site: Site, session: Session, caller: Caller, order: str) -> OrderRow:
-    own = select(OrderRow).where(projects.visible(site, session, caller, OrderRow.project))
+def _find(settings: Settings, session: Session, caller: Caller, order: str) -> OrderRow:
+    own = select(OrderRow).where(projects.visible(settings, session, caller, OrderRow.project))
     number = re.fullmatch(r"o([0-9]{1,15})", order)
     if row := number and session.scalar(own.filter_by(id=int(number[1]))):
         return row

@@ -8,7 +8,7 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from gridburst.auth.tokens import Caller
 from gridburst.common.errors import Conflict, Forbidden, Invalid
-from gridburst.common.settings import Budget
+from gridburst.common.settings import Budget, Settings
 from gridburst.common.units import Micros, counted, dollars
 from gridburst.grid.helpers import unix_account
 from gridburst.market import credits, views
@@ -54,7 +54,7 @@ def grant(
 def balances(site: Site, caller: Caller) -> list[views.Balance]:
     """An admin also sees what the cloud has earned, and so amounts that add up to the grants."""
     with site.database.read() as session:
-        amounts, rows = credits.balances(session), _rows(site, session, caller)
+        amounts, rows = credits.balances(session), _rows(site.settings, session, caller)
     if caller.is_admin and credits.CLOUD in amounts:
         rows.append(ProjectRow(name=credits.CLOUD, slots=0, traders=[]))
     return [_view(site.settings.budget, row, amounts[row.name]) for row in rows]
@@ -65,8 +65,8 @@ def traders(budget: Budget, row: ProjectRow) -> list[str]:
     return sorted({*row.traders, *owners})
 
 
-def acting_for(site: Site, session: Session, caller: Caller, project: str) -> ProjectRow:
-    for row in _rows(site, session, caller):
+def acting_for(settings: Settings, session: Session, caller: Caller, project: str) -> ProjectRow:
+    for row in _rows(settings, session, caller):
         if row.name == project:
             return row
     if caller.is_admin:
@@ -80,17 +80,17 @@ def acting_for(site: Site, session: Session, caller: Caller, project: str) -> Pr
 
 
 def visible(
-    site: Site, session: Session, caller: Caller, project: InstrumentedAttribute[str]
+    settings: Settings, session: Session, caller: Caller, project: InstrumentedAttribute[str]
 ) -> ColumnElement[bool]:
     """Bids are sealed: a member sees only those of the projects that they trade for."""
     if caller.is_admin:
         return true()
-    return project.in_([row.name for row in _rows(site, session, caller)])
+    return project.in_([row.name for row in _rows(settings, session, caller)])
 
 
-def _rows(site: Site, session: Session, caller: Caller) -> list[ProjectRow]:
+def _rows(settings: Settings, session: Session, caller: Caller) -> list[ProjectRow]:
     rows = session.scalars(select(ProjectRow).order_by(ProjectRow.name))
-    budget = site.settings.budget
+    budget = settings.budget
     return [row for row in rows if caller.is_admin or caller.user in traders(budget, row)]
 
 

@@ -6,12 +6,12 @@ from sqlalchemy import select
 
 from gridburst.auth.tokens import Caller
 from gridburst.common.errors import NotFound
-from gridburst.common.states import BINDING, ContractState
+from gridburst.common.settings import Settings
 from gridburst.common.units import HOUR, Moment
 from gridburst.common.views import Page
 from gridburst.market import projects, views
 from gridburst.market.cloud import tradable
-from gridburst.market.tables import LOCAL, ContractRow, TradeRow, Venue
+from gridburst.market.tables import BINDING, LOCAL, ContractRow, ContractState, TradeRow, Venue
 from gridburst.market.timetable import Timetable
 from gridburst.site import Site
 from gridburst.store.paging import Window
@@ -20,8 +20,8 @@ PAST_SLOTS = 168
 """For which prices are reported."""
 
 
-def require_enabled(site: Site) -> None:
-    if not site.settings.market.enabled:
+def require_enabled(settings: Settings) -> None:
+    if not settings.market.enabled:
         raise NotFound(
             "The market is off. To turn it on, set `enabled = true` under [market] in the "
             "service's settings, and restart it."
@@ -52,7 +52,7 @@ def list_contracts(
     if state:
         query = query.filter_by(state=state)
     with site.database.read() as session:
-        query = query.where(projects.visible(site, session, caller, ContractRow.project))
+        query = query.where(projects.visible(site.settings, session, caller, ContractRow.project))
         return window.of_query(session, query, views.Contract.model_validate)
 
 

@@ -11,15 +11,17 @@ from typing import NamedTuple
 from sqlalchemy.orm import Session
 
 from gridburst.common.errors import Unavailable
-from gridburst.common.states import BINDING, SERVING
+from gridburst.common.settings import Settings
+from gridburst.common.states import SERVING
 from gridburst.common.units import MINUTE, Seconds, counted
+from gridburst.grid.engine import GridEngine
 from gridburst.grid.reservations import Granted, QueueInstance, Reservation
 from gridburst.market import holds
 from gridburst.market.capacity import local_places
 from gridburst.market.projects import traders
-from gridburst.market.tables import ContractRow, ProjectRow
+from gridburst.market.tables import BINDING, ContractRow, ProjectRow
 from gridburst.site import Site
-from gridburst.store.database import site_row
+from gridburst.store.database import Database, site_row
 
 _IN_LINE = "its slots are reserved for earlier contracts until those end"
 
@@ -31,7 +33,7 @@ class Reserved(NamedTuple):
 
 def reserved(site: Site) -> dict[str, Reserved]:
     """Our reservations, by contract."""
-    prefix, found = _prefix(site), {}
+    prefix, found = _prefix(site.database), {}
     for name, granted in site.grid.reservations.by_name().items():
         label, _, part = name.removeprefix(prefix).partition("_")
         if name.startswith(prefix):
@@ -42,8 +44,8 @@ def reserved(site: Site) -> dict[str, Reserved]:
 def arrange(site: Site, rows: Sequence[ContractRow], found: Mapping[str, Reserved]) -> bool:
     """Return whether any reservation was made or deleted. `rows` are in order of their starts."""
     grid = site.grid.reservations
-    rows = [row for row in rows if site.clock.now() < row.end - _handover_seconds(site)]
-    ended = _ended(site, rows, found)
+    rows = [row for row in rows if site.clock.now() < row.end - _handover_seconds(site.settings)]
+    ended = _ended(site.grid, rows, found)
     shares = dict(_shares(site, [row for row in rows if row.state in BINDING], found, bool(ended)))
     moved = {found[row.label].granted.number: row.label for row in shares if row.label in found}
     if moved:
@@ -57,16 +59,18 @@ def arrange(site: Site, rows: Sequence[ContractRow], found: Mapping[str, Reserve
     return bool(deleted or made)
 
 
-def _handover_seconds(site: Site) -> Seconds:
+def _handover_seconds(settings: Settings) -> Seconds:
     """A reservation is emptied so long before its contract ends, in time for the next one."""
-    return min(site.settings.market.grace // 2, MINUTE)
+    return min(settings.market.grace // 2, MINUTE)
 
 
-def _ended(site: Site, rows: Sequence[ContractRow], found: Mapping[str, Reserved]) -> set[int]:
+def _ended(
+    grid: GridEngine, rows: Sequence[ContractRow], found: Mapping[str, Reserved]
+) -> set[int]:
     """After a refund, running jobs may finish within the contract's time."""
     numbers = {label: each.granted.number for label, each in found.items()}
     refunded = {numbers[r.label] for r in rows if r.label in found and r.state not in BINDING}
-    busy = site.grid.reservations.in_use() - _expiring(found) if refunded else set()
+    busy = grid.reservations.in_use() - _expiring(found) if refunded else set()
     over = {numbers[label] for label in found.keys() - {row.label for row in rows}}
     return over | (refunded - busy)
 
@@ -87,7 +91,7 @@ def _shares(
         own = found.get(row.label)
         has = (own.part or row.slots) if own else 0
         share = row.slots if row.nodes else max(min(row.slots, left), 0)
-        is_under_way = has == row.slots and now >= row.start - _handover_seconds(site)
+        is_under_way = has == row.slots and now >= row.start - _handover_seconds(site.settings)
         if max(share, has) < row.slots and row.retry_at <= now:
             _postpone(site, row, _IN_LINE, 0)
         if is_under_way or now >= row.start + site.settings.market.grace:
@@ -118,7 +122,7 @@ def _try(site: Site, row: ContractRow, slots: int, probe: bool = False) -> bool:
     if obstacle:
         _postpone(site, row, obstacle, 0)
         return False
-    name = _prefix(site) + (row.label if slots == row.slots else f"{row.label}_{slots}")
+    name = _prefix(site.database) + (row.label if slots == row.slots else f"{row.label}_{slots}")
     places, grid = _places(site, hosts), site.grid.reservations
     start = row.start if row.start > site.clock.now() + 1 else None  # qrsub refuses the past
     wanted = Reservation(name, places, slots, start, row.end, users)
@@ -136,8 +140,8 @@ def _try(site: Site, row: ContractRow, slots: int, probe: bool = False) -> bool:
     return True
 
 
-def _prefix(site: Site) -> str:
-    with site.database.read() as session:
+def _prefix(database: Database) -> str:
+    with database.read() as session:
         return f"gridburst_{site_row(session).installation}_"
 
 

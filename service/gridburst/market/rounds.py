@@ -9,13 +9,12 @@ from sqlalchemy.orm import Session
 from gridburst.budget.ledger import Ledger
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Conflict
-from gridburst.common.states import OrderState
 from gridburst.common.units import Moment, counted, dollars
 from gridburst.market import Effort, Outcome, clear, credits, holds
 from gridburst.market.book import Deal, OrderBook
 from gridburst.market.capacity import note_sales, sold, unsold
 from gridburst.market.cloud import Cloud
-from gridburst.market.tables import ContractRow, OrderRow, Side, Venue
+from gridburst.market.tables import ContractRow, OrderRow, OrderState, Side, Venue
 from gridburst.market.timetable import Timetable
 from gridburst.site import Site
 from gridburst.store import events
@@ -98,7 +97,7 @@ def _sign(
         for trade in trades:
             trade.contract = contract.id
         session.add_all(trades)
-        if contract.nodes and not ledger.hold(holds.as_reservation(contract)):
+        if contract.nodes and not holds.hold(contract, ledger):
             raise Conflict(_STALE)
         events.note(session, contract.subject, f"won by {order.subject}", now, contract.state)
     paid = sum(deal.contract.amount for deal in deals)

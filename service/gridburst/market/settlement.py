@@ -7,11 +7,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.budget.ledger import Ledger
-from gridburst.common.states import BINDING, ContractState
 from gridburst.common.units import Moment, Seconds
 from gridburst.market import credits, holds
 from gridburst.market.capacity import note_sales
-from gridburst.market.tables import ContractRow, TradeRow
+from gridburst.market.tables import BINDING, ContractRow, ContractState, TradeRow
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row

@@ -6,12 +6,34 @@ from enum import StrEnum
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from gridburst.common.states import ContractState, OrderState
+from gridburst.common.states import TRANSITIONS
 from gridburst.common.units import Moment, Seconds
 from gridburst.store.columns import Row, Value
 
 LOCAL = "local"
 """The service of the site's own hosts. Every other service is a pool."""
+
+
+class OrderState(StrEnum):
+    OPEN = "open"
+    WON = "won"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+
+class ContractState(StrEnum):
+    AGREED = "agreed"  # the price is in escrow; Grid Engine has no reservation for it
+    DELIVERED = "delivered"
+    FULFILLED = "fulfilled"  # it ran to its end, and the sellers were paid
+    REFUNDED = "refunded"
+
+
+TRANSITIONS[OrderState] = {OrderState.OPEN: set(OrderState) - {OrderState.OPEN}}
+TRANSITIONS[ContractState] = {
+    ContractState.AGREED: {ContractState.DELIVERED, ContractState.REFUNDED},
+    ContractState.DELIVERED: set(ContractState) - {ContractState.DELIVERED},
+}
+BINDING = frozenset({ContractState.AGREED, ContractState.DELIVERED})
 
 
 class Side(StrEnum):

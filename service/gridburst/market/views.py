@@ -4,9 +4,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from gridburst.common.states import ContractState, OrderState
 from gridburst.common.views import Money, View
-from gridburst.market.tables import Side, Venue
+from gridburst.market.tables import ContractState, OrderState, Side, Venue
 
 
 class Market(View):

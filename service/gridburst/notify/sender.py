@@ -16,10 +16,11 @@ from email.utils import format_datetime
 import httpx
 from sqlalchemy import delete, select
 
-from gridburst.common.settings import Notify
+from gridburst.clock import Clock
+from gridburst.common.settings import Notify, Settings
 from gridburst.common.units import DAY, HOUR, Moment, Seconds, utc
-from gridburst.site import Site
 from gridburst.store import events
+from gridburst.store.database import Database
 from gridburst.store.tables import NoticeRow
 
 TIMEOUT_SECONDS = 10
@@ -30,20 +31,20 @@ GIVE_UP_AFTER: Seconds = DAY
 log = logging.getLogger(__name__)
 
 
-def run(site: Site, stopping: threading.Event) -> None:
+def run(database: Database, clock: Clock, settings: Settings, stopping: threading.Event) -> None:
     while not stopping.wait(POLL_SECONDS):
         try:
-            while deliver_one(site) and not stopping.is_set():
+            while deliver_one(database, clock, settings) and not stopping.is_set():
                 pass
         except Exception:
             log.exception("The outbox cannot be sent.")
 
 
-def deliver_one(site: Site) -> bool:
+def deliver_one(database: Database, clock: Clock, settings: Settings) -> bool:
     """False if nothing is due."""
-    if not (notice := _claim(site)):
+    if not (notice := _claim(database, clock)):
         return False
-    notify, now, failure = site.settings.notify, site.clock.now(), None
+    notify, now, failure = settings.notify, clock.now(), None
     try:
         if notice.to:
             _mail(notify, notice)
@@ -52,7 +53,7 @@ def deliver_one(site: Site) -> bool:
     except (OSError, ValueError, httpx.HTTPError, httpx.InvalidURL) as error:
         failure = f"A notice for {notice.to or 'the webhook'} was not delivered: {error}."
     gives_up = now - notice.at >= GIVE_UP_AFTER
-    with site.database.write() as session:
+    with database.write() as session:
         if gives_up or not failure:
             session.execute(delete(NoticeRow).filter_by(id=notice.id))
         if failure and (gives_up or notice.attempts == 1):
@@ -61,14 +62,14 @@ def deliver_one(site: Site) -> bool:
     return True
 
 
-def _claim(site: Site) -> NoticeRow | None:
+def _claim(database: Database, clock: Clock) -> NoticeRow | None:
     """Its retry is booked first, so that a crash loses nothing and a standby leaves it alone."""
-    now = site.clock.now()
+    now = clock.now()
     due = select(NoticeRow).where(NoticeRow.due_at <= now).order_by(NoticeRow.due_at).limit(1)
-    with site.database.read() as session:
+    with database.read() as session:
         if not session.scalar(due):
             return None
-    with site.database.write() as session:
+    with database.write() as session:
         if notice := session.scalar(due):
             notice.due_at = now + min(FIRST_RETRY * 2**notice.attempts, HOUR)
             notice.attempts += 1

@@ -7,37 +7,37 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete
 
-from gridburst.auth.tokens import Caller
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.budget import approvals
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Conflict, Forbidden, Invalid
 from gridburst.common.settings import LOCAL_ONLY
-from gridburst.common.states import JOB_ENDS, JobState, PlanState
+from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.common.units import DAY, Seconds
 from gridburst.grid.script import Submission
+from gridburst.jobs.chains import submit_next
 from gridburst.jobs.results import failed_tasks
-from gridburst.jobs.submit import Planned, submit
+from gridburst.jobs.submit import Planned
 from gridburst.plans.operations import close_question
 from gridburst.plans.replan import Remedy
 from gridburst.plans.stage_controller import StageController
-from gridburst.plans.tables import PlanRow, active_plans, cap_left, jobs_of
+from gridburst.plans.states import PlanState
+from gridburst.plans.tables import PlanRow, active_plans, jobs_of
 from gridburst.site import Site
 from gridburst.store import events
-from gridburst.store.tables import JobRow, Role
+from gridburst.store.tables import JobRow
 
 OFFERS_KEPT: Seconds = DAY
 """They hold scripts and their environments."""
 
 
-def follow_plans(site: Site, snapshot: Snapshot, alarms: Alarms) -> None:
+def advance_plans(site: Site, snapshot: Snapshot, alarms: Alarms) -> None:
     old = (PlanRow.state == PlanState.OFFERED, PlanRow.quoted_at < snapshot.now - OFFERS_KEPT)
     with site.database.write() as session:
         session.execute(delete(PlanRow).where(*old))
         active = [(plan, jobs_of(session, plan)) for plan in active_plans(session)]
     for plan, jobs in active:
         with alarms.catching():
-            _follow(site, plan, jobs, snapshot)
+            _advance(site, plan, jobs, snapshot)
 
 
 def start_job(site: Site, plan_id: int, number: int) -> JobRow:
@@ -50,7 +50,6 @@ def start_job(site: Site, plan_id: int, number: int) -> JobRow:
         if not (plan.terms and plan.submissions):
             raise Conflict(f"Plan {plan.label} has ended: {plan.reason}.")
         submission = Submission(**plan.submissions[plan.stage])
-        cap = cap_left(session, plan.cap, jobs)
     options = [
         f"-tc {plan.task_limit}" if plan.task_limit and plan.stages[plan.stage].tasks > 1 else "",
         f"-l {LOCAL_ONLY}=true" if site.settings.pools and not plan.terms.width else "",
@@ -58,16 +57,15 @@ def start_job(site: Site, plan_id: int, number: int) -> JobRow:
     ]
     planned = Planned(plan.id, " ".join(options), plan.rerun_tasks)
     try:
-        key = f"job {number} of {plan.subject}"
-        return submit(site, Caller(plan.user, Role.MEMBER), submission, cap, key, planned)
+        return submit_next(site, plan.subject, plan.user, submission, plan.cap, jobs, planned)
     except (Invalid, Forbidden) as error:
         _end(site, plan, PlanState.FAILED, f"its job was refused: {error}")
         raise
 
 
-def _follow(site: Site, plan: PlanRow, jobs: Sequence[JobRow], snapshot: Snapshot) -> None:
+def _advance(site: Site, plan: PlanRow, jobs: Sequence[JobRow], snapshot: Snapshot) -> None:
     if len(jobs) < plan.jobs_due:
-        _start_next(site, plan, jobs)
+        start_job(site, plan.id, plan.jobs_due)
         return
     job = jobs[-1]
     patience = site.settings.budget.approval_expiry
@@ -81,33 +79,25 @@ def _follow(site: Site, plan: PlanRow, jobs: Sequence[JobRow], snapshot: Snapsho
         late = (job.finished_at or 0) > plan.deadline
         _end(site, plan, PlanState.SUCCEEDED, f"it ended {'after' if late else 'by'} its deadline")
     elif job.state is JobState.SUCCEEDED:
-        _start_next(site, _advance(site, plan, plan.stage + 1, None), jobs)
+        _start_stage(site, plan, plan.stage + 1, None)
     elif job.state in JOB_ENDS and plan.on_failure is Remedy.RERUN:
-        _start_next(site, _rerun(site, plan, job), jobs)
+        _rerun(site, plan, job)
     elif job.finished_at and (plan.on_failure or snapshot.now - job.finished_at >= patience):
         _end(site, plan, PlanState.FAILED, f"job {job.label} {job.state}: {job.reason}")
     elif snapshot.queue and (job.grid_id or job.finished_at):
         StageController(site, plan, jobs, snapshot).steer()
 
 
-def _start_next(site: Site, plan: PlanRow, earlier: Sequence[JobRow]) -> None:
-    job = start_job(site, plan.id, plan.jobs_due)
-    if earlier and earlier[-1].grid_id and job.grid_id:
-        with site.database.write() as session:
-            approvals.pass_on(session, earlier[-1].grid_id, job.grid_id)
-    site.request_tick()
-
-
-def _rerun(site: Site, plan: PlanRow, job: JobRow) -> PlanRow:
+def _rerun(site: Site, plan: PlanRow, job: JobRow) -> None:
     with site.database.read() as session:
         failed = failed_tasks(session, job, site.settings.grid, site.clock.now())
     if job.watched and job.grid_id:  # its failed tasks could otherwise be released, and run twice
         site.grid.delete([(job.grid_id, 0)])
     is_part = len(failed) < plan.stages[plan.stage].tasks
-    return _advance(site, plan, plan.stage, str(failed) if is_part else None)
+    _start_stage(site, plan, plan.stage, str(failed) if is_part else None)
 
 
-def _advance(site: Site, seen: PlanRow, stage: int, rerun_tasks: str | None) -> PlanRow:
+def _start_stage(site: Site, seen: PlanRow, stage: int, rerun_tasks: str | None) -> None:
     with site.database.write() as session:
         plan = session.get_one(PlanRow, seen.id)
         assert plan.terms
@@ -119,7 +109,7 @@ def _advance(site: Site, seen: PlanRow, stage: int, rerun_tasks: str | None) -> 
         plan.task_limit = min(plan.terms.width, own_limit or plan.terms.width)
         plan.on_failure = plan.on_stuck = None
         close_question(plan)
-    return plan
+    start_job(site, plan.id, plan.jobs_due)
 
 
 def _end(site: Site, seen: PlanRow, state: PlanState, reason: str) -> None:

@@ -9,31 +9,34 @@ from sqlalchemy.orm import Session
 from gridburst.auth.tokens import Caller
 from gridburst.budget.totals import spent_by
 from gridburst.common.errors import Conflict, Forbidden, NotFound
-from gridburst.common.states import PlanState
 from gridburst.common.units import Micros, about
 from gridburst.common.views import Page
 from gridburst.plans import views
 from gridburst.plans.options import Quote
 from gridburst.plans.replan import Remedy, Terms, Trouble
+from gridburst.plans.states import PlanState
 from gridburst.plans.tables import PlanRow, jobs_of
 from gridburst.site import Site
 from gridburst.store import events
+from gridburst.store.database import Database
 from gridburst.store.paging import Window
 
 
-def get_plan(site: Site, caller: Caller, name: str) -> views.Plan:
-    with site.database.read() as session:
+def get_plan(database: Database, caller: Caller, name: str) -> views.Plan:
+    with database.read() as session:
         return _view(session, visible(session, caller, name))
 
 
-def list_plans(site: Site, caller: Caller, asking: bool, window: Window) -> Page[views.Plan]:
+def list_plans(
+    database: Database, caller: Caller, asking: bool, window: Window
+) -> Page[views.Plan]:
     """Accepted ones, newest first; with `asking`, only those that have a question open."""
     query = select(PlanRow).where(PlanRow.state != PlanState.OFFERED).order_by(PlanRow.id.desc())
     if asking:
         query = query.where(PlanRow.state == PlanState.ACTIVE, PlanRow.trouble.is_not(None))
     if not caller.is_admin:
         query = query.where(PlanRow.user == caller.user)
-    with site.database.read() as session:
+    with database.read() as session:
         return window.of_query(session, query, lambda plan: _view(session, plan))
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 
 from gridburst.auth.tokens import Caller
 from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.autoscaler.extensions import load_extensions
 from gridburst.autoscaler.observe import observe
 from gridburst.cluster.configuration import ClusterConfig
 from gridburst.cluster.queue import Queue, Request
@@ -16,8 +17,7 @@ from gridburst.cluster.tasks import Tasks
 from gridburst.common.alarms import Alarms
 from gridburst.common.billing import Payer
 from gridburst.common.errors import Conflict, Forbidden, Invalid, TooOften, Unavailable
-from gridburst.common.settings import LOCAL_ONLY
-from gridburst.common.states import PlanState
+from gridburst.common.settings import LOCAL_ONLY, Settings
 from gridburst.common.units import DAY, MINUTE, Micros, Moment, Seconds, duration, time_of_day
 from gridburst.grid.script import Submission, Understood
 from gridburst.jobs import views
@@ -29,6 +29,7 @@ from gridburst.plans.forecast.finish import Stage
 from gridburst.plans.forecast.outlook import Outlook
 from gridburst.plans.options import Quote, courses, fastest, options
 from gridburst.plans.replan import Terms, task_limit
+from gridburst.plans.states import PlanState
 from gridburst.plans.tables import PlanRow
 from gridburst.plans.views import Plan
 from gridburst.site import Site
@@ -48,7 +49,7 @@ def offer(
     site: Site, caller: Caller, steps: Sequence[Step], deadline: Moment, cap: Micros | None
 ) -> Plan:
     """Nothing is submitted or reserved until an option is accepted."""
-    refuse_root(site, caller.user)
+    refuse_root(site.settings, caller.user)
     if not 0 < deadline - site.clock.now() <= FARTHEST_DEADLINE:
         raise Invalid("The deadline must be ahead, by at most a year.")
     _check_rate(site, caller)
@@ -69,10 +70,10 @@ def offer(
         submissions=[asdict(step.submission) for step in steps],
         estimate=stages[0].estimate,
     )
-    _price(site, plan, snapshot)
+    _price(site.settings, plan, snapshot)
     with site.database.write() as session:
         session.add(plan)
-    return plans.get_plan(site, caller, plan.label)
+    return plans.get_plan(site.database, caller, plan.label)
 
 
 def accept(site: Site, caller: Caller, name: str, option: str) -> views.Job:
@@ -85,16 +86,14 @@ def accept(site: Site, caller: Caller, name: str, option: str) -> views.Job:
         plan = _activate(site, plan, option)
     if not plan.accepted or plan.accepted.id != option:
         raise Conflict(f"Another option of plan {plan.label} has been accepted already.")
-    job = start_job(site, plan.id, number=1)
-    site.request_tick()
-    return views.Job.model_validate(job)
+    return views.Job.model_validate(start_job(site, plan.id, number=1))
 
 
 def _activate(site: Site, seen: PlanRow, option: str) -> PlanRow:
     quotes = {quote.id: quote for quote in seen.quotes}
     if not (chosen := quotes.get(option)):
         raise Invalid(f"Plan {seen.label} has the options {', '.join(quotes) or 'none'}.")
-    outlook = _price(site, seen, _look(site, [stage.request for stage in seen.stages]))
+    outlook = _price(site.settings, seen, _look(site, [stage.request for stage in seen.stages]))
     fresh = next((quote for quote in seen.quotes if quote.id == option), None)
     with site.database.write() as session:
         plan = session.get_one(PlanRow, seen.id)
@@ -121,7 +120,7 @@ def _check_rate(site: Site, caller: Caller) -> None:
 
 def _look(site: Site, requests: Iterable[Request]) -> Snapshot:
     alarms = Alarms()
-    snapshot = observe(site, alarms, quoted=requests)
+    snapshot = observe(site, load_extensions(site), alarms, quoted=requests)
     if snapshot.queue is None:
         raise Unavailable(f"Nothing can be priced. {' '.join(alarms.messages)}")
     return snapshot
@@ -152,11 +151,11 @@ def _stage(
     )
 
 
-def _price(site: Site, plan: PlanRow, snapshot: Snapshot) -> Outlook:
+def _price(settings: Settings, plan: PlanRow, snapshot: Snapshot) -> Outlook:
     """Set the plan's quotes, and its reason if none of them meets the deadline."""
-    outlook = Outlook(snapshot, site.settings, Payer(0, plan.user, plan.stages[0].request.project))
+    outlook = Outlook(snapshot, settings, Payer(0, plan.user, plan.stages[0].request.project))
     money = outlook.money if plan.cap is None else min(outlook.money, plan.cap)
-    halted = "shadow mode is on" if site.settings.scaling.shadow else snapshot.halted_because
+    halted = "shadow mode is on" if settings.scaling.shadow else snapshot.halted_because
     found = [each for each in courses(outlook, plan.stages) if not (halted and each.width)]
     plan.quotes = [
         Quote.of(kind, course, plan.deadline, money)

@@ -11,6 +11,7 @@ from gridburst.cluster.queue import Activity, Queue
 from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
 from gridburst.common.settings import LOCAL_ONLY
 from gridburst.common.units import about, counted, time_of_day
+from gridburst.jobs.chains import cap_left
 from gridburst.jobs.results import conclude, failed_tasks, runtimes_by_host, tasks_of
 from gridburst.notify import outbox
 from gridburst.notify.outbox import Notice
@@ -20,7 +21,7 @@ from gridburst.plans.operations import close_question
 from gridburst.plans.options import Course, Quote
 from gridburst.plans.replan import Question, Remedy, Situation, Trouble
 from gridburst.plans.stragglers import as_it_stands
-from gridburst.plans.tables import PlanRow, cap_left, payer
+from gridburst.plans.tables import PlanRow, payer
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.tables import JobRow, NodeRow

@@ -3,19 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Index, select
+from sqlalchemy import ForeignKeyConstraint, Index, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from gridburst.autoscaler.decision.snapshot import CapacityTarget
-from gridburst.budget.ledger import granted_to
-from gridburst.budget.totals import spent_by
 from gridburst.common.billing import Payer
-from gridburst.common.states import PlanState
-from gridburst.common.units import Micros
 from gridburst.plans.forecast.estimates import Estimate
 from gridburst.plans.forecast.finish import Stage
 from gridburst.plans.options import Quote
 from gridburst.plans.replan import Remedy, Terms, Trouble
+from gridburst.plans.states import PlanState
 from gridburst.store.columns import Row, Value
 from gridburst.store.tables import JobRow
 
@@ -65,11 +61,13 @@ class PlanRow(Row):
         return f"plan {self.label}"
 
 
+Row.metadata.tables["jobs"].append_constraint(ForeignKeyConstraint(["plan"], ["plans.id"]))
+
 _IS_ACTIVE = PlanRow.state == PlanState.ACTIVE
 _ACTIVE = select(PlanRow).where(_IS_ACTIVE).order_by(PlanRow.id)
 _RUNNING = (
     select(PlanRow, JobRow)
-    .join(JobRow)
+    .join(JobRow, JobRow.plan == PlanRow.id)
     .where(_IS_ACTIVE, JobRow.watched, JobRow.grid_id.is_not(None))
 )
 
@@ -89,15 +87,3 @@ def jobs_of(session: Session, plan: PlanRow) -> Sequence[JobRow]:
 
 def payer(plan: PlanRow, job: JobRow | None = None) -> Payer:
     return Payer((job and job.grid_id) or 0, plan.user, plan.stages[plan.stage].request.project)
-
-
-def target(plan: PlanRow, job: JobRow) -> CapacityTarget:
-    assert plan.terms and plan.forecast
-    terms, ahead = plan.terms, plan.forecast
-    return CapacityTarget(payer(plan, job), terms.pool, terms.width, ahead.needs, ahead.finish_at)
-
-
-def cap_left(session: Session, cap: Micros | None, jobs: Sequence[JobRow]) -> Micros | None:
-    if cap is None:
-        return None
-    return max(cap + granted_to(session, jobs) - spent_by(session, jobs), 0)

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from pydantic import Field
 
-from gridburst.common.states import PlanState
 from gridburst.common.views import Money, View
 from gridburst.plans.forecast.estimates import Source
 from gridburst.plans.replan import Trouble
+from gridburst.plans.states import PlanState
 
 
 class Option(View):

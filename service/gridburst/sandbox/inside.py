@@ -77,7 +77,9 @@ def _bring_up(tree: Path, table: Table, port: int) -> dict[str, str]:
     cell = start_cell(settings).environment()
 
     with closing(Site.open(settings)) as site:
-        _, token = create_token(site, pwd.getpwuid(os.getuid()).pw_name, Role.ADMIN)
+        _, token = create_token(
+            site.database, site.clock, pwd.getpwuid(os.getuid()).pw_name, Role.ADMIN
+        )
     clients = cell["PATH"].partition(os.pathsep)[0]
     environment = {
         **os.environ,

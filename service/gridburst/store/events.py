@@ -1,25 +1,29 @@
 """Every change of state goes through here, is checked against its table, and leaves an event."""
 
 import logging
+from enum import StrEnum
+from typing import Any, Protocol
 
 from sqlalchemy.orm import Session
 
-from gridburst.common.states import State, check_transition
+from gridburst.common.states import check_transition
 from gridburst.common.units import Moment
-from gridburst.market.tables import ContractRow, OrderRow
-from gridburst.plans.tables import PlanRow
-from gridburst.store.tables import ApprovalRow, EventRow, JobRow, NodeRow
+from gridburst.store.tables import EventRow
 
 log = logging.getLogger("gridburst.events")
 log.addHandler(logging.NullHandler())  # only `serve` prints events
 
 
+class Stateful(Protocol):
+    state: Any
+    reason: Any
+
+    @property
+    def subject(self) -> str: ...
+
+
 def transition(
-    session: Session,
-    row: NodeRow | JobRow | ApprovalRow | PlanRow | OrderRow | ContractRow,
-    to: State,
-    reason: str | None,
-    now: Moment,
+    session: Session, row: Stateful, to: StrEnum, reason: str | None, now: Moment
 ) -> None:
     check_transition(row.subject, row.state, to)
     row.state, row.reason = to, reason
@@ -31,7 +35,7 @@ def note(
     subject: str,
     message: str,
     now: Moment,
-    state: State | None = None,
+    state: StrEnum | None = None,
     warning: bool = False,
 ) -> None:
     session.add(EventRow(at=now, subject=subject, state=state, message=message))

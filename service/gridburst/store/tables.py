@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, text
+from sqlalchemy import ForeignKey, Index, text, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.common.billing import Meter, Payer
@@ -185,6 +185,7 @@ class ApprovalRow(Row):
     closed_by: Mapped[str | None]
     done_if_approved: Mapped[int | None]  # see `plans.forecast.benefit`
     done_if_denied: Mapped[int | None]
+    announced: Mapped[bool] = mapped_column(default=False, server_default=true())
 
     @property
     def amount(self) -> int:
@@ -211,7 +212,7 @@ class JobRow(Row):
     name: Mapped[str]
     workdir: Mapped[str]
     cap: Mapped[int | None]
-    plan: Mapped[int | None] = mapped_column(ForeignKey("plans.id"), index=True)
+    plan: Mapped[int | None] = mapped_column(index=True)  # `plans.tables` adds its foreign key
     idempotency_key: Mapped[str | None]
     fingerprint: Mapped[str]
     submission: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # until it is queued

@@ -18,15 +18,17 @@ def token_list(visit: TheVisit) -> Response:
 
 @router.post("/tokens")
 def create(visit: Posted, role: Annotated[Role, Form()] = Role.MEMBER) -> Response:
-    return _page(visit, tokens.create_own_token(visit.site, visit.caller, role))
+    return _page(
+        visit, tokens.create_own_token(visit.site.database, visit.site.clock, visit.caller, role)
+    )
 
 
 @router.post("/tokens/{id}/revoke")
 def revoke(visit: Posted, id: Id) -> Response:
-    tokens.revoke_token(visit.site, id, visit.caller)
+    tokens.revoke_token(visit.site.database, visit.site.clock, id, visit.caller)
     return go_to("/tokens")
 
 
 def _page(visit: Visit, new: NewToken | None) -> Response:
-    own = map(Token.model_validate, tokens.list_tokens(visit.site, visit.caller))
+    own = map(Token.model_validate, tokens.list_tokens(visit.site.database, visit.caller))
     return visit.page("tokens.html", tokens=list(own), new=new)

@@ -9,8 +9,6 @@ from datetime import datetime
 from typing import Any
 
 from gridburst.common.units import MICROS_PER_DOLLAR, utc
-from gridburst.plans import views
-from gridburst.plans.wording import LABELS
 
 Figure = dict[str, Any]
 
@@ -36,20 +34,6 @@ def over_time(samples: Sequence[Any]) -> dict[str, Figure]:
     }
 
 
-def cost_against_finish(plan: views.Plan) -> Figure:
-    points = [_option(option) for option in plan.options]
-    dearest = max(float(option.most_cost) for option in plan.options) or 1
-    deadline = [local(plan.deadline)] * 2
-    return {
-        "data": [*points, series("Deadline", deadline, [0, dearest], "ink", dash="dash", width=1)],
-        "layout": {
-            "xaxis": {"type": "date", "title": {"text": "Finish"}},
-            "yaxis": {"tickprefix": "$", "title": {"text": "Cost"}},
-            "hovermode": "closest",
-        },
-    }
-
-
 def series(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **line: Any) -> Figure:
     """Plotly reads some HTML in a name, so it is escaped."""
     style = {"color": f"--{colour}", **line}
@@ -67,25 +51,3 @@ def _of_counts(lines: list[Figure]) -> Figure:
     ticks = {"dtick": 1} if most < 4 else {"nticks": 4}
     layout = {"xaxis": {"type": "date"}, "yaxis": {"tickformat": ",d", **ticks}}
     return {"data": lines, "layout": layout}
-
-
-def _option(option: views.Option) -> Figure:
-    assert option.earliest_at and option.finish_at and option.latest_at
-    cost = float(option.cost)
-    colour = {"cheapest": "--good", "fastest": "--accent", "overrun": "--warn"}.get(option.id)
-    colour = colour or "--quiet"
-
-    def bar(below: float, above: float) -> Figure:
-        return {"symmetric": False, "arrayminus": [below], "array": [above], "thickness": 1}
-
-    sooner, later = option.finish_at - option.earliest_at, option.latest_at - option.finish_at
-    return {
-        "name": LABELS[option.id],
-        "x": [local(option.finish_at)],
-        "y": [cost],
-        "mode": "markers",
-        "cliponaxis": False,
-        "marker": {"color": colour, "size": 11},
-        "error_x": bar(sooner.total_seconds() * 1000, later.total_seconds() * 1000),
-        "error_y": bar(cost - float(option.least_cost), float(option.most_cost) - cost),
-    }

@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gridburst import optional
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.units import about, counted, duration, micros, time_of_day
-from gridburst.plans.wording import LABELS, SOURCES
 
 
 def money(amount: str) -> str:
@@ -29,4 +29,5 @@ templates = Environment(
 templates.filters.update(
     money=money, when=when, clock=clock, counted=counted, duration=duration, spell_out=spell_out
 )
-templates.globals.update(LABELS=LABELS, SOURCES=SOURCES, zone=lambda: time.strftime("%Z"))
+templates.globals.update(zone=lambda: time.strftime("%Z"), installed=optional.INSTALLED)
+templates.globals.update(asking=(), plan=None, workload=None)  # unless a capability gives them

@@ -18,7 +18,6 @@ from gridburst.auth import tokens
 from gridburst.budget import operations as budgets
 from gridburst.common.errors import Forbidden, GridburstError, Invalid, Unauthenticated
 from gridburst.common.states import ApprovalState
-from gridburst.plans import operations as plans
 from gridburst.site import Site
 from gridburst.store.paging import Window
 from gridburst.store.secrets import digest
@@ -46,6 +45,8 @@ class Visit:
 
     def page(self, template: str, error: GridburstError | None = None, **values: Any) -> Response:
         site, caller = self.site, self.caller
+        for page_values in self.request.app.state.page_values:
+            values = page_values(self, template, values) | values
         return render(
             self.request,
             template,
@@ -54,13 +55,14 @@ class Visit:
             settings=site.settings,
             now=site.clock.now(),
             pending=budgets.list_approvals(site, caller, ApprovalState.PENDING, Window()).items,
-            asking=plans.list_plans(site, caller, True, Window(20)).items,
             **values,
         )
 
 
 def _visit(request: Request, site: TheSite, cookie: Login = "") -> Visit:
-    request.state.visit = visit = Visit(request, site, tokens.logged_in(site, cookie))
+    request.state.visit = visit = Visit(
+        request, site, tokens.logged_in(site.database, site.clock, cookie)
+    )
     return visit
 
 

@@ -45,7 +45,9 @@ def log_in(request: Request, site: TheSite, token: Field = "", then: Field = "/"
     try:
         if attempts.count(address, now) >= FAILURES_A_MINUTE:
             raise TooOften("Too many wrong tokens have come from here. Try again in a minute.")
-        return with_cookie(request, go_to(then), tokens.log_in(site, token.strip()))
+        return with_cookie(
+            request, go_to(then), tokens.log_in(site.database, site.clock, token.strip())
+        )
     except GridburstError as error:
         attempts.count(address, now, failed=isinstance(error, Unauthenticated))
         return render(request, "login.html", error, then=then)
@@ -53,5 +55,5 @@ def log_in(request: Request, site: TheSite, token: Field = "", then: Field = "/"
 
 @router.post("/logout", dependencies=[Depends(check_form)])
 def log_out(site: TheSite, cookie: Login = "") -> Response:
-    tokens.log_out(site, cookie)
+    tokens.log_out(site.database, cookie)
     return go_to("/")

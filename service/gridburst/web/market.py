@@ -47,13 +47,13 @@ class Typed(BaseModel):
 
 @router.get("/market")
 def market(visit: TheVisit, offset: Offset = 0) -> Response:
-    reports.require_enabled(visit.site)
+    reports.require_enabled(visit.site.settings)
     return _page(visit, Typed(), offset)
 
 
 @router.post("/market")
 def place(visit: Posted, typed: Annotated[Typed, Form()]) -> Response:
-    reports.require_enabled(visit.site)
+    reports.require_enabled(visit.site.settings)
     try:
         typed.order().place(visit.site, visit.caller)
     except GridburstError as error:
@@ -63,7 +63,7 @@ def place(visit: Posted, typed: Annotated[Typed, Form()]) -> Response:
 
 @router.post("/market/orders/{id}/cancel")
 def cancel(visit: Posted, id: Name) -> Response:
-    reports.require_enabled(visit.site)
+    reports.require_enabled(visit.site.settings)
     orders.cancel(visit.site, visit.caller, id)
     return go_to("/market")
 

@@ -26,7 +26,7 @@ def overview(visit: TheVisit, span: Literal["1h", "1d", "7d", "30d"] = "1d") -> 
         bar=_bar(budget),
         span=span,
         figures=charts.over_time(autoscaler.past(site, parse_duration(span))),
-        jobs=jobs.list_jobs(site, caller, None, Window(5)).items,
+        jobs=jobs.list_jobs(site.database, caller, None, Window(5)).items,
     )
 
 

@@ -1,58 +1,28 @@
-"""The submit form, and a plan from its offer to its end."""
+"""A plan, from its offer to its end."""
 
-import uuid
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Form, Response
-from pydantic import BaseModel, Field, ValidationError
 
-from gridburst.api.bodies import NewJob, NewPlan
 from gridburst.api.context import Name
-from gridburst.api.problems import describe
+from gridburst.api.plans import NewPlan
 from gridburst.api.turns import in_turn
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.common.deadlines import parse_deadline, parse_runtime
-from gridburst.common.errors import Conflict, GridburstError, Invalid
+from gridburst.common.errors import Conflict, GridburstError
 from gridburst.common.units import micros
-from gridburst.grid.helpers import unix_account
-from gridburst.jobs.submit import submit
 from gridburst.plans import operations as plans
-from gridburst.plans import quotes
+from gridburst.plans import quotes, views
 from gridburst.plans.replan import Remedy
+from gridburst.plans.wording import LABELS, SOURCES
 from gridburst.store.paging import Window
-from gridburst.web import charts
+from gridburst.web.charts import Figure, local, series
+from gridburst.web.filters import templates
 from gridburst.web.frame import Posted, TheVisit, Visit, go_to, page_router
 
 router = page_router()
-
-
-class Typed(BaseModel):
-    """The form as it was typed, so that it can be shown again."""
-
-    script: str = ""
-    name: str = "job.sh"
-    workdir: str = ""
-    deadline: str = ""
-    runtime: str = ""
-    cap: str = ""
-    key: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^\w{1,64}$")
-
-
-@router.get("/submit")
-def form(visit: TheVisit) -> Response:
-    return visit.page("submit.html", typed=Typed(workdir=unix_account(visit.caller.user).pw_dir))
-
-
-@router.post("/submit")
-@in_turn
-def send(visit: Posted, typed: Annotated[Typed, Form()]) -> Response:
-    try:
-        return go_to(_send(visit, typed))
-    except ValidationError as error:
-        return visit.page("submit.html", Invalid(describe(error.errors())), typed=typed)
-    except GridburstError as error:
-        return visit.page("submit.html", error, typed=typed)
+templates.globals.update(LABELS=LABELS, SOURCES=SOURCES)
 
 
 @router.get("/plans/{id}")
@@ -83,25 +53,60 @@ def answer(
     return go_to(f"/plans/{plan.id}")
 
 
-def _send(visit: Visit, typed: Typed) -> str:
-    site, caller = visit.site, visit.caller
-    fields = {
-        "script": typed.script.replace("\r\n", "\n"),  # which is how browsers send every line
-        "name": typed.name.strip(),
-        "workdir": typed.workdir.strip(),
-        "cap": typed.cap.strip().removeprefix("$") or None,
-    }
-    if not typed.deadline.strip():
-        job = NewJob.model_validate(fields)
-        return f"/jobs/{submit(site, caller, job.submission(job), job.cap_micros, typed.key).label}"
-    deadline = parse_deadline(typed.deadline, site.clock.now())
-    runtime = parse_runtime(typed.runtime) if typed.runtime.strip() else None
-    plan = NewPlan.model_validate(fields | {"deadline": 1, "task_runtime": runtime})
-    return f"/plans/{quotes.offer(site, caller, plan.steps(), deadline, plan.cap_micros).id}"
+def offer(visit: Visit, fields: dict[str, Any], deadline: str, runtime: str) -> str:
+    """Price the job of the submit form, and return the path of its offer."""
+    moment = parse_deadline(deadline, visit.site.clock.now())
+    seconds = parse_runtime(runtime) if runtime.strip() else None
+    plan = NewPlan.model_validate(fields | {"deadline": 1, "task_runtime": seconds})
+    offered = quotes.offer(visit.site, visit.caller, plan.steps(), moment, plan.cap_micros)
+    return f"/plans/{offered.id}"
+
+
+def page_values(visit: Visit, template: str, values: dict[str, Any]) -> dict[str, Any]:
+    """Add the open questions to every page, and a job's plan to its page."""
+    site, caller, name = visit.site, visit.caller, template == "job.html" and values["job"].plan
+    asking = plans.list_plans(site.database, caller, True, Window(20)).items
+    return {"asking": asking, "plan": plans.get_plan(site.database, caller, name) if name else None}
 
 
 def _plan_page(visit: Visit, name: str, error: GridburstError | None = None) -> Response:
-    plan = plans.get_plan(visit.site, visit.caller, name)
-    figure = charts.cost_against_finish(plan) if plan.options and not plan.accepted else None
+    plan = plans.get_plan(visit.site.database, visit.caller, name)
+    figure = _cost_against_finish(plan) if plan.options and not plan.accepted else None
     events = autoscaler.list_events(visit.site, visit.caller, plan.id, Window(50)).items
     return visit.page("plan.html", error, plan=plan, figure=figure, events=events)
+
+
+def _cost_against_finish(plan: views.Plan) -> Figure:
+    points = [_option(option) for option in plan.options]
+    dearest = max(float(option.most_cost) for option in plan.options) or 1
+    deadline = [local(plan.deadline)] * 2
+    return {
+        "data": [*points, series("Deadline", deadline, [0, dearest], "ink", dash="dash", width=1)],
+        "layout": {
+            "xaxis": {"type": "date", "title": {"text": "Finish"}},
+            "yaxis": {"tickprefix": "$", "title": {"text": "Cost"}},
+            "hovermode": "closest",
+        },
+    }
+
+
+def _option(option: views.Option) -> Figure:
+    assert option.earliest_at and option.finish_at and option.latest_at
+    cost = float(option.cost)
+    colour = {"cheapest": "--good", "fastest": "--accent", "overrun": "--warn"}.get(option.id)
+    colour = colour or "--quiet"
+
+    def bar(below: float, above: float) -> Figure:
+        return {"symmetric": False, "arrayminus": [below], "array": [above], "thickness": 1}
+
+    sooner, later = option.finish_at - option.earliest_at, option.latest_at - option.finish_at
+    return {
+        "name": LABELS[option.id],
+        "x": [local(option.finish_at)],
+        "y": [cost],
+        "mode": "markers",
+        "cliponaxis": False,
+        "marker": {"color": colour, "size": 11},
+        "error_x": bar(sooner.total_seconds() * 1000, later.total_seconds() * 1000),
+        "error_y": bar(cost - float(option.least_cost), float(option.most_cost) - cost),
+    }

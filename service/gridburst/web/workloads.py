@@ -1,6 +1,7 @@
 """A survey's report and a training's loss, drawn here from checked figures."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from fastapi import Response
 from markupsafe import Markup
@@ -9,8 +10,9 @@ from gridburst.api.context import Name
 from gridburst.api.turns import in_turn
 from gridburst.web.charts import Figure, series
 from gridburst.web.filters import money
-from gridburst.web.frame import TheVisit, page_router
+from gridburst.web.frame import TheVisit, Visit, page_router
 from gridburst.workloads import results
+from gridburst.workloads.operations import of_job
 from gridburst_agents.survey.report import render_findings
 
 router = page_router()
@@ -19,7 +21,7 @@ router = page_router()
 @router.get("/surveys/{id}")
 @in_turn
 def survey_page(visit: TheVisit, id: Name) -> Response:
-    survey = results.get_survey(visit.site, visit.caller, id)
+    survey = results.get_survey(visit.site.database, visit.caller, id)
     report = render_findings(survey.findings, money(survey.cost)) if survey.findings else ""
     return visit.page("survey.html", workload=survey, report=Markup(report))
 
@@ -29,6 +31,13 @@ def survey_page(visit: TheVisit, id: Name) -> Response:
 def training_page(visit: TheVisit, id: Name) -> Response:
     training = results.get_training(visit.site, visit.caller, id)
     return visit.page("training.html", workload=training, figure=_loss(training.epochs))
+
+
+def page_values(visit: Visit, template: str, values: dict[str, Any]) -> dict[str, Any]:
+    """Add a link to its workload to a job's page."""
+    if template != "job.html":
+        return {}
+    return {"workload": of_job(visit.site.database, visit.caller, values["job"].id)}
 
 
 def _loss(epochs: Sequence[results.Epoch]) -> Figure:

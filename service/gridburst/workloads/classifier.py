@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from gridburst.auth.tokens import Caller
 from gridburst.common.errors import Conflict, Invalid
+from gridburst.common.settings import Settings
 from gridburst.common.units import counted
 from gridburst.notify import outbox
 from gridburst.site import Site
@@ -31,9 +32,9 @@ class Classification(BaseModel):
 
 
 def classify(
-    site: Site, posts: Sequence[str], flag: Sequence[str], threshold: float
+    settings: Settings, posts: Sequence[str], flag: Sequence[str], threshold: float
 ) -> Classification:
-    version, model = _in_service(site)
+    version, model = _in_service(settings)
     from gridburst_agents.survey import classification
 
     try:
@@ -70,8 +71,8 @@ def report_flagged(site: Site, caller: Caller, posts: Sequence[str], found: Clas
             outbox.post(session, site.settings, notice, site.clock.now())
 
 
-def _in_service(site: Site) -> tuple[int, "Model"]:
-    if not (folder := site.settings.classifier.registry):
+def _in_service(settings: Settings) -> tuple[int, "Model"]:
+    if not (folder := settings.classifier.registry):
         raise Conflict("The service has no models. Ask an admin to set classifier.registry.")
     try:
         from gridburst_agents.survey.registry import Registry

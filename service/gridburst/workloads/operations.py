@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from gridburst.auth.tokens import Caller
 from gridburst.budget.totals import spent_by
 from gridburst.common.errors import Conflict, Invalid, NotFound
-from gridburst.common.states import JOB_ENDS, JobState, PlanState
+from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.common.units import Micros, Moment
 from gridburst.grid.script import Submission
 from gridburst.jobs import operations as jobs
@@ -20,7 +20,9 @@ from gridburst.jobs.results import keyed_job
 from gridburst.jobs.submit import refuse_root, submit
 from gridburst.plans import operations as plans
 from gridburst.plans import quotes
+from gridburst.plans.states import PlanState
 from gridburst.site import Site
+from gridburst.store.database import Database
 from gridburst.store.tables import JobRow
 from gridburst.workloads.tables import Kind, WorkloadRow, jobs_of, workload_of
 from gridburst_agents.backprop.folder import MODEL
@@ -52,7 +54,7 @@ def start_survey(
 
 def refuse_to_overwrite(site: Site, caller: Caller, out: Path, key: str | None) -> None:
     """A retry is let through: it starts nothing, and the model may be its own."""
-    refuse_root(site, caller.user)
+    refuse_root(site.settings, caller.user)
     with site.database.read() as session:
         if keyed_job(session, caller.user, key):
             return
@@ -76,13 +78,13 @@ def start_training(
     return _start(site, caller, Kind.TRAINING, training.out, [step], options)
 
 
-def standing(site: Site, caller: Caller, kind: Kind, name: str) -> dict[str, Any]:
+def standing(database: Database, caller: Caller, kind: Kind, name: str) -> dict[str, Any]:
     """The fields of `results.Workload` that need no file."""
-    with site.database.read() as session:
+    with database.read() as session:
         row = _visible(session, caller, kind, name)
         own = jobs_of(session, row)
         cost = spent_by(session, own)
-    plan = plans.get_plan(site, caller, f"p{row.plan}") if row.plan else None
+    plan = plans.get_plan(database, caller, f"p{row.plan}") if row.plan else None
     state, reason = (plan.state, plan.reason) if plan else _state_of_chain(row, own[-1])
     return {
         "id": row.label,
@@ -96,13 +98,13 @@ def standing(site: Site, caller: Caller, kind: Kind, name: str) -> dict[str, Any
     }
 
 
-def of_job(site: Site, caller: Caller, job: str) -> WorkloadRow | None:
-    with site.database.read() as session:
+def of_job(database: Database, caller: Caller, job: str) -> WorkloadRow | None:
+    with database.read() as session:
         return workload_of(session, jobs.visible(session, caller, job))
 
 
 def _set_up(site: Site, caller: Caller, sources: Sequence[Path], workdir: Path) -> int:
-    refuse_root(site, caller.user)
+    refuse_root(site.settings, caller.user)
     size = sum(site.grid.file_size(caller.user, str(path)) for path in sources)
     site.grid.make_folder(caller.user, str(workdir))
     return size

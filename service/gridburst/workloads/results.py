@@ -7,13 +7,16 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
+from gridburst import site
 from gridburst.auth.tokens import Caller
 from gridburst.common.errors import Forbidden, GridburstError, Invalid, NotFound
-from gridburst.common.states import PlanState
 from gridburst.common.views import Money
+from gridburst.grid.engine import GridEngine
 from gridburst.jobs import views
+from gridburst.plans.states import PlanState
 from gridburst.plans.views import Plan
 from gridburst.site import Site
+from gridburst.store.database import Database
 from gridburst.workloads.operations import standing
 from gridburst.workloads.tables import Kind
 from gridburst_agents.backprop.folder import LOSS, RESULT
@@ -66,8 +69,8 @@ class Training(Workload):
     result: Result | None = None
 
 
-def get_survey(site: Site, caller: Caller, name: str) -> Survey:
-    survey = Survey(**standing(site, caller, Kind.SURVEY, name))
+def get_survey(database: Database, caller: Caller, name: str) -> Survey:
+    survey = Survey(**standing(database, caller, Kind.SURVEY, name))
     if survey.state is PlanState.SUCCEEDED:
         with _noting_trouble(survey):
             survey.findings = _parsed(Findings, site, caller, survey, FINDINGS)
@@ -75,10 +78,10 @@ def get_survey(site: Site, caller: Caller, name: str) -> Survey:
 
 
 def get_training(site: Site, caller: Caller, name: str) -> Training:
-    training = Training(**standing(site, caller, Kind.TRAINING, name))
+    training = Training(**standing(site.database, caller, Kind.TRAINING, name))
     if training.jobs:
         with _noting_trouble(training):
-            training.epochs = _epochs(_read(site, caller, training, LOSS), training)
+            training.epochs = _epochs(_read(site.grid, caller, training, LOSS), training)
     if training.state is PlanState.SUCCEEDED:
         with _noting_trouble(training):
             training.result = _parsed(Result, site, caller, training, RESULT)
@@ -97,7 +100,7 @@ def _noting_trouble(workload: Workload) -> Iterator[None]:
 
 def _parsed(kind: type[Parsed], site: Site, caller: Caller, of: Workload, name: str) -> Parsed:
     try:
-        return kind.model_validate_json(_read(site, caller, of, name))
+        return kind.model_validate_json(_read(site.grid, caller, of, name))
     except ValidationError:
         raise _damaged(of, name) from None
 
@@ -117,11 +120,11 @@ def _epochs(log: bytes, of: Training) -> list[Epoch]:
     return epochs
 
 
-def _read(site: Site, caller: Caller, of: Workload, name: str) -> bytes:
+def _read(grid: GridEngine, caller: Caller, of: Workload, name: str) -> bytes:
     if caller.user != of.user:
         raise Forbidden(f"Only {of.user} may read its results.")
     path = Path(of.out, name)
-    content = site.grid.read_file(of.user, str(path), MAX_FILE_BYTES + 1)
+    content = grid.read_file(of.user, str(path), MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise Invalid(f"{path} is over 2 MiB, the most that the service reads. Open it there.")
     return content

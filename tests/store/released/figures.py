@@ -20,7 +20,7 @@ SITE = {
 
 
 def figures(site):
-    listed = jobs.list_jobs(site, ADMIN, None, EVERYTHING).items
+    listed = jobs.list_jobs(site.database, ADMIN, None, EVERYTHING).items
     return to_jsonable_python(
         {
             "budgets": budgets.budgets(site, ADMIN),
@@ -30,6 +30,6 @@ def figures(site):
             "nodes": autoscaler.list_nodes(site, True, EVERYTHING).items,
             "jobs": listed,
             "tasks": [jobs.list_tasks(site, ADMIN, job.id, None, EVERYTHING) for job in listed],
-            "plan": plans.get_plan(site, ADMIN, "p1"),
+            "plan": plans.get_plan(site.database, ADMIN, "p1"),
         }
     )

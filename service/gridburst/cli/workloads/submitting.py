@@ -11,11 +11,13 @@ import typer
 
 from gridburst.cli import client, plans
 from gridburst.cli.output import cell, headline
-from gridburst.cli.submit import choose, read_deadline, send
+from gridburst.cli.plans import choose
+from gridburst.cli.submit import read_deadline, send
 from gridburst.cli.waiting import await_end
 from gridburst.common.errors import GridburstError, Invalid, Unavailable
-from gridburst.common.states import JobState, PlanState
+from gridburst.common.states import JobState
 from gridburst.common.units import Moment
+from gridburst.plans.states import PlanState
 
 PANEL = "Workloads"
 _EXTRAS = {"survey": ("sklearn", "skops"), "train": ("numpy", "mpi4py", "PIL", "threadpoolctl")}
