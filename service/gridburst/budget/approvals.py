@@ -5,15 +5,16 @@ from collections.abc import Collection
 from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler.decision.actions import OverrunRequest
-from gridburst.autoscaler.decision.snapshot import Approval
+from gridburst.budget.grants import Approval
+from gridburst.budget.overruns import OverrunRequest
+from gridburst.budget.scopes import Scope
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.billing import period_end, period_start
-from gridburst.common.settings import Budget
+from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import ApprovalState
 from gridburst.common.units import Moment, about, dollars, time_of_day
+from gridburst.notify import outbox
 from gridburst.notify.outbox import Notice
-from gridburst.plans.forecast.benefit import Benefit
 from gridburst.store import events
 from gridburst.store.tables import ApprovalRow, JobRow
 
@@ -33,7 +34,7 @@ def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, .
     return tuple(
         Approval(
             id=row.id,
-            scope=row.scope,
+            scope=Scope(row.scope),
             state=row.state,
             jobs=frozenset(row.jobs).difference(row.left_jobs or ()),
             expires_at=row.expires_at,
@@ -44,13 +45,13 @@ def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, .
     )
 
 
-def ask(
-    session: Session, request: OverrunRequest, benefit: Benefit, budget: Budget, now: Moment
-) -> ApprovalRow | None:
-    """Raise the request and return it, or bring the one that is pending up to date."""
-    row = session.scalar(select(ApprovalRow).where(PENDING, ApprovalRow.scope == request.scope))
-    is_new = row is None
-    row = row or ApprovalRow(
+def pending_for(session: Session, scope: Scope) -> ApprovalRow | None:
+    return session.scalar(select(ApprovalRow).where(PENDING, ApprovalRow.scope == scope))
+
+
+def ask(session: Session, request: OverrunRequest, budget: Budget, now: Moment) -> None:
+    """Open an approval for the request, or bring the one that is pending up to date."""
+    row = pending_for(session, request.scope) or ApprovalRow(
         state=ApprovalState.PENDING,
         scope=request.scope,
         created_at=now,
@@ -60,13 +61,17 @@ def ask(
     row.amounts = {str(period): amount for period, amount in request.amounts.items()}
     row.ceilings = {str(period): ceiling for period, ceiling in request.ceilings.items()}
     row.reason = f"${dollars(request.amount)} over the {request.scope} cap buys {request.buys}"
-    row.done_if_approved, row.done_if_denied = benefit
-    if not is_new:
-        return None
-    session.add(row)
-    session.flush()
-    events.note(session, row.subject, row.reason, now, row.state)
-    return row
+    if row not in session:
+        session.add(row)
+        session.flush()
+        events.note(session, row.subject, row.reason, now, row.state)
+
+
+def announce(session: Session, settings: Settings, now: Moment) -> None:
+    """Notify the approvers of each new request. By the end of a tick it has its forecast."""
+    for row in session.scalars(select(ApprovalRow).where(PENDING, ~ApprovalRow.announced)).all():
+        outbox.post(session, settings, _notice(session, row, settings.budget), now)
+        row.announced = True
 
 
 def pass_on(session: Session, job: int, successor: int) -> None:
@@ -97,11 +102,13 @@ def describe_benefit(row: ApprovalRow, now: Moment) -> str:
     return f"{more}: done at {time_of_day(sooner, now)} instead of {otherwise}"
 
 
-def notice_of(session: Session, row: ApprovalRow, budget: Budget) -> Notice:
-    kind, _, name = row.scope.partition(":")
-    owners = list(budget.projects[name].owners) if kind == "project" else []
-    if kind == "job":
-        owners += session.scalars(select(JobRow.user).filter_by(grid_id=int(name), watched=True))
+def _notice(session: Session, row: ApprovalRow, budget: Budget) -> Notice:
+    scope = Scope(row.scope)
+    owners = list(budget.projects[scope.name].owners) if scope.kind == "project" else []
+    if scope.kind == "job":
+        owners += session.scalars(
+            select(JobRow.user).filter_by(grid_id=int(scope.name), watched=True)
+        )
     text = (
         f"{row.reason}, for job{'s' if row.jobs[1:] else ''} {spell_out(row.jobs)[:500]}. "
         f"With no answer by {time_of_day(row.expires_at, row.created_at)}, the answer is no."

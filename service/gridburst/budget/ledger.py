@@ -11,9 +11,8 @@ from typing import Any
 from sqlalchemy import and_, bindparam, case, false, func, insert, or_, select
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler.decision.snapshot import CapacityReservation
 from gridburst.budget import totals
-from gridburst.budget.scopes import LIFETIME, Account, Balances, Charges
+from gridburst.budget.scopes import LIFETIME, Account, Balances, Charges, Scope
 from gridburst.common.billing import Payer, midnight, period_end, period_start
 from gridburst.common.settings import Budget
 from gridburst.common.units import Micros, Moment
@@ -57,42 +56,42 @@ def read_balances(session: Session, budget: Budget, now: Moment) -> Balances:
     """The totals of the present budget period, and of any later one that a lease reaches into."""
     jobs = session.execute(_JOB_CAPS).all()
     balances = Balances.empty(budget, {job or 0: cap or 0 for job, cap, _ in jobs})
-    submitted_at = {f"job:{job}": at for job, _, at in jobs}
+    submitted_at = {Scope.of("job", job): at for job, _, at in jobs}
     current = {
         "scopes": [scope for scope in balances.caps if scope not in submitted_at],
         "start": period_start(budget.period, now),
         "end": period_end(budget.period, now),
     }
     for scope, day, spent, reserved, booked in session.execute(_TOTALS, current):
-        account = balances.account(scope, day)
+        account = balances.account(Scope(scope), day)
         balances.spent[account] += int(spent)
         balances.reserved[account] += int(reserved)
         balances.booked[account] += int(booked)
     for scope, day, _, amount in session.execute(_GRANTS, current):
-        balances.approved[balances.account(scope or "", day)] += amount
+        balances.approved[balances.account(Scope(scope), day)] += amount
     if not jobs:
         return balances
 
     for job, spent, reserved in session.execute(_JOB_TOTALS):
-        account = Account(f"job:{job}", LIFETIME)
+        account = Account(Scope.of("job", job), LIFETIME)
         balances.spent[account], balances.reserved[account] = int(spent), int(reserved)
     for scope, _, at, amount in session.execute(_GRANTS, {"scopes": [*submitted_at], "start": 0}):
-        if scope and at >= submitted_at[scope]:  # else it was for an older job of that number
-            balances.approved[Account(scope, LIFETIME)] += amount
+        if at >= submitted_at[Scope(scope)]:  # else it was for an older job of that number
+            balances.approved[Account(Scope(scope), LIFETIME)] += amount
     return balances
 
 
 def granted_to(session: Session, jobs: Sequence[JobRow]) -> Micros:
     """On top of their own caps."""
     own = (
-        and_(LedgerRow.scope == f"job:{job.grid_id}", LedgerRow.at >= job.submitted_at)
+        and_(LedgerRow.scope == Scope.of("job", job.grid_id), LedgerRow.at >= job.submitted_at)
         for job in jobs
     )
     return int(session.scalar(select(func.sum(LedgerRow.amount)).where(or_(false(), *own))) or 0)
 
 
 def grant(session: Session, approval: ApprovalRow, now: Moment) -> None:
-    kind, _, name = approval.scope.partition(":")
+    scope = Scope(approval.scope)
     for period, amount in approval.amounts.items():
         session.add(
             LedgerRow(
@@ -101,7 +100,7 @@ def grant(session: Session, approval: ApprovalRow, now: Moment) -> None:
                 amount=amount,
                 day=int(period) or midnight(now),
                 scope=approval.scope,
-                job=int(name) if kind == "job" else None,
+                job=int(scope.name) if scope.kind == "job" else None,
             )
         )
 
@@ -151,17 +150,16 @@ class Ledger:
         node.payer_job, node.payer_user, node.payer_project = payer
         return True
 
-    def hold(self, reservation: CapacityReservation) -> bool:
+    def hold(self, reservation: int, payer: Payer, cost_by_day: Mapping[Moment, Micros]) -> bool:
         """Reserve for nodes that are yet to be launched, unless that would pass a cap."""
-        costs = {day: cost * reservation.holds for day, cost in reservation.hold.items()}
-        charges = self._balances.charges(reservation.payer, costs)
+        charges = self._balances.charges(payer, cost_by_day)
         if any(self._committed[at] + charges[at] > self._balances.caps[at.scope] for at in charges):
             return False
-        self._change_hold(reservation, reservation.holds)
+        self._change_hold(reservation, payer, cost_by_day, Entry.RESERVE)
         return True
 
-    def release(self, reservation: CapacityReservation, nodes: int) -> None:
-        self._change_hold(reservation, -nodes)
+    def release(self, reservation: int, payer: Payer, cost_by_day: Mapping[Moment, Micros]) -> None:
+        self._change_hold(reservation, payer, cost_by_day, Entry.RELEASE)
 
     def flush(self) -> None:
         self._session.flush()
@@ -188,13 +186,14 @@ class Ledger:
             entry = Entry.RESERVE if change > 0 else Entry.RELEASE
             self._append(entry, node, payer, day, abs(change))
 
-    def _change_hold(self, reservation: CapacityReservation, nodes: int) -> None:
-        entry = Entry.RESERVE if nodes > 0 else Entry.RELEASE
-        whose = {"scope": f"booking:{reservation.id}", **reservation.payer._asdict()}
-        for day, cost in reservation.hold.items() if nodes else ():
-            self._committed.update(self._balances.charges(reservation.payer, {day: cost * nodes}))
-            fields = {"at": self._now, "entry": entry, "amount": cost * abs(nodes), "day": day}
-            self._entries.append(fields | whose)
+    def _change_hold(
+        self, reservation: int, payer: Payer, cost_by_day: Mapping[Moment, Micros], entry: Entry
+    ) -> None:
+        sign = 1 if entry is Entry.RESERVE else -1
+        for day, cost in cost_by_day.items():
+            self._committed.update(self._balances.charges(payer, {day: sign * cost}))
+            fields = {"at": self._now, "entry": entry, "amount": cost, "day": day}
+            self._entries.append(fields | {"scope": f"booking:{reservation}", **payer._asdict()})
 
     def _append(
         self, entry: Entry, node: NodeRow, payer: Payer, day: Moment, amount: Micros
