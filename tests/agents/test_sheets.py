@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from gridburst_agents.errors import WorkloadError
-from gridburst_agents.sheets import MAX_BYTES, MAX_ROWS, read_sheet
+from gridburst_agents.sheets import MAX_BYTES, MAX_ROWS, MAX_TITLE_ROWS, read_rows, read_table
 
 
 @pytest.fixture
@@ -10,7 +10,16 @@ def read(tmp_path):
     def read(content, name="table.csv", **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_sheet(path, **options)
+        return read_rows(path, **options)[0]
+
+    return read
+
+
+@pytest.fixture
+def table(tmp_path):
+    def read(text, *names, **options):
+        (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+        return read_table(tmp_path / "t.csv", names, **options)
 
     return read
 
@@ -30,12 +39,12 @@ def read(tmp_path):
     ],
 )
 def test_rows_keep_their_cells_and_lines(read, text, rows):
-    assert read(text).rows == rows
+    assert read(text) == rows
 
 
 def test_the_encoding_is_named_and_never_guessed(read):
     content = "本文,札\n".encode("cp932")
-    assert read(content, encoding="cp932").rows == [(1, ["本文", "札"])]
+    assert read(content, encoding="cp932") == [(1, ["本文", "札"])]
     with pytest.raises(WorkloadError, match="--encoding"):
         read(content)
 
@@ -47,7 +56,7 @@ def test_a_workbook_gives_the_sheet_that_was_showing(tmp_path):
     for row in (["a", None, 1.5], [], [2, "x_x000D_\ny"]):
         book.active.append(row)
     book.save(tmp_path / "book.xlsx")
-    assert read_sheet(tmp_path / "book.xlsx").rows == [(1, ["a", "", "1.5"]), (3, ["2", "x\ny"])]
+    assert read_rows(tmp_path / "book.xlsx")[0] == [(1, ["a", "", "1.5"]), (3, ["2", "x\ny"])]
 
 
 @pytest.mark.parametrize(
@@ -69,4 +78,31 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "big.csv").open("wb") as file:
         file.truncate(MAX_BYTES + 1)
     with pytest.raises(WorkloadError, match="256 MiB"):
-        read_sheet(tmp_path / "big.csv")
+        read_rows(tmp_path / "big.csv")
+
+
+@pytest.mark.parametrize(
+    "titles",
+    ["", "Text\n", "Text,what was posted\n\n", "Made by,Ann,in,May\n", "x\n" * MAX_TITLE_ROWS],
+)
+def test_the_header_is_found_below_any_title(table, titles):
+    found = table(titles + "id, TEXT ,label\n" + "1,text,ok\n" * 30, "text")
+    assert (found.header.line, found.column("text")) == (titles.count("\n") + 1, 1)
+    assert len(found.rows) == 30
+
+
+def test_a_row_with_too_many_cells_is_not_taken_for_the_header(table):
+    with pytest.raises(WorkloadError, match="line 3 has 4 cells, but the header has 2"):
+        table("text,label\na,ok\ncall, text, or write,ok\n", "text")
+
+
+def test_a_missing_column_is_refused_with_the_nearest_name(table):
+    with pytest.raises(WorkloadError, match=r"no column 'lable'.* Is it 'label'"):
+        table("Title\ntext,label\na,b\n", "lable")
+
+
+def test_names_that_differ_only_in_case_are_told_apart_only_on_request(table):
+    found = table("Text,text\na,b\n", "text")
+    assert found.column("text", prefer_exact=True) == 1
+    with pytest.raises(WorkloadError, match="2 columns named 'text'"):
+        found.column("text")

@@ -1,6 +1,7 @@
 import zipfile
 
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
 
@@ -47,7 +48,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table, text, options):
         ("a;label\n1.234;x\n2;z\n", "line 2, column 'a': 1.234 could be a fraction or thousands"),
         ('a,label\n"1,234",x\n2,z\n', "1,234 could be a fraction or thousands"),
         ("a;label\n1.5;x\n2,5;z\n", "line 3, column 'a': '2,5' is not a number with a decimal"),
-        ("a,label\n1,5,x\n2,z\n", "line 2: there are 3 cells"),
+        ("a,label\n1,5,x\n2,z\n", "line 2 has 3 cells"),
         ("a,b,label\n1,,x\n", "line 2, column 'b': the cell is empty"),
         ("a,label\nNaN,x\n", "'NaN' is not a number"),
         ("a,label\n1e999,x\n", "'1e999' is not a number"),
@@ -56,7 +57,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table, text, options):
         ("a,label\n1,x\n2,z\n3,Total\n", "'Total' looks like no sample"),
         ("a,label\n1,x\na,label\n2,z\n", "'label' looks like no sample"),
         ("a,label\n1,cat\n2,Cat\n", "'Cat' is 'cat' above"),
-        ("a,a,label\n1,2,x\n", "two columns named 'a'"),
+        ("a,a,label\n1,2,x\n", "2 columns named 'a'"),
         ("a,,label\n1,2,x\n", "column 2 has no name"),
         ("1,2,x\n3,4,z\n", "Name it with --label"),
         ("1,2,n\n3,4,y\n5,6,n\n", "needs a header"),
@@ -66,6 +67,21 @@ def test_a_table_reads_the_same_however_it_was_saved(table, text, options):
 def test_a_doubtful_table_is_refused_with_the_place(table, text, cause):
     with pytest.raises(WorkloadError, match=cause):
         table(text)
+
+
+def test_a_workbook_is_read_past_its_cover_sheet_and_loses_no_unnamed_column(tmp_path):
+    book, training = openpyxl.Workbook(), Training(tmp_path / "t.xlsx", tmp_path)
+    book.active.append(["A cover sheet"])
+    sheet = book.create_sheet()
+    for row in (["a", "Class"], [1.5, "x"], [2, "z"]):
+        sheet.append(row)
+    book.save(training.data)
+    assert read_labelled(training).x.tolist() == [[1.5], [2]]
+
+    sheet["D3"] = 7
+    book.save(training.data)
+    with pytest.raises(WorkloadError, match="column 4 has no name"):
+        read_labelled(training)
 
 
 def test_the_decimal_mark_can_be_given(table):

@@ -6,8 +6,9 @@ import openpyxl
 import pytest
 
 from gridburst_agents.errors import WorkloadError
+from gridburst_agents.sheets import folded
 from gridburst_agents.survey.grid import Grid, read_grid
-from gridburst_agents.survey.posts import Post, folded, read_labelled, read_texts
+from gridburst_agents.survey.posts import Post, read_labelled, read_texts
 from gridburst_agents.survey.split import split_posts
 from tests.survey.builders import POSTS
 

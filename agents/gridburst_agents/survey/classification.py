@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gridburst_agents.errors import WorkloadError
+from gridburst_agents.sheets import folded
 from gridburst_agents.survey.model import Model
-from gridburst_agents.survey.posts import folded
 from gridburst_agents.survey.rules import personal_details
 
 

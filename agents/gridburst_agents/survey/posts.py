@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gridburst_agents.errors import WorkloadError
-from gridburst_agents.sheets import MAX_ROWS, Row, read_sheet, read_text
+from gridburst_agents.sheets import MAX_ROWS, Row, find_columns, folded, read_table, read_text
 
 MAX_POST_CHARACTERS = 100_000
 MAX_LABEL_CHARACTERS = 100
 MAX_CLASSES = 50
-MAX_TITLE_ROWS = 20
 
 
 class Post(NamedTuple):
@@ -62,11 +61,6 @@ def normalised(text: str) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
-def folded(text: str) -> str:
-    """What is left when case, width and spacing do not matter."""
-    return " ".join(normalised(text).casefold().split())
-
-
 def _read_columns(path: Path, names: Sequence[str], encoding: str) -> list[Row]:
     read = _json_rows if path.suffix.lower() in (".jsonl", ".ndjson", ".json") else _table_rows
     rows = list(read(path, names, encoding))
@@ -82,42 +76,12 @@ def _read_columns(path: Path, names: Sequence[str], encoding: str) -> list[Row]:
 
 
 def _table_rows(path: Path, names: Sequence[str], encoding: str) -> Iterator[Row]:
-    def has_columns(rows: list[Row]) -> bool:
-        return any(_as_header(row, names)[0] == len(names) for row in rows[: MAX_TITLE_ROWS + 1])
-
-    sheet = read_sheet(path, encoding, has_columns)
-    if not sheet.rows:
-        return
-    header = max(sheet.rows[: MAX_TITLE_ROWS + 1], key=lambda row: _as_header(row, names))
-    places = [_place(name, header.cells, f"{path}, line {header.line}") for name in names]
-    for line, cells in sheet.rows:
+    table = read_table(path, names, encoding)
+    indexes = [table.column(name, prefer_exact=True) for name in names]
+    for row in table.rows:
         # Files that were joined end to end repeat their header.
-        if line <= header.line or (len(cells) > 1 and cells == header.cells):
-            continue
-        if sheet.delimiter and len(cells) > len(header.cells):
-            raise WorkloadError(
-                f"{path}, line {line} has {len(cells)} cells, but the header has "
-                f"{len(header.cells)}. Quote text that holds {sheet.delimiter!r}, "
-                "or name every column."
-            )
-        yield Row(line, [cells[place] if place < len(cells) else "" for place in places])
-
-
-def _as_header(row: Row, names: Sequence[str]) -> tuple[int, bool]:
-    """How like a header the row is: it has the names, and is more than a title's one cell."""
-    found = set(map(folded, names)) & set(map(folded, row.cells))
-    return len(found), len(row.cells) > 1
-
-
-def _place(name: str, columns: Sequence[str], where: str) -> int:
-    alike = [place for place, column in enumerate(columns) if folded(column) == folded(name)]
-    places = [place for place in alike if columns[place] == name] or alike
-    if not places:
-        known = ", ".join(repr(column[:20]) for column in columns[:20])
-        raise WorkloadError(f"{where} has no column {name!r}. Choose among {known}.")
-    if len(places) > 1:
-        raise WorkloadError(f"{where} has {len(places)} columns named {name!r}. Rename one.")
-    return places[0]
+        if len(row.cells) == 1 or row.cells != table.header.cells:
+            yield Row(row.line, [row.cell(index) for index in indexes])
 
 
 def _json_rows(path: Path, names: Sequence[str], encoding: str) -> Iterator[Row]:
@@ -131,9 +95,9 @@ def _json_rows(path: Path, names: Sequence[str], encoding: str) -> Iterator[Row]
             record = _json_object(source, where)
             keys |= dict.fromkeys(record)
             yield Row(line, [_json_cell(record, name, where) for name in names])
-    for name in names:
-        if keys and folded(name) not in map(folded, keys):
-            _place(name, list(keys), str(path))
+    if keys:
+        for name in names:
+            find_columns(name, list(keys), str(path))
 
 
 def _json_object(source: str, where: str) -> dict[str, object]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from statistics import mode
 
 from gridburst_agents.errors import WorkloadError
-from gridburst_agents.survey.posts import Post, folded
+from gridburst_agents.sheets import folded
+from gridburst_agents.survey.posts import Post
 
 HELD_PERCENT = 15
 """Of each class, for validation, and as much again for the test."""
