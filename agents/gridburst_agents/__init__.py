@@ -1,1 +1,1 @@
-"""What runs on cloud nodes. Nothing here imports `gridburst`."""
+"""The node agent and the workloads, which run on cloud nodes. None imports `gridburst`."""

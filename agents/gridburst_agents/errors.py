@@ -1,2 +1,2 @@
 class WorkloadError(Exception):
-    """A failure that is explained to a person: its message names the cause and the next step."""
+    """An error for the user. Its message names the cause and the next step."""

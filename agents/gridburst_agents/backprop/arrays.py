@@ -1,4 +1,7 @@
-"""Weights live in one flat array, which is what optimisers update and ranks exchange."""
+"""Array types, scratch buffers, and views of the one flat array that holds all the weights.
+
+Optimisers update that array, and ranks exchange it.
+"""
 
 import math
 from collections.abc import Iterable
@@ -14,7 +17,7 @@ CACHE_LINE_BYTES = 64
 
 
 class Scratch:
-    """One array for each step to overwrite. A fresh one would be in no cache, and unaligned."""
+    """A reusable buffer, aligned to a cache line. A new array would be uncached and unaligned."""
 
     def __init__(self) -> None:
         self._memory = self._array = np.empty(0, np.uint8)

@@ -19,7 +19,7 @@ from gridburst_agents.backprop.network import softmax_loss
 
 Axis = int | tuple[int, ...] | None
 Pullback = Callable[[Array], Array]
-"""From the gradient of an operation's result to that of one of its arguments."""
+"""Maps the gradient of an operation's result to the gradient of one of its arguments."""
 
 _births = count()
 
@@ -135,7 +135,7 @@ class Traced:
 
 
 def gradients(result: Traced, inputs: Sequence[Traced]) -> list[Array]:
-    """Of a single number, with respect to each input."""
+    """Return the gradient of a scalar result with respect to each input."""
     if result.value.size != 1:
         raise ValueError(f"a gradient is of one number, and this has the shape {result.shape}")
     wanted = set(inputs)
@@ -150,7 +150,7 @@ def gradients(result: Traced, inputs: Sequence[Traced]) -> list[Array]:
 
 
 def graph(result: Traced) -> str:
-    """The operations behind a result, one on each line. Constants are left out."""
+    """List the operations that computed a result, one a line. Constants are left out."""
     numbers = {node: f"%{number}" for number, node in enumerate(_history(result))}
     lines = []
     for node, number in numbers.items():
@@ -185,7 +185,7 @@ def log(x: Any) -> Any:
 
 
 def cross_entropy(scores: Any, labels: Array) -> Any:
-    """Of the softmax of each row, summed over the rows."""
+    """Return the softmax cross-entropy, summed over the rows."""
     loss, delta = softmax_loss(_plain(scores).T, labels, 1.0)
     return _node("cross_entropy", delta.dtype.type(loss), (scores, lambda g: g * delta.T))
 
@@ -210,13 +210,13 @@ def _matmul(left: Any, right: Any) -> Any:
 
 
 def _node(name: str, value: ArrayLike, *arguments: tuple[Any, Pullback]) -> Any:
-    """Constants get no node, which spares the large and useless gradient of a batch."""
+    """Record an operation. Constants get no node, so a batch's large gradient is never computed."""
     parents = [(each, pullback) for each, pullback in arguments if isinstance(each, Traced)]
     return Traced(value, name, parents) if parents else value
 
 
 def _history(result: Traced) -> list[Traced]:
-    """Oldest first, which puts every node after its parents."""
+    """Return the result's graph in order of creation, which puts every node after its parents."""
     found, unvisited = {result}, [result]
     while unvisited:
         parents = {parent for parent, _ in unvisited.pop()._parents} - found

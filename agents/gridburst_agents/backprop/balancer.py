@@ -1,4 +1,4 @@
-"""Follow the ranks' speeds and links as they change, and say who computes what next."""
+"""Track each rank's speed and transfer time, and choose its share of the next batch."""
 
 from collections import deque
 from statistics import median
@@ -13,7 +13,7 @@ RESURVEY_AFTER = 20
 
 
 class Balancer:
-    """A survey, which is a few steps at equal shares, times every rank. Rank 0 coordinates."""
+    """Chooses shares on rank 0. A survey is a few steps at equal shares, to time every rank."""
 
     def __init__(self, ranks: int) -> None:
         self._speeds = [deque[float](maxlen=MEMORY_STEPS) for _ in range(ranks)]
@@ -22,7 +22,7 @@ class Balancer:
         self._unsurveyed_seconds = 0.0
 
     def shares(self, samples: int) -> dict[int, int]:
-        """Samples for each rank that gets any, in the order of sending."""
+        """Return the number of samples for each rank that gets any, in the order of sending."""
         if self._survey_steps_left:
             self._survey_steps_left -= 1
             return equal_shares(samples, len(self._speeds))

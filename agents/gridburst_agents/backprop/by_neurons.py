@@ -15,7 +15,7 @@ from gridburst_agents.backprop.teams import Complete, Star
 def split_neurons(
     descent: Descent, state: Array, links: Links, rows: int = 1, star: bool = False
 ) -> Trainer:
-    """Each row of ranks holds the whole network and takes a part of each batch."""
+    """Return this rank's trainer. Each row of ranks holds the whole network and part of a batch."""
     columns = links.ranks // rows
     row, column = divmod(links.rank, columns)
     members = range(row * columns, (row + 1) * columns)
@@ -34,7 +34,7 @@ class _Owner:
         twins: Complete,
         rows: int,
     ) -> None:
-        """Its twins own the same neurons in the other rows."""
+        """`twins` are the ranks that own the same neurons in the other rows."""
         assert isinstance(descent.model, Network)
         self._descent, self._links, self._team, self._twins = descent, links, team, twins
         self._rows, self._columns = rows, links.ranks // rows
@@ -64,7 +64,7 @@ class _Owner:
         return loss
 
     def collect(self, wanted: bool) -> Array | None:
-        """The first row has it all."""
+        """Gather the state on rank 0 from the first row of ranks, which holds every neuron."""
         owners, wish = range(1, self._columns), np.array([wanted])
         if self._links.rank == 0:
             self._links.exchange([(rank, wish) for rank in owners])
@@ -84,7 +84,7 @@ class _Owner:
         return state
 
     def _owned_by(self, rank: int) -> Iterator[slice]:
-        """The runs of the whole network's weights that make up that rank's, in order."""
+        """Yield the slices of the whole network's weights that a rank owns, in order."""
         start = 0
         for neurons, each in self._whole.shapes:
             own = self._team.part(rank, neurons)

@@ -1,4 +1,4 @@
-"""The `data` layout: rank 0 keeps the weights, and deals each batch out among all the ranks."""
+"""The `data` layout: rank 0 keeps the weights, and splits each batch among all the ranks."""
 
 from collections.abc import Iterator
 from time import perf_counter
@@ -75,7 +75,7 @@ class Coordinator:
         self._gradient += self._term
         loss, seconds = map(float, report)
         if self._balancer:
-            # Waiting for it to finish computing is no fault of the link. Waiting longer is.
+            # Only the wait after the worker has finished computing counts as transfer time.
             receiving = max(0.0, perf_counter() - max(listening, sent + seconds))
             self._balancer.observe(rank, share, seconds, sent - sending_began + receiving)
         return loss

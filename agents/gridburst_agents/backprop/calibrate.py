@@ -1,4 +1,4 @@
-"""Measure this machine's constants, at the shapes that will be trained."""
+"""Measure this machine's compute and link speeds, at the shapes that will be trained."""
 
 import json
 import subprocess
@@ -25,19 +25,20 @@ from gridburst_agents.errors import WorkloadError
 TIMING_SECONDS = 0.2
 FEWEST_TIMINGS = 3
 DATA_VALUES = 2**23
-"""Too many for a core's cache, as real data is."""
+"""The size of the timing data. Like real data, it does not fit in a core's cache."""
 MESSAGE_BYTES = range(2**16, 2**24)
 ROUND_TRIPS = 31
 MOST_CROWDING = 1.5
-"""More than this is the fault of other work, which a job with its own slots will not meet."""
+"""The cap on `Link.crowding`. More comes from other work, which a job's own slots exclude."""
 CROWDING_WIDTH, CROWDING_ROWS = 1024, 256
 LINK_TIMEOUT_SECONDS = 120
 
 
 def measure_core(step: Step, optimiser: Optimiser) -> Core:
-    """By CPU time, since a job will have its slots to itself even if this machine is busy.
+    """Measure one core's speed in CPU time, since a job has its slots to itself.
 
-    BLAS copies the inputs however few neurons a rank owns. Timing half of them shows that part.
+    BLAS copies the inputs however few neurons a rank owns. Timing a network of half the width
+    separates that cost from the arithmetic.
     """
     inputs, *layers = step.widths
     half = replace(step, widths=(inputs, *(ceil(width / 2) for width in layers)))
@@ -59,7 +60,7 @@ def measure_core(step: Step, optimiser: Optimiser) -> Core:
 
 
 def measure_link(step: Step) -> Link:
-    """Between two ranks on this machine, with messages about as large as the weights."""
+    """Measure the link between two local ranks, with messages about as large as the weights."""
     size = min(max(step.weights() * step.value_bytes, MESSAGE_BYTES.start), MESSAGE_BYTES.stop)
     with tempfile.TemporaryFile("w+") as output:
         with (
@@ -77,7 +78,7 @@ def measure_link(step: Step) -> Link:
 
 
 def _time_parts(steps: Sequence[Step], optimiser: Optimiser, samples: int) -> list[list[float]]:
-    """For each step, in turns, the median seconds to fetch, to compute and to update."""
+    """Return each step's median seconds to fetch, compute and update. The steps take turns."""
     random, precision = np.random.default_rng(0), f"f{steps[0].value_bytes}"
     x = random.random((samples, steps[0].widths[0]), np.float32).astype(precision, copy=False)
     timers = [_timed_steps(step, rule_for(optimiser, None), x) for step in steps]
@@ -89,7 +90,7 @@ def _time_parts(steps: Sequence[Step], optimiser: Optimiser, samples: int) -> li
 
 
 def _timed_steps(step: Step, rule: Rule, x: Array) -> Iterator[Array]:
-    """Each on as many rows as are computed at once."""
+    """Yield the fetch, compute and update times of steps on as many rows as are done at once."""
     random, network = np.random.default_rng(step.widths), Network(step.widths)
     y = random.integers(step.widths[-1], size=len(x))
     state = initial_state(rule, network.initial_weights(random), x.dtype.name)
@@ -107,7 +108,10 @@ def _timed_steps(step: Step, rule: Rule, x: Array) -> Iterator[Array]:
 
 
 def _time_exchanges(size: int, step: Step) -> None:
-    """Small ones are timed as training makes them, since Python takes longer than MPI does."""
+    """Time messages between two ranks, and print the timings as JSON.
+
+    Small messages go through the training code, since Python takes longer over them than MPI does.
+    """
     # Importing these starts MPI.
     from gridburst_agents.backprop.links import Links
     from gridburst_agents.backprop.teams import Complete
@@ -124,7 +128,7 @@ def _time_exchanges(size: int, step: Step) -> None:
         began, other = perf_counter(), [(1 - links.rank, values)]
         for my_turn in (links.rank == 0, links.rank == 1):
             if my_turn:
-                values += 1  # what is sent has just been computed, so no other core has it cached
+                values += 1  # as in training, the data is fresh and in no other core's cache
                 links.exchange(send=other)
             else:
                 links.exchange(receive=other)
@@ -149,7 +153,7 @@ def _time_exchanges(size: int, step: Step) -> None:
     ]
     rounds = [[round_seconds(1), round_seconds(2)] for _ in range(ROUND_TRIPS)]
     if links.rank == 0:
-        quick = np.quantile(trips, 0.2, axis=1)  # the slow waited for a core
+        quick = np.quantile(trips, 0.2, axis=1)  # the slower trips waited for a core
         print(json.dumps([*quick, *np.median(rounds, axis=0)]))
 
 

@@ -57,7 +57,7 @@ class CustomModel:
         return float(loss.value.item())
 
     def check(self, weights: Array, x: Array, y: Array) -> None:
-        """A mean, or any loss that is not a sum, would change with how a batch is shared out."""
+        """Refuse a loss that is not a sum over samples: it would vary with how a batch is split."""
         out = np.empty_like(weights)
         once = self.gradient(weights, x[:1], y[:1], 1.0, out)
         twice = self.gradient(weights, x[[0, 0]], y[[0, 0]], 1.0, out)

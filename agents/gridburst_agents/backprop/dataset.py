@@ -1,4 +1,4 @@
-"""Turn a user's data into files that every rank maps into memory, and so shares."""
+"""Convert a user's data to memory-mapped files, which the ranks on a host share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def open_dataset(folder: Folder) -> Dataset:
 
 
 def _read(training: Training) -> Samples:
-    """Ranks never come here, so they are spared these imports."""
+    """Read the user's data. The readers are imported here, since ranks never need them."""
     from gridburst_agents.backprop import images, npz, tables
 
     if training.data.is_dir():
@@ -90,7 +90,10 @@ def _split(y: Array, training: Training) -> tuple[Array, Array]:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _spread(x: Array, rows: Array) -> tuple[Array, Array]:
-    """Of each column of a table. An image's pixels have one scale, which convolution needs."""
+    """Return the mean and standard deviation, for each column of a table.
+
+    All of an image's pixels share one pair, since convolution needs a single scale.
+    """
     axis = 0 if x.ndim == 2 else None
     count = len(rows) * (1 if x.ndim == 2 else x[0].size)
     mean = np.asarray(sum(some.sum(axis, float) for some in _in_parts(x, rows))) / count

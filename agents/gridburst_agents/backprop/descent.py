@@ -1,4 +1,4 @@
-"""What every layout is given, and what it must do."""
+"""Batches and gradients for every layout, and the `Trainer` protocol that each implements."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Descent:
     _fetched: Scratch = field(default_factory=Scratch)
 
     def batches(self, epoch: int) -> dict[int, Rows]:
-        """Each step's rows, by its number. They follow from the seed, so no rank need send them."""
+        """Return each step's rows, by step number. The seed fixes them, so no rank sends them."""
         if self.batch >= len(self.y):
             return {epoch: range(len(self.y))}
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self.y))
@@ -36,7 +36,7 @@ class Descent:
         return {step: order[start : start + self.batch] for step, start in enumerate(starts, first)}
 
     def fetch(self, rows: Rows) -> tuple[Array, Array]:
-        """Their samples, which the next call overwrites, and their labels."""
+        """Return these rows' samples and labels. The next call overwrites the samples."""
         if isinstance(rows, range):
             return self.x[rows.start : rows.stop], self.y[rows.start : rows.stop]
         x = self._fetched((len(rows), *self.x.shape[1:]), self.x.dtype)
@@ -44,7 +44,10 @@ class Descent:
         return self.x.take(rows, axis=0, out=x, mode="clip"), self.y[rows]
 
     def gradient(self, weights: Array, rows: Rows, batch: int, out: Array) -> float:
-        """These rows' part of a batch's gradient, and their summed loss, in bounded memory."""
+        """Write these rows' part of a batch's gradient to `out`, and return their summed loss.
+
+        The rows are taken in chunks, to bound memory.
+        """
         scale, size = self.rule.gain / batch, rows_at_once(self.x[0].size)
         loss = 0.0
         for start in range(0, len(rows), size):
@@ -63,10 +66,10 @@ class Trainer(Protocol):
         """Train, and after each step yield the part of its summed loss that this rank reports."""
 
     def total(self, loss: float) -> float:
-        """On rank 0, the sum of what all ranks report."""
+        """On rank 0, return the sum of the losses that all ranks report."""
 
     def collect(self, wanted: bool) -> Array | None:
-        """On rank 0, if it is wanted there, the whole state."""
+        """Return the whole optimiser state on rank 0, if rank 0 passes `wanted`. Otherwise None."""
 
 
 def rows_at_once(inputs: int) -> int:

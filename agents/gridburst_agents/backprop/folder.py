@@ -1,4 +1,4 @@
-"""The files of a run. Its ranks, its supervisor and whoever watches it all meet here."""
+"""The files through which a run's ranks, its supervisor and its watchers communicate."""
 
 import hashlib
 import os
@@ -22,11 +22,14 @@ RANKS_LOG = "ranks.log"
 @dataclass(frozen=True)
 class Folder:
     work: Path
-    """What an unfinished run needs. It lies in the output folder, and goes when the run ends."""
+    """The prepared data and the checkpoint. It is in the output folder until the run succeeds."""
 
     @classmethod
     def of(cls, training: Training) -> "Folder":
-        """Runs that must reach the same weights get the same one, and so resume each other."""
+        """Name the work folder by a hash of the data and of the settings that affect the weights.
+
+        Runs that must reach the same weights get the same folder, and so resume each other.
+        """
         if training.out.is_relative_to(training.data):
             raise WorkloadError(f"--out is inside {training.data}. Choose another folder.")
         essence = replace(
@@ -58,12 +61,12 @@ class Folder:
 
     @property
     def pulse(self) -> Path:
-        """Rank 0 touches this as long as steps get finished."""
+        """The heartbeat file, which rank 0 touches as long as steps finish."""
         return self.work / "pulse"
 
     @property
     def finished(self) -> Path:
-        """The proof of success. MPICH's local launcher can exit with 0 after a rank is killed."""
+        """The file that marks success. MPICH's local launcher can exit 0 after a rank is killed."""
         return self.work / "finished"
 
     def failure(self, rank: int) -> Path:
@@ -75,7 +78,7 @@ class Folder:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Whenever the power goes, the path holds the old file or the whole new one."""
+    """Write a file atomically: after a power cut, it is the old one or the whole new one."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with draft.open("wb") as file:

@@ -1,4 +1,4 @@
-"""Which layout to use, and how many ranks are worth having. No NumPy and no MPI."""
+"""Forecast which layout and how many ranks are fastest. It imports neither NumPy nor MPI."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Forecast:
 
 
 def forecast(step: Step, cluster: Cluster, most_ranks: int) -> list[Forecast]:
-    """Every layout, and every shape of grid, on each number of ranks."""
+    """Predict the step time of every layout and grid shape on each number of ranks."""
     alone = steptime.serial_seconds(step, cluster.core)
     return [
         Forecast(layout, ranks, rows, ceil(ranks / cluster.slots_per_node), time, alone / time)
@@ -47,7 +47,7 @@ def forecast(step: Step, cluster: Cluster, most_ranks: int) -> list[Forecast]:
 
 
 def choose(forecasts: Sequence[Forecast]) -> Forecast:
-    """The fewest ranks that are about as fast as any, and then `data`, which adapts as it runs."""
+    """Choose the fewest ranks that are nearly the fastest. Ties go to `data`, which rebalances."""
     good_enough = NEAR_ENOUGH * min(each.step_seconds for each in forecasts)
     return min(
         (each for each in forecasts if each.step_seconds <= good_enough),
@@ -56,7 +56,7 @@ def choose(forecasts: Sequence[Forecast]) -> Forecast:
 
 
 def fewest_in_time(forecasts: Sequence[Forecast], step_seconds: float) -> Forecast | None:
-    """The best layout on the fewest ranks that take no longer than this over a step."""
+    """Choose the best layout on the fewest ranks whose step takes at most `step_seconds`."""
     in_time = [each for each in forecasts if each.step_seconds <= step_seconds]
     fewest = min((each.ranks for each in in_time), default=None)
     return choose([each for each in in_time if each.ranks == fewest]) if fewest else None
@@ -78,7 +78,7 @@ def advice(forecasts: Sequence[Forecast]) -> str:
 
 
 def limits(step: Step, core: Core, ranks: int) -> tuple[float, float]:
-    """The speed-up from splitting samples, were transfers free: Amdahl's, and with a barrier."""
+    """Return two limits on data-parallel speed-up with free transfers: Amdahl's and a barrier's."""
     fixed = core.fixed_seconds(step)
     return (
         laws.network_amdahl(fixed / steptime.serial_seconds(step, core), ranks),

@@ -17,7 +17,7 @@ _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 
 
 def read_classes(root: Path, size: int) -> Samples:
-    """From `root/CLASS/…`. They have one channel if all of them are grey, and otherwise three."""
+    """Read images from `root/CLASS/…`, with one channel if all are grey and otherwise three."""
     files = _files(root)
     if loose := [file for file in files if file.parent == root]:
         raise WorkloadError(f"{loose[0]} has no class. Give {root} only a folder for each class.")
@@ -28,7 +28,7 @@ def read_classes(root: Path, size: int) -> Samples:
 
 
 def read_images(path: Path, shape: Shape) -> Samples:
-    """One image, or all those under a folder."""
+    """Read one image, or all those under a folder."""
     if len(shape) != 3 or shape[2] not in (1, 3):
         raise WorkloadError(f"The model takes samples of the shape {shape}, not images.")
     files = _files(path) if path.is_dir() else [path]

@@ -13,12 +13,15 @@ from gridburst_agents.backprop.training import Training
 from gridburst_agents.errors import WorkloadError
 
 SHUTDOWN_SECONDS = 10
-"""A node that is shutting down answers for a while after its ranks have been ended."""
+"""The wait before probing hosts: one that is shutting down still answers after its ranks die."""
 ANSWER_SECONDS = 5
 
 
 def job_script(training: Training, python: str, environment: str = "mpi") -> str:
-    """To be submitted from `training.out`. `python` must have Gridburst, on every node."""
+    """Return the job script, to submit from `training.out`.
+
+    `python` must have Gridburst installed, on every node.
+    """
     if not re.fullmatch(r"[\w.*+-]+", environment):
         raise WorkloadError(f"{environment!r} cannot name a parallel environment. See qconf -spl.")
     # JSON has no line breaks, so no path in it can start a directive.

@@ -6,7 +6,7 @@ from gridburst_agents.backprop.shares import even_part
 
 
 def network_amdahl(serial_fraction: float, ranks: int, transfer_fraction: float = 0) -> float:
-    """For work that divides perfectly. Both fractions are of the time on one rank."""
+    """Amdahl's speed-up with transfers. Both fractions are of the time on one rank."""
     return 1 / (serial_fraction + (1 - serial_fraction) / ranks + transfer_fraction)
 
 
@@ -16,7 +16,7 @@ def task_parallel(
     serial_operations: float = 0,
     transfer_seconds: float = 0,
 ) -> float:
-    """Each rank has a task of so many operations, and a barrier waits for the busiest."""
+    """The speed-up when each rank has one task of `operations`, and a barrier awaits the last."""
     first = seconds_per_operation[0]
     busiest = max(n * each for n, each in zip(operations, seconds_per_operation, strict=True))
     alone = (sum(operations) + serial_operations) * first
@@ -30,7 +30,7 @@ def data_parallel(
     serial_operations: float = 0,
     transfer_seconds: float = 0,
 ) -> float:
-    """Whole items are dealt out evenly, so speed-up rises in steps."""
+    """The speed-up when whole items are split evenly among ranks, which rises in steps."""
     ranks = len(seconds_per_operation)
     parts = (even_part(items, ranks, rank) for rank in range(ranks))
     tasks = [(part.stop - part.start) * operations_per_item for part in parts]

@@ -1,4 +1,4 @@
-"""All that ranks ask of MPI: messages from one to another, awaited without hogging a core."""
+"""Point-to-point MPI messages, the only kind that training uses. Long waits sleep, not spin."""
 
 import os
 import time
@@ -13,7 +13,7 @@ Message = tuple[int, Array]
 
 SPIN_SECONDS = 0.001
 NAP_FRACTION = 1 / 32
-"""Of the wait so far, which is then the most that napping can add to it."""
+"""A sleep lasts this fraction of the wait so far, which bounds the delay that it adds."""
 LONGEST_NAP_SECONDS = 0.002
 
 
@@ -26,7 +26,7 @@ class Links:
         self._spin_seconds = SPIN_SECONDS if on_this_host <= len(os.sched_getaffinity(0)) else 0
 
     def exchange(self, send: Iterable[Message] = (), receive: Iterable[Message] = ()) -> None:
-        """Return once all are done. Between two ranks, messages arrive in the order sent."""
+        """Send and receive until all are done. Between two ranks, messages keep their order."""
         requests = [self._communicator.Irecv(array, rank) for rank, array in receive]
         requests += [self._communicator.Isend(array, rank) for rank, array in send]
         began = time.perf_counter()

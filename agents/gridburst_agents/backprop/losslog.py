@@ -9,7 +9,7 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Epoch:
     epoch: int
-    """From 1. A run that resumes, or a new run in the same folder, goes back."""
+    """Counted from 1. It drops back when a run resumes, or a new run uses the same folder."""
     loss: float
     test_accuracy: float | None
     """Measured only at checkpoints."""
@@ -26,7 +26,7 @@ def append_epoch(path: Path, epoch: Epoch) -> None:
 
 
 def read_epochs(path: Path, offset: int = 0) -> tuple[list[Epoch], int]:
-    """The whole lines from a byte on, and the byte at which to go on reading."""
+    """Return the epochs in the whole lines after byte `offset`, and the next offset."""
     try:
         with path.open("rb") as file:
             file.seek(offset)

@@ -24,7 +24,7 @@ _ONE_THREAD_EACH = dict.fromkeys(
 def running_ranks(
     ranks: int, arguments: Sequence[str], output: IO[Any], in_job: bool = False
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Run Python with these arguments, here or in a parallel job's slots. No rank outlasts it."""
+    """Run Python on each rank, here or in a parallel job's slots. Kills the ranks on exit."""
     if in_job:
         # Only TCP crosses a VPN. Ranks on one host still talk through MPICH's shared memory.
         command = [launcher("hydra"), "-launcher", "sge", "-rmk", "sge"]
@@ -32,7 +32,7 @@ def running_ranks(
     elif ranks > MOST_LOCAL_RANKS:
         raise WorkloadError(f"One machine may run up to {MOST_LOCAL_RANKS} ranks. Use fewer.")
     else:
-        # This way nothing listens on the network.
+        # With gforker and shared memory, nothing listens on the network.
         command, transports = [launcher("gforker")], "self,sm"
     process = subprocess.Popen(
         [*command, "-n", str(ranks), sys.executable, "-P", *arguments],
@@ -50,7 +50,10 @@ def running_ranks(
 
 
 def launcher(kind: str) -> str:
-    """The one beside the library that mpi4py loads. Another MPI's may be first on the PATH."""
+    """Return the `mpich` package's `mpiexec`, which matches the library that mpi4py loads.
+
+    Another MPI's launcher may be first on the PATH.
+    """
     with suppress(PackageNotFoundError):
         for file in distribution("mpich").files or ():
             if file.name == f"mpiexec.{kind}":
@@ -59,7 +62,7 @@ def launcher(kind: str) -> str:
 
 
 def _end_with_parent() -> None:
-    """Even if that is killed outright, as by qdel."""
+    """Have the kernel send SIGTERM when the parent dies, even by SIGKILL, as from `qdel`."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 

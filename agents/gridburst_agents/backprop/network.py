@@ -15,38 +15,38 @@ from gridburst_agents.backprop.arrays import Array, Scratch, Shape, views
 
 class Model(Protocol):
     size: int
-    """How many weights it has."""
+    """The number of weights."""
 
     def initial_weights(self, random: np.random.Generator) -> Array: ...
 
     def scores(self, weights: Array, x: Array) -> Array:
-        """A row for each sample and a column for each class."""
+        """Return scores with a row for each sample and a column for each class."""
 
     def gradient(self, weights: Array, x: Array, y: Array, scale: float, out: Array) -> float:
         """Return the summed loss, and write its gradient times `scale` to `out`."""
 
 
 class Team:
-    """The ranks among which each layer's neurons are split. This is a team of one."""
+    """The ranks among which each layer's neurons are split. This base class is a single rank."""
 
     def own(self, width: int) -> slice:
         return slice(0, width)
 
     def join(self, part: Array, width: int) -> Array:
-        """Everyone's rows, from each one's own."""
+        """All-gather: return the rows of all members, given this rank's."""
         return part
 
     def sum_and_split(self, whole: Array) -> Array:
-        """Our rows of the sum of everyone's arrays."""
+        """Reduce-scatter: sum the members' arrays, and return this rank's rows."""
         return whole
 
     def judge(self, scores: Array, classes: int, y: Array, scale: float) -> tuple[float, Array]:
-        """The loss, which only one member reports, and our rows of the output's delta."""
+        """Return the loss, which only one member reports, and this rank's rows of its delta."""
         return softmax_loss(scores, y, scale)
 
 
 class Network:
-    """The neurons that this rank owns, which without a team is all of them."""
+    """This rank's part of the network. Without a team, that is the whole network."""
 
     def __init__(self, widths: Sequence[int], team: Team | None = None) -> None:
         self.widths = tuple(widths)
@@ -87,7 +87,7 @@ class Network:
         return loss
 
     def _forward(self, layers: Sequence[tuple[Array, Array]], x: Array) -> list[Array]:
-        """Each layer's whole input, and then our rows of the scores."""
+        """Return each layer's whole input, followed by this rank's rows of the scores."""
         values = [x.reshape(len(x), self.widths[0]).T]
         for layer, (matrix, bias) in enumerate(layers, 1):
             output = self._outputs[layer]((len(matrix), len(x)), matrix.dtype)
@@ -100,7 +100,7 @@ class Network:
 
 
 class _Layers:
-    """Each layer's matrix and bias, as views of a flat array. That is seldom a new one."""
+    """Views a flat array as each layer's matrix and bias. Cached, as the array seldom changes."""
 
     def __init__(self, shapes: Sequence[Shape]) -> None:
         self._shapes, self._flat = shapes, np.empty(0)
@@ -113,7 +113,7 @@ class _Layers:
 
 
 def softmax_loss(scores: Array, y: Array, scale: float) -> tuple[float, Array]:
-    """The summed cross-entropy of a column for each sample, and its gradient times `scale`."""
+    """Return the summed cross-entropy, and its gradient times `scale`. Samples are columns."""
     right = y, np.arange(len(y))
     shifted = scores - scores.max(axis=0)
     delta = np.exp(shifted)

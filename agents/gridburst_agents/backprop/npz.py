@@ -13,7 +13,7 @@ from gridburst_agents.backprop.samples import Samples, check_values
 from gridburst_agents.errors import WorkloadError
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError)
-"""What reading a broken archive may raise."""
+"""The exceptions that reading a damaged archive may raise."""
 
 
 def read_npz(path: Path, labelled: bool) -> Samples:

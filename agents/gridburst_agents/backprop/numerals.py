@@ -9,7 +9,7 @@ from gridburst_agents.errors import WorkloadError
 
 _SPACES = " \u00a0\u202f'\u2019"
 _MARKS = {DecimalMark.POINT: (".", "," + _SPACES), DecimalMark.COMMA: (",", "." + _SPACES)}
-"""The decimal mark, and what may then stand between thousands."""
+"""Each style's decimal mark, and the thousands separators that go with it."""
 _PATTERNS = {
     style: re.compile(
         rf"[-+\u2212]?((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
@@ -25,7 +25,7 @@ _TO_PYTHON = {
 def read_numbers(
     places: Mapping[str, str], decimal: DecimalMark | None, delimiter: str | None
 ) -> dict[str, float]:
-    """The value of each text. `places` says where each first stands, for messages."""
+    """Parse each key of `places`, whose values say where it first occurs, for error messages."""
     style = decimal or _style_of(places, delimiter)
     values = {}
     for text, place in places.items():

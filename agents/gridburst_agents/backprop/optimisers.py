@@ -16,12 +16,12 @@ NEGLIGIBLE = 1e-30
 
 class Rule(Protocol):
     moments: int
-    """A state has a row of weights, and then this many more."""
+    """The number of rows in the optimiser state after the first, which holds the weights."""
     gain: float
-    """What to multiply the mean gradient by. At the output's delta, that costs nothing."""
+    """The factor for the mean gradient. Callers apply it to the output's delta, at no cost."""
 
     def update(self, state: Array, gradient: Array, step: int) -> None:
-        """Steps count from 0. This may overwrite `gradient`."""
+        """Update `state` in place. Steps count from 0, and `gradient` may be overwritten."""
 
 
 def rule_for(optimiser: Optimiser, rate: float | None) -> Rule:
@@ -49,7 +49,7 @@ class Momentum:
 
 
 class Adam:
-    """The moments are kept as decayed sums. One scalar then makes them unbiased means."""
+    """Adam, with its moments kept as decayed sums, so that one scalar corrects their bias."""
 
     moments = 2
     gain = 1.0
@@ -75,7 +75,7 @@ class Adam:
 
 
 def _flush(state: Array, step: int) -> None:
-    """A dead neuron's moments decay into subnormal numbers, which many processors crawl through."""
+    """Zero tiny moments. A dead neuron's become subnormal, which is slow on many processors."""
     if step % FLUSH_EVERY_STEPS == FLUSH_EVERY_STEPS - 1:
         moments = state[1:]
         moments[np.abs(moments) < NEGLIGIBLE] = 0

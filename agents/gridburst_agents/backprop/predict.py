@@ -15,7 +15,7 @@ from gridburst_agents.errors import WorkloadError
 class Prediction:
     labels: list[int | str]
     files: tuple[str, ...]
-    """Of images, in the order of the labels."""
+    """The image files, in the order of the labels."""
 
 
 def predict(
@@ -25,7 +25,7 @@ def predict(
     encoding: str = "utf-8",
     decimal: DecimalMark | None = None,
 ) -> Prediction:
-    """`model` is a model's file, or the output folder that holds it."""
+    """Classify `data`. `model` is a model's file, or the output folder that holds it."""
     saved = load_model(model / MODEL if model.is_dir() else model)
     schema = saved.schema
     if saved.code and not code:

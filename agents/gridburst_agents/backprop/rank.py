@@ -35,14 +35,17 @@ from gridburst_agents.backprop.training import Layout, Training
 from gridburst_agents.errors import WorkloadError
 
 DIVERGED_RATIO = 10_000
-"""Of a step's loss to the untrained network's. A ReLU network can blow up and yet stay finite."""
+"""Training has diverged if a step's loss is this many times the untrained network's.
+
+Checking for infinity is not enough, since a ReLU network can blow up and stay finite.
+"""
 WORK_PER_CHECKPOINT = 20
 """A checkpoint is due after training for this many times what the last one took."""
 PULSE_SECONDS = 0.25
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # how the launcher ends survivors: not a cause
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the launcher sends it; record no failure
     training, folder, links = Training.from_json(sys.argv[1]), Folder(Path(sys.argv[2])), Links()
     try:
         train(training, folder, links)
@@ -95,7 +98,7 @@ def trainer_for(training: Training, descent: Descent, state: Array, links: Links
 
 
 class _Keeper:
-    """Rank 0's other job: the loss log, checkpoints and the finished model."""
+    """Writes the loss log, the checkpoints and the finished model, on rank 0."""
 
     def __init__(
         self, training: Training, folder: Folder, data: Dataset, descent: Descent, epochs_done: int

@@ -1,4 +1,4 @@
-"""Samples as a user's file holds them, and what a model must remember to read more like them."""
+"""Samples as read from a user's file, and the schema that a model needs to read more."""
 
 import math
 from dataclasses import dataclass
@@ -15,15 +15,15 @@ class Samples:
     x: Array
     y: Array | None = None
     columns: tuple[str, ...] = ()
-    """Of a table."""
+    """The names of the feature columns, if the source is a table."""
     files: tuple[str, ...] = ()
-    """Of images."""
+    """The file names, if the source is images."""
 
 
 @dataclass(frozen=True)
 class Schema:
     shape: Shape
-    """Of one sample."""
+    """The shape of one sample."""
     classes: tuple[int | str, ...]
     columns: tuple[str, ...]
     mean: Array

@@ -31,7 +31,7 @@ class SavedModel:
 class Checkpoint:
     epochs_done: int
     state: Array
-    """The whole network's, whatever the layout, so any other can resume from it."""
+    """The whole network's optimiser state, so that any layout can resume from it."""
 
 
 def save_model(path: Path, model: SavedModel) -> None:

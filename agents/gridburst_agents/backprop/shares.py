@@ -11,7 +11,7 @@ class Worker:
     speed: float
     """Samples a second."""
     transfer_seconds: float
-    """Sending it the weights, plus receiving its gradient."""
+    """The time to send it the weights, plus the time to receive its gradient."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Shares:
     kept: int
     """Samples that the coordinator computes itself."""
     seconds: float
-    """Until the last gradient is in."""
+    """The length of the round, until the last gradient has arrived."""
 
 
 def even_part(items: int, parts: int, index: int) -> slice:
@@ -31,7 +31,7 @@ def even_part(items: int, parts: int, index: int) -> slice:
 
 
 def equal_seconds(compute: float, workers: int, send: float, receive: float) -> float:
-    """A round of identical workers, each computing for `compute` seconds."""
+    """Return the length of a round of identical workers that each compute for `compute` seconds."""
     return max(
         workers * (send + receive),
         compute + send + workers * receive,
@@ -40,19 +40,19 @@ def equal_seconds(compute: float, workers: int, send: float, receive: float) -> 
 
 
 def balance(samples: int, workers: Sequence[Worker], own_speed: float = 0) -> Shares:
-    """The shares under which the coordinator's one channel is never waited for.
+    """Choose shares so that no worker waits for the coordinator's single channel.
 
-    It sends to each worker in turn, computes its own share, and receives in the reverse order.
-    So a worker's time is the round's less every transfer up to its own, and the coordinator's
-    is the round's less all of them.
+    The coordinator sends to each worker in turn, computes its own share, and receives in reverse
+    order. So a worker computes for the round's length less every transfer up to its own, and the
+    coordinator for the round's length less all transfers.
     """
-    # Smith's rule orders any chosen workers best, and over equal links is fastest first. But one
-    # that is fast and far may then shut out several that are near.
+    # Smith's rule gives the best order for a fixed set of workers: over equal links, fastest first.
+    # But a fast worker on a slow link may then exclude several on fast links, so try both orders.
     smith = sorted(enumerate(workers), key=lambda it: it[1].transfer_seconds / it[1].speed)
     nearest = sorted(smith, key=lambda it: it[1].transfer_seconds)
     candidates = (_worth_using(samples, order, own_speed) for order in (smith, nearest))
     chosen, horizon = min(candidates, key=lambda candidate: candidate[1])
-    # Each is a speed, and the time that transfers take from it.
+    # For each rank: its speed, and the seconds of the round that it loses to transfers.
     computers = [(workers[index].speed, lost) for index, lost in chosen.items()]
     if own_speed:
         computers.append((own_speed, max(chosen.values(), default=0)))
@@ -67,7 +67,10 @@ def balance(samples: int, workers: Sequence[Worker], own_speed: float = 0) -> Sh
 def _worth_using(
     samples: int, order: Sequence[tuple[int, Worker]], own_speed: float
 ) -> tuple[dict[int, float], float]:
-    """The workers that shorten a round, each with the transfers up to its own, and the round."""
+    """Pick the workers that shorten the round, and return them with the round's length.
+
+    Each worker's index maps to the total time of the transfers up to and including its own.
+    """
     chosen: dict[int, float] = {}
     horizon = samples / own_speed if own_speed else math.inf
     speed, lost, forgone = own_speed, 0.0, 0.0
@@ -84,7 +87,7 @@ def _worth_using(
 def _whole_samples(
     samples: int, computers: Sequence[tuple[float, float]], horizon: float
 ) -> list[int]:
-    """Round down, and give each sample left over to whoever would finish it first."""
+    """Round shares down, and give each leftover sample to the rank that would finish it first."""
     counts = [max(0, math.floor(speed * (horizon - lost))) for speed, lost in computers]
 
     def bid(index: int) -> tuple[float, int]:

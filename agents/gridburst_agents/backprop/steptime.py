@@ -13,16 +13,19 @@ OPERATIONS_PER_UPDATE = 2
 @dataclass(frozen=True)
 class Step:
     widths: tuple[int, ...]
-    """Of every layer, from the inputs to the classes."""
+    """The width of every layer, from the inputs to the classes."""
     batch: int
     value_bytes: int = 4
 
     def weights(self, owners: int = 1) -> int:
-        """On the busiest of the ranks that share the neurons."""
+        """Count the weights on the busiest of the `owners` ranks that share the neurons."""
         return sum(ceil(width / owners) * (below + 1) for below, width in pairwise(self.widths))
 
     def operations(self, owners: int = 1) -> int:
-        """For one sample's gradient on that rank. No delta goes back through the first layer."""
+        """Count the operations for one sample's gradient on the busiest of `owners` ranks.
+
+        The first layer costs less, since no delta is propagated back through it.
+        """
         return sum(
             ceil(width / owners) * ((6 if layer else 4) * below + 8)
             for layer, (below, width) in enumerate(pairwise(self.widths))
@@ -31,13 +34,13 @@ class Step:
 
 @dataclass(frozen=True)
 class Core:
-    """Calibration adds what an operation count leaves out: work that memory or Python bounds."""
+    """One core's speed. The optional fields are calibrated costs of memory access and Python."""
 
     operations_per_second: float
     seconds_per_update: float | None = None
-    """Of one weight. None is two operations."""
+    """The time to update one weight. None means the time of two operations."""
     seconds_per_input: float = 0
-    """Fetching one value of a sample, and BLAS's copies of it."""
+    """The time to fetch one value of a sample, with BLAS's copies of it."""
     overhead_seconds: float = 0
 
     def sample_seconds(self, step: Step, owners: int = 1) -> float:
@@ -62,7 +65,7 @@ class Link:
     latency_seconds: float
     bytes_per_second: float
     crowding: float = 1
-    """How much longer computing takes with both ends at it, each waiting for the slower."""
+    """The factor by which computing slows when both ends compute and wait for the slower."""
 
     def seconds(self, size_bytes: float, messages: int = 1) -> float:
         return messages * self.latency_seconds + size_bytes / self.bytes_per_second
@@ -73,7 +76,7 @@ def serial_seconds(step: Step, core: Core) -> float:
 
 
 def data_seconds(step: Step, core: Core, links: Sequence[Link]) -> float:
-    """With balanced shares, and one link from rank 0 to each other rank."""
+    """The `data` layout's step time, with balanced shares and a link from rank 0 to each rank."""
     speed = 1 / core.sample_seconds(step)
     size = step.weights() * step.value_bytes
     workers = [Worker(speed, 2 * link.seconds(size)) for link in links]
@@ -90,7 +93,7 @@ def star_seconds(step: Step, core: Core, link: Link, ranks: int) -> float:
 
 
 def grid_seconds(step: Step, core: Core, link: Link, rows: int, columns: int) -> float:
-    """One row is the complete graph."""
+    """The `grid` layout's step time. A grid of one row is the `complete` layout."""
     samples = ceil(step.batch / rows)
     along_row = sum(
         link.seconds(samples * ceil(width / columns) * step.value_bytes)
@@ -106,5 +109,5 @@ def _compute_seconds(step: Step, core: Core, samples: int, owners: int) -> float
 
 
 def _exchanged_widths(step: Step) -> tuple[int, ...]:
-    """Every layer's outputs go forward, and the hidden layers' deltas come back."""
+    """Return the widths that ranks exchange: all layers' outputs, then hidden layers' deltas."""
     return step.widths[1:] + step.widths[1:-1]

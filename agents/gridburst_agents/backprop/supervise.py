@@ -1,4 +1,4 @@
-"""See a run through from outside MPI, where a dead or frozen rank can still be noticed."""
+"""Supervise a run from outside MPI, where a dead or frozen rank can still be detected."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ class RankLost(WorkloadError):
 
 @np.errstate(all="ignore")
 def check(training: Training, folder: Folder) -> Dataset:
-    """Find what is wrong with the data or the model before any rank is started or paid for."""
+    """Prepare and validate the data and the model, before any rank is started or paid for."""
     data = prepare(training, folder)
     try:
         model = build_model(data.schema, training.hidden, training.code)

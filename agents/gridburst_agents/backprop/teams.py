@@ -1,4 +1,7 @@
-"""Two ways for ranks to share a layer's neurons. Sums go in rank order, so runs repeat exactly."""
+"""The complete and star topologies for ranks that share a layer's neurons.
+
+Sums are taken in rank order, so that runs repeat exactly.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The description of one run. It needs no NumPy, so the service can check one too."""
+"""A training run's options. They need no NumPy, so the service can validate them too."""
 
 import json
 import math
@@ -43,7 +43,7 @@ class Precision(StrEnum):
 
 @dataclass(frozen=True)
 class Training:
-    """Its paths must mean the same on every node. Each field is an option of `gridburst train`."""
+    """The options of `gridburst train`. Paths must be the same on every node."""
 
     data: Path
     out: Path
@@ -57,16 +57,16 @@ class Training:
     code: Path | None = None
     epochs: int = 30
     batch: int | None = 32
-    """None is every sample in each step."""
+    """None means every sample in each step."""
     optimiser: Optimiser = Optimiser.ADAM
     rate: float | None = None
-    """None is the optimiser's usual rate."""
+    """None means the optimiser's default rate."""
     precision: Precision = Precision.FLOAT32
     seed: int = 0
     layout: Layout = Layout.DATA
     ranks: int = 1
     grid_rows: int | None = None
-    """None is the squarest grid."""
+    """None means the squarest grid."""
     balance: bool = True
     stall_seconds: int = 600
 
@@ -98,7 +98,7 @@ class Training:
 
     @property
     def rows(self) -> int:
-        """Among how many groups of ranks a neuron layout divides each batch."""
+        """The number of groups of ranks among which a neuron layout splits each batch."""
         if self.layout is not Layout.GRID:
             return 1
         divisors = (n for n in range(1, math.isqrt(self.ranks) + 1) if self.ranks % n == 0)

@@ -11,7 +11,7 @@ class Mount(TypedDict):
 
 @dataclass(frozen=True)
 class Brief:
-    """What the service wrote into this instance's user data."""
+    """The node's settings, which the service wrote into the instance's user data."""
 
     node: str
     service: str
@@ -30,5 +30,5 @@ class Brief:
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> Self:
-        """Unknown keys are passed over, so that an image outlives upgrades of the service."""
+        """Build from user data. Unknown keys are ignored, so old images suit a newer service."""
         return cls(**{field.name: data[field.name] for field in fields(cls)})

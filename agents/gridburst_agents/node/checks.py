@@ -1,4 +1,4 @@
-"""What must be true of a node before it may take jobs."""
+"""Checks that a node must pass before it takes jobs."""
 
 import pwd
 import socket
@@ -23,7 +23,7 @@ def first_fault(brief: Brief, host: str) -> str | None:
 
 
 def _resolution_fault(name: str) -> str | None:
-    """Grid Engine refuses a host whose name and address do not lead to each other."""
+    """Check that forward and reverse DNS agree, since Grid Engine refuses a host otherwise."""
     try:
         primary, aliases, _ = socket.gethostbyaddr(socket.gethostbyname(name))
     except OSError:

@@ -1,4 +1,4 @@
-"""This node's `sge_execd`, which is started again whenever it ends."""
+"""Run this node's `sge_execd`, and restart it whenever it exits."""
 
 import logging
 import os
@@ -11,12 +11,12 @@ from pathlib import Path
 STOP_SECONDS = 10
 START_SECONDS = 120
 STEADY_SECONDS = 60
-"""A daemon that has worked this long is sound, and its earlier ends are forgotten."""
+"""After this long running, the daemon counts as healthy and its exit count is reset."""
 MAX_PAUSE_SECONDS = 60
 ENDS_FOR_A_FAULT = 5
 
 # The shell drops the agent's protection from the OOM killer, which jobs would inherit. It also
-# searches PATH for us: see `mounts` on why.
+# searches PATH, which could block every thread if Python did it (see `mounts`).
 _COMMAND = ("/bin/sh", "-c", "echo 0 >/proc/self/oom_score_adj; exec sge_execd")
 
 log = logging.getLogger("gridburst-node")
@@ -28,8 +28,8 @@ class Execd:
         self._clock = clock
         self._environment: dict[str, str] | None = None
         self._process: subprocess.Popen[bytes] | None = None
-        self._start_at = 0.0  # of the daemon that runs, or else of the next
-        self._ends = 0  # in a row
+        self._start_at = 0.0  # when the running daemon started, or when the next one may
+        self._ends = 0  # consecutive exits
         self._spool: Path | None = None
         self.fault: str | None = None
 
@@ -42,12 +42,12 @@ class Execd:
         return self._process is not None and self._process.poll() is None
 
     def spool(self) -> Path | None:
-        """Where it keeps its jobs, once it has been seen working there."""
+        """Return the daemon's spool directory, or None until the daemon has been seen in it."""
         self._spool = self._working_folder() or self._spool
         return self._spool
 
     def start(self) -> None:
-        # Looked for only now, since the cell may be on a mount.
+        # The cell may be on a mount, so its binaries cannot be listed any earlier.
         binaries = sorted(map(str, Path(self._cell["SGE_ROOT"]).glob("bin/*/")))
         path = os.pathsep.join([*binaries, "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin"])
         # Jobs inherit this environment. SGE_ND keeps the daemon in the foreground, as our child.
@@ -55,7 +55,7 @@ class Execd:
         self._spawn()
 
     def keep_running(self) -> None:
-        """Restart it if it has ended. Jobs run on under their shepherds, and it takes them back."""
+        """Restart the daemon if it has exited. Jobs survive under their shepherds meanwhile."""
         if not self._process:
             if self.started and self._clock() >= self._start_at:
                 self._spawn()
@@ -71,7 +71,7 @@ class Execd:
             self._back_off(f"by being killed, as it had not started in {START_SECONDS} s")
 
     def stop(self) -> None:
-        """Sign off, so that qmaster sends nothing to a host that is about to vanish."""
+        """Stop the daemon cleanly, so that qmaster sends no job to a host that is powering off."""
         if self._process:
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -94,7 +94,7 @@ class Execd:
             self.fault = f"its sge_execd ended {self._ends} times in a row, last {how}"
 
     def _working_folder(self) -> Path | None:
-        """The daemon moves into its spool once qmaster has told it where that is."""
+        """Return the daemon's working directory, which is its spool once qmaster has named that."""
         with suppress(OSError):
             if self._process and (folder := Path(f"/proc/{self._process.pid}/cwd").readlink()).name:
                 return folder

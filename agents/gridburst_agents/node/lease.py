@@ -1,4 +1,4 @@
-"""The dead-man timer."""
+"""The lease timer, which powers the node off unless the service renews the lease."""
 
 import threading
 import time
@@ -34,5 +34,5 @@ class Lease:
         self._expire()
 
     def seconds_left(self) -> float:
-        """Until power-off."""
+        """Return the seconds until power-off must begin."""
         return self.until - self._shutdown_seconds - (self._origin + time.monotonic())

@@ -1,4 +1,4 @@
-"""The agent's two conversations: with the service, and with EC2's metadata."""
+"""HTTP clients for the service and for EC2's instance metadata."""
 
 import http.client
 import json
@@ -13,7 +13,7 @@ TIMEOUT_SECONDS = 5
 
 
 class Unreachable(Exception):
-    """No usable answer."""
+    """The request failed, or its response was an error."""
 
 
 class Service:

@@ -1,4 +1,4 @@
-"""The node agent: arm the lease's timer, mount, enrol, check, join the cluster, keep in touch."""
+"""The node agent: start the lease timer, mount, enrol, check, join the cluster, send heartbeats."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ log = logging.getLogger("gridburst-node")
 
 
 def main() -> None:
-    """However this ends, the node powers off: nothing else would stop its bill."""
+    """Run the agent, then power off, even after an error: nothing else would stop the bill."""
     if sys.argv[1:] or sys.stdin.isatty():
         sys.exit("gridburst-node is started by a cloud node's user data, and takes no arguments.")
     brief = Brief.of(json.load(sys.stdin))
@@ -45,7 +45,7 @@ def main() -> None:
         switch.turn_off(Agent(brief, lease).run())
     except BaseException as error:
         switch.turn_off(f"the agent failed: {error!r}")
-    threading.Event().wait()  # the switch's threads would end with this one
+    threading.Event().wait()  # the power-off threads would die with the main thread
 
 
 class Agent:
@@ -63,7 +63,7 @@ class Agent:
         self._useful_at = time.monotonic()  # when it last ran a job, or had a sound sge_execd
 
     def run(self) -> str:
-        """Return the reason to power off."""
+        """Send heartbeats until there is a reason to power off, and return that reason."""
         brief, execd = self._brief, self._execd
         pause = min(brief.heartbeat_seconds, SPOT_POLL_SECONDS if brief.spot else sys.maxsize)
         while not (reason := self._round()):
@@ -74,7 +74,7 @@ class Agent:
 
     def _round(self) -> str | None:
         """Send one heartbeat, and return the reason to power off if there is one."""
-        self._set_backstop()  # every time, in case systemd missed the last
+        self._set_backstop()  # repeated, in case systemd missed the last message
         execd, processes = self._execd, list_processes()
         offer_jobs_to_oom_killer(processes)
         busy = any(process.is_shepherd for process in processes)
@@ -90,12 +90,15 @@ class Agent:
             self._needed_at = now
         elif self._has_waited_enough():
             execd.stop()
-            if not self._has_work():  # else one has slipped in, and the daemon is restarted
+            if not self._has_work():  # if a job has just started, the daemon is restarted
                 return "it is idle, and has lost the service"
         return None
 
     def _has_work(self) -> bool:
-        """A user's process with no shepherd may be a loosely integrated job's."""
+        """Whether a job runs or holds slots here.
+
+        Any user's process counts, since a loosely integrated job's processes have no shepherd.
+        """
         running = any(each.is_shepherd or each.is_a_users for each in list_processes())
         return running or self._slots.held
 
@@ -105,7 +108,7 @@ class Agent:
         return closing or time.monotonic() - self._needed_at > brief.patience_seconds
 
     def _set_backstop(self) -> None:
-        """Later than the agent's own timer, so that it acts only if the agent is frozen."""
+        """Set systemd's watchdog to fire after the lease timer, in case the agent freezes."""
         if (left := self._lease.seconds_left()) > 0:
             set_backstop(left + flush_seconds(self._brief.shutdown_seconds))
 
@@ -142,7 +145,7 @@ class Agent:
 
 
 def _log_in_background() -> None:
-    """A stuck journal or console must hold up neither a heartbeat nor the power-off."""
+    """Log from a thread, so that a stuck journal or console delays no heartbeat or power-off."""
     records = SimpleQueue[logging.LogRecord]()
     form = "%(asctime)s gridburst-node: %(message)s"
     logging.basicConfig(level=logging.INFO, format=form, handlers=[QueueHandler(records)])

@@ -10,7 +10,7 @@ MOUNT_SECONDS = 60
 
 
 def mount_all(mounts: Iterable[Mount], timeout: float = MOUNT_SECONDS) -> str | None:
-    """Return the first fault. Outer folders go first, or they would hide those within."""
+    """Mount each folder, and return the first fault. Parents go first, or they hide children."""
     for mount in sorted(mounts, key=lambda mount: PurePath(mount["path"])):
         if complaint := _mount(mount, timeout):
             return f"it cannot mount {mount['source']} on {mount['path']}: {complaint}"

@@ -27,7 +27,7 @@ log = logging.getLogger("gridburst-node")
 
 
 def flush_seconds(shutdown_seconds: float) -> float:
-    """How long unwritten data has to reach its disk or file server before the power is cut."""
+    """Return how long to let unwritten data reach its disk or file server before power-off."""
     return min(shutdown_seconds / 4, MAX_FLUSH_SECONDS)
 
 
@@ -37,10 +37,10 @@ class Step(NamedTuple):
 
 
 class Switch:
-    """Takes each step at its time once `turn_off` is called, even if earlier ones hang or fail.
+    """Runs each power-off step at its time after `turn_off`, even if earlier ones hang or fail.
 
-    Each has a thread of its own from the start, since by then jobs may have used up the memory
-    or the process ids that a new one needs.
+    Each step's thread is started in advance, since by power-off jobs may have used up the memory or
+    the process ids that a new thread needs.
     """
 
     def __init__(self, steps: Iterable[Step]) -> None:
@@ -59,10 +59,10 @@ class Switch:
 
 
 def steps_off(shutdown_seconds: float) -> list[Step]:
-    """The way off for this machine.
+    """Return the power-off steps for this machine.
 
-    Only the image's unit asks for the kernel's way. SysRq knows no namespaces, so in a sandbox
-    or a container it would power off the host.
+    Kernel calls are used only if the node image's systemd unit asks for them. SysRq ignores
+    namespaces, so in a sandbox or a container it would power off the host.
     """
     flush = flush_seconds(shutdown_seconds)
     if os.environ.get("GRIDBURST_POWER_OFF") == "kernel":
@@ -80,17 +80,17 @@ def set_backstop(seconds: float) -> None:
 
 
 def _through_the_kernel(flush: float) -> list[Step]:
-    """Steps that start no program and read no disk."""
+    """Return power-off steps that call the kernel directly: they start no program, read no disk."""
     libc = ctypes.CDLL(None)
     libc.mlockall(_MCL_CURRENT)  # or memory pressure would evict the code that they run
     reboot = libc.reboot
     return [
-        Step(0, lambda: set_backstop(flush + RESET_SECONDS + 1)),  # it must not end these steps
+        Step(0, lambda: set_backstop(flush + RESET_SECONDS + 1)),  # put the watchdog last
         Step(0, os.sync),
         Step(flush, lambda: reboot(_RB_POWER_OFF)),
         # This takes no lock that a stuck reboot(2) holds.
         Step(2 * flush, lambda: _sysrq("o")),
-        # A reset shuts no device down. No agent starts on the next boot, so the watchdog ends it.
+        # A reset waits for no device. The next boot has no agent, so the watchdog powers it off.
         Step(flush + RESET_SECONDS, lambda: _sysrq("b")),
     ]
 
@@ -103,8 +103,8 @@ def _run_poweroff_and_exit() -> None:
     try:
         _run("poweroff", "--force", "--no-sync")
     finally:
-        os._exit(1)  # whatever supervises the agent may have another way
+        os._exit(1)  # the agent's supervisor may still be able to power off
 
 
 def _run(*command: str) -> None:
-    subprocess.run(["/usr/bin/env", *command], check=False)  # see `mounts` on why through env
+    subprocess.run(["/usr/bin/env", *command], check=False)  # `mounts` explains the `env`

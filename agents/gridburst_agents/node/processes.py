@@ -1,4 +1,4 @@
-"""What runs on this node."""
+"""List this node's processes, and set the OOM scores of jobs."""
 
 import os
 from contextlib import suppress
@@ -18,7 +18,7 @@ class Process(NamedTuple):
 
     @property
     def is_shepherd(self) -> bool:
-        """Each running job has an `sge_shepherd`. A job cannot fake one, since they are root's."""
+        """Whether this is a running job's `sge_shepherd`. Jobs cannot fake one: root owns it."""
         return self.name.startswith("sge_shepherd") and self.uid == os.getuid()
 
     @property
@@ -27,10 +27,10 @@ class Process(NamedTuple):
 
 
 def list_processes() -> list[Process]:
-    """Reads only `status`, since `stat` and `cmdline` can wait for a process that is stuck."""
+    """List live processes from `/proc/*/status`: `stat` and `cmdline` can block on a stuck one."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):  # it ended as we looked
+        with suppress(OSError):  # the process has just exited
             lines = (folder / "status").read_bytes().decode(errors="replace").split("\n")
             fields = dict(line.partition(":\t")[::2] for line in lines)
             if not fields["State"].startswith("Z"):
@@ -40,9 +40,9 @@ def list_processes() -> list[Process]:
 
 
 def offer_jobs_to_oom_killer(processes: list[Process]) -> None:
-    """Have the kernel end any job's process before `sge_execd` or a shepherd.
+    """Raise jobs' OOM scores, so that the kernel kills them before `sge_execd` or a shepherd.
 
-    Lowering the daemon's own score would not do, since every job would be born with it.
+    Lowering the daemon's score would not work, since every job would inherit it.
     """
     family = {process.pid for process in processes if process.is_shepherd}
     while children := {each.pid for each in processes if each.parent in family} - family:

@@ -10,10 +10,11 @@ SPOOL_SECONDS = 1
 
 
 class Slots:
-    """Joins what the spool of `sge_execd` shows to what the service last counted.
+    """Detects used slots from the spool of `sge_execd` and from the service's last count.
 
     The spool lists a job until qmaster has its result, and that includes the slave slots of a
-    tightly integrated job. Of a loosely integrated job's slave slots the daemon is never told.
+    tightly integrated job. The daemon is never told of a loosely integrated job's slave slots, so
+    only the service's count shows those.
     """
 
     def __init__(self, spool: Callable[[], Path | None]) -> None:
@@ -28,14 +29,17 @@ class Slots:
         return self._has_unseen or self._in_spool() != 0
 
     def hear(self, used: int | None, counted_at: int | None) -> None:
-        """Compare each count with the spool just once, since later jobs are not in it."""
+        """Record whether the service counts more used slots than the spool shows.
+
+        Each count is compared only once, since it omits jobs that started after it was taken.
+        """
         if used is None or counted_at == self._counted_at:
             return
         self._counted_at = counted_at
         self._has_unseen = used > 0 and used > (self._in_spool() or 0)
 
     def _in_spool(self) -> float | None:
-        """None if the spool does not answer."""
+        """Return the number of slots that the spool lists, or None if reading it fails or hangs."""
         if not (spool := self._spool()):
             return 0
         if self._reading and not self._reading.done():
@@ -55,6 +59,6 @@ def _slots_of(job: Path) -> float:
     try:
         config = (job / "config").read_bytes()
     except FileNotFoundError:
-        return math.inf  # slave slots, whose number it does not say
+        return math.inf  # slave slots, whose number the spool does not record
     found = re.search(rb"(?m)^host_slots=(\d+)$", config)
     return max(int(found[1]), 1) if found else 1

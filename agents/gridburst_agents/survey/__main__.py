@@ -1,4 +1,4 @@
-"""What a survey's job scripts run."""
+"""Run one step of a survey. Its job scripts call this."""
 
 import argparse
 import sys
@@ -20,12 +20,12 @@ def main() -> None:
 
     survey = _open(options.survey)
     if options.step == "prepare":
-        # Otherwise a whole array would be paid to wait while one task hashed them.
+        # Hash the n-grams now, or the whole array would wait, billed, while one task did it.
         with logging_failure(survey, "prepare"):
             for features in survey.description.grid.features:
                 Ngrams(survey, features)
     elif options.step == "summary":
-        # skops takes a second to import, which each task is spared.
+        # Imported here, since skops takes a second to import and tasks do not need it.
         from gridburst_agents.survey.summary import summarise
 
         summarise(survey)

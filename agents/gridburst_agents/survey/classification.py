@@ -12,7 +12,7 @@ from gridburst_agents.survey.rules import personal_details
 class Judgement(NamedTuple):
     label: str
     score: float
-    """Of that label, from 0 to 1."""
+    """The label's score, from 0 to 1."""
     flags: list[str]
     """Any of `model`, `email` and `phone`."""
 
@@ -20,7 +20,7 @@ class Judgement(NamedTuple):
 def classify(
     model: Model, texts: Sequence[str], flag: Sequence[str] = (), threshold: float = 0.5
 ) -> list[Judgement]:
-    """The model flags a post if its scores for the labels in `flag` add up to `threshold`."""
+    """Label each text. Its flag is `model` if the `flag` labels' scores sum to `threshold`."""
     if not 0 < threshold <= 1:
         raise WorkloadError(f"The threshold is {threshold}. Give one above 0, and at most 1.")
     labels = model.labels

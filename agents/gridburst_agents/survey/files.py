@@ -1,4 +1,4 @@
-"""Write to a folder that other hosts share, and that any of them may die while using."""
+"""Atomic writes and locks for a folder that hosts share, any of which may die mid-write."""
 
 import fcntl
 import os
@@ -34,7 +34,7 @@ def make_folder(path: Path) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Wait for our turn at `path`. The lock ends with its holder, so a crash leaves none."""
+    """Hold an exclusive lock on `path`. It ends with its process, so a crash leaves none."""
     with path.with_name(f".{path.name}.lock").open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

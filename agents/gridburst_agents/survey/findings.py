@@ -5,10 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 WORTHWHILE_GAIN = 0.01
-"""In macro F1, from doubling the training posts."""
+"""The least gain in macro F1, from doubling the training posts, that is worth more labels."""
 LARGE_GAIN = 0.03
 FEWEST_TO_JUDGE = 100
-"""Validation posts. On fewer, two models may agree throughout, and an interval means nothing."""
+"""The fewest validation posts for a verdict.
+
+On fewer, two models may agree on every post, and the bootstrap interval means nothing.
+"""
 
 Parameters = dict[str, str | FiniteFloat]
 Score = Annotated[float, Field(ge=0, le=1)]
@@ -46,14 +49,14 @@ class Point(BaseModel):
 
 
 class Curve(BaseModel):
-    """The validation scores of the best candidate with some features."""
+    """A learning curve: the validation scores of the best candidate for one set of features."""
 
     parameters: Parameters
     points: list[Point] = Field(min_length=1)
 
 
 class Effect(BaseModel):
-    """The validation scores, on all the training posts, of the candidates with one value."""
+    """The best and mean validation scores, at 100%, of the candidates with a parameter's value."""
 
     value: str | FiniteFloat
     best: Score
@@ -86,7 +89,7 @@ class Findings(BaseModel):
     test_interval: tuple[Score, Score]
     verdict: Verdict
     curves: list[Curve] = Field(min_length=1)
-    """The winner's comes first."""
+    """The winner's curve comes first."""
     effects: dict[str, list[Effect]]
     classes: list[ClassScores]
     confusion: list[list[Count]]
@@ -95,7 +98,7 @@ class Findings(BaseModel):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        """The service draws these from a file that anyone may have edited."""
+        """Check that the fields agree, since the service renders a file that anyone may edit."""
         sides = {len(self.classes), len(self.confusion), *map(len, self.confusion)}
         if len(sides) > 1 or not all(map(any, self.confusion)):
             raise ValueError("the confusion matrix does not match the classes")

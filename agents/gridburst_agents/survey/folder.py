@@ -1,4 +1,4 @@
-"""A survey is a folder. This is what it holds, and how far it has got."""
+"""A survey's folder: its files, and which tasks have results."""
 
 import hashlib
 import json
@@ -51,7 +51,7 @@ class Survey:
 
     @classmethod
     def prepare(cls, folder: Path, name: str, posts: list[Post], grid: Grid, seed: int) -> "Survey":
-        """Begin a survey, or take up the same one again. Any other in the folder is refused."""
+        """Create a survey, or resume the same one. Refuses a folder that holds a different one."""
         if not str(folder.absolute()).isprintable():
             raise WorkloadError("A job script cannot name that folder. Choose a plainer --out.")
         split = split_posts(posts, seed)
@@ -87,7 +87,7 @@ class Survey:
         return [task for task in self.tasks if self.result(task) is None]
 
     def permille_done(self) -> int:
-        """Of the work, taking a task's time to follow the number of posts that it trains on."""
+        """Return the work done, in thousandths. A task counts by its share of training posts."""
         left = sum(task.percent for task in self.pending())
         return 1000 - 1000 * left // sum(task.percent for task in self.tasks)
 
@@ -97,7 +97,7 @@ class Survey:
 
 def _claim(folder: Path, description: Description) -> None:
     for name in (*_FOLDERS, *_FILES):
-        if name != LOGS and (folder / name).exists():  # the job that prepares it runs in there
+        if name != LOGS and (folder / name).exists():  # the preparing job already runs in `logs`
             raise WorkloadError(f"{folder / name} is not from a survey. Choose another --out.")
     make_folder(folder)
     write_atomically(folder / _DESCRIPTION, description.model_dump_json(indent=2))

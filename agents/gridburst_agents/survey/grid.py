@@ -81,7 +81,7 @@ class Grid(BaseModel):
         return [Candidate(*each) for each in product(*values)]
 
     def tasks(self) -> list[Task]:
-        """The longest first, so that none is left running alone at the end."""
+        """Return the tasks, longest first, so that no long one runs alone at the end."""
         pairs = product(reversed(self.percent), self.features)
         return [Task(number, *pair) for number, pair in enumerate(pairs, 1)]
 

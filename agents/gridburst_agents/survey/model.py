@@ -1,4 +1,4 @@
-"""A trained model with its origins, in a file that runs no code when it is loaded."""
+"""A trained model with its metadata, in a file that runs no code when it is loaded."""
 
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -37,7 +37,7 @@ class Model:
     pipeline: Any
     card: Card
     learnt_keys: NDArray[np.bytes_]
-    """Of the posts that it was trained on, so that it is never judged on those."""
+    """Hashes of its training posts, so that it is never scored on those."""
 
     @classmethod
     def of(cls, pipeline: Any, card: Card, learnt: Iterable[str]) -> "Model":
@@ -62,7 +62,7 @@ class Model:
             raise WorkloadError(f"{path} is damaged, or is not a model. {advice}") from error
 
     def save(self, path: Path) -> None:
-        # As attributes, so that the file is also an ordinary pipeline to anyone with skops.
+        # The metadata goes in attributes, so that skops alone loads the file as a plain pipeline.
         self.pipeline.card = self.card.model_dump_json()
         self.pipeline.learnt_keys = self.learnt_keys
         packed = skops.io.dumps(self.pipeline, compression=zipfile.ZIP_DEFLATED, compresslevel=1)

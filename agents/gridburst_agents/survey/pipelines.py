@@ -1,4 +1,4 @@
-"""The scikit-learn estimators that a candidate stands for."""
+"""Build the scikit-learn estimators for a candidate's parameters."""
 
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from gridburst_agents.survey.grid import Candidate, Weighting
 
 
 def build_features(features: str, weighting: Weighting) -> FeatureUnion:
-    """Each block of n-grams is scaled alone, or characters would drown out words."""
+    """Build the features. Each n-gram block is scaled alone, or characters would swamp words."""
     weights = NaiveBayesWeights if weighting == "naive-bayes" else TfidfTransformer
 
     def steps(block: str) -> Pipeline:
@@ -24,7 +24,7 @@ def build_features(features: str, weighting: Weighting) -> FeatureUnion:
 
 
 def build_ngrams(block: str) -> HashingVectorizer:
-    """Hashing learns nothing from the posts, so all tasks can share its output with no leak."""
+    """Build a block's vectoriser. Hashing fits nothing, so tasks share its output with no leak."""
     shortest, longest = block[len("word") :].split("-")
     return HashingVectorizer(
         analyzer="word" if block.startswith("word") else "char_wb",
@@ -43,7 +43,7 @@ def build_classifier(candidate: Candidate) -> LinearSVC | LogisticRegression:
 
 
 def portable(features: FeatureUnion, classifier: Any) -> Pipeline:
-    """A fitted pipeline of scikit-learn's classes alone, which loads without trusting ours."""
+    """Return the fitted pipeline with only scikit-learn's classes, which skops trusts."""
     for _, block in features.transformer_list:
         plain = TfidfTransformer()
         vars(plain).update(vars(block["weights"]))
@@ -52,7 +52,7 @@ def portable(features: FeatureUnion, classifier: Any) -> Pipeline:
 
 
 class NaiveBayesWeights(TfidfTransformer):  # type: ignore[misc]
-    """Weigh an n-gram by how far apart the classes are in their use of it, not by its rarity."""
+    """Weighs an n-gram by how much its frequency differs between classes, not by its rarity."""
 
     def fit(self, counts: Any, labels: Any) -> Self:
         super().fit(counts)

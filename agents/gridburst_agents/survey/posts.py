@@ -25,11 +25,11 @@ class Post(NamedTuple):
 class Labelled:
     posts: list[Post]
     skipped_lines: list[int]
-    """Of the rows that have no text or no label."""
+    """The lines of the rows that have no text or no label."""
 
 
 def read_texts(path: Path, text: str, encoding: str = "utf-8") -> dict[int, str]:
-    """The column `text` of each row that is not blank, by the row's line."""
+    """Return the column `text` of each row that is not blank, keyed by the row's line."""
     return {row.line: row.cells[0] for row in _read_columns(path, [text], encoding)}
 
 
@@ -57,7 +57,7 @@ def read_labelled(path: Path, text: str, label: str, encoding: str = "utf-8") ->
 
 
 def normalised(text: str) -> str:
-    """Full-width letters and half-width kana as their usual forms."""
+    """Convert full-width letters and half-width kana to their usual forms (NFKC)."""
     return unicodedata.normalize("NFKC", text)
 
 
@@ -114,12 +114,12 @@ def _json_cell(record: dict[str, object], name: str, where: str) -> str:
     alike = (value for key, value in record.items() if folded(key) == folded(name))
     match record[name] if name in record else next(alike, None):
         case str(text):
-            # Half of an emoji, where a post was cut short, could not be written out again.
+            # Replace lone surrogates, left where a post was cut mid-emoji: they cannot be saved.
             return text.encode(errors="replace").decode().strip()
         case float(number) if number.is_integer():
             return str(int(number))
         case list() | dict():
             raise WorkloadError(f"{where}: {name!r} holds several values. Give it one.")
         case value:
-            # pandas writes a missing value as NaN, which alone differs from itself.
+            # pandas writes a missing value as NaN, the only value that differs from itself.
             return "" if value is None or value != value else json.dumps(value)

@@ -1,4 +1,4 @@
-"""What a survey is asked for with. It needs no scikit-learn, so the service can check one too."""
+"""A survey's options. They need no scikit-learn, so the service can validate them too."""
 
 from pathlib import Path
 

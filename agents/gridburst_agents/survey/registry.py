@@ -24,7 +24,7 @@ class Version(Card):
 class Index(BaseModel):
     versions: list[Version] = []
     promotions: list[int] = []
-    """The last is in service, and a rollback returns to the one before."""
+    """Version numbers. The last is in service, and a rollback returns to the one before."""
 
     @property
     def current(self) -> Version | None:
@@ -51,7 +51,7 @@ class Registry:
             raise WorkloadError(f"{self._index} is damaged. Restore it from a backup.") from error
 
     def model(self) -> Model:
-        """The one in service."""
+        """Load the model in service."""
         if current := self.index().current:
             return Model.load(self.path(current))
         raise WorkloadError(
@@ -101,7 +101,10 @@ class Registry:
 
 
 def _check_no_worse(survey: Survey, new: Model, current: Model, version: int) -> None:
-    """Scores from different data say nothing of each other, so both models meet the same posts."""
+    """Refuse the new model unless it scores at least as well as the current one.
+
+    Both are scored on the same held-back posts, since scores on different data do not compare.
+    """
     split, advice = survey.split, "Add --force to promote it anyway."
     learnt = current.has_learnt(split.texts[row] for row in split.test)
     rows = np.array(split.test)[~learnt]

@@ -1,4 +1,4 @@
-"""The findings as HTML, which needs no network and no script."""
+"""Render the findings as HTML that needs no network and no script."""
 
 import math
 
@@ -21,7 +21,7 @@ def render_report(findings: Findings) -> str:
 
 
 def render_findings(findings: Findings, cost: str) -> str:
-    """The report's body, for a page that has a frame of its own."""
+    """Render only the report's body, for the dashboard to embed."""
     return _render("findings.html", findings, cost)
 
 
@@ -32,7 +32,7 @@ def _render(template: str, findings: Findings, cost: str | None) -> str:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """At least two round scores, from below `low` to `high` or above."""
+    """Return two or more round axis ticks that span `low` to `high`."""
     step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if high - low <= 5 * step)
     last = max(1, math.ceil(high / step))
     first = min(last - 1, math.floor(low / step))

@@ -1,4 +1,4 @@
-"""Find personal details by their form, which needs no training."""
+"""Find e-mail addresses and phone numbers with regular expressions, which need no training."""
 
 import re
 
@@ -21,7 +21,7 @@ _PHONE = re.compile(
     re.ASCII | re.VERBOSE,
 )
 _DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212, 0x30FC], "-")
-"""With the minus sign and the long-vowel mark, which Japanese keyboards put in numbers."""
+"""Dashes, the minus sign, and the long-vowel mark that Japanese keyboards put in numbers."""
 
 
 def personal_details(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Macro F1, and how far it would move on another sample of posts."""
+"""Macro F1 and its bootstrap interval."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def macro_f1(truth: ArrayLike, predicted: ArrayLike) -> float:
 
 
 def resampled_macro_f1(truth: ArrayLike, predicted: ArrayLike) -> NDArray[np.float64]:
-    """A bootstrap. Every call draws the same posts, so two models' scores can be subtracted."""
+    """Bootstrap macro F1. Every call draws the same rows, so two models' scores are paired."""
     true, guessed = _numbered(truth, predicted)
     random = np.random.default_rng(0)
     draws = (random.integers(len(true), size=len(true)) for _ in range(RESAMPLES))
@@ -21,7 +21,7 @@ def resampled_macro_f1(truth: ArrayLike, predicted: ArrayLike) -> NDArray[np.flo
 
 
 def interval(resampled: ArrayLike) -> tuple[float, float]:
-    """The middle 90%."""
+    """Return the central 90% interval."""
     low, high = np.percentile(np.asarray(resampled), [5, 95])
     return float(low), float(high)
 
@@ -31,7 +31,7 @@ def _numbered(truth: ArrayLike, predicted: ArrayLike) -> NDArray[Any]:
 
 
 def _macro_f1(true: NDArray[Any], guessed: NDArray[Any]) -> float:
-    """As `sklearn.metrics.f1_score`, whose checks on its input would be most of a bootstrap."""
+    """Compute macro F1 without `sklearn.metrics`, whose input checks would dominate a bootstrap."""
     named = np.bincount(np.concatenate([true, guessed]))
     right = np.bincount(true[true == guessed], minlength=len(named))
     return float(np.mean(2 * right[named > 0] / named[named > 0]))

@@ -10,7 +10,7 @@ from gridburst_agents.survey.grid import Task
 
 
 def write_scripts(survey: Survey) -> None:
-    """For plain `qsub`. Only tasks with no result are listed, so no node is bought for others."""
+    """Write scripts for plain `qsub`. They omit finished tasks, so no node is bought for those."""
     name, folder = f"survey-{survey.description.data_hash[:8]}", str(survey.folder)
     # An array cannot be empty, and a task that is done ends at once.
     tasks = survey.pending() or survey.tasks[:1]
@@ -29,7 +29,7 @@ def array_script(python: str, folder: str, tasks: Sequence[Task], name: str) -> 
 
 
 def step_script(python: str, step: str, argument: str, after: str | None = None) -> str:
-    """`after` is the name of a job to wait for."""
+    """Return the job script for one step. `after` names a job to wait for."""
     hold = f"#$ -hold_jid {after}\n" if after else ""
     return f"{_preamble(f'survey-{step}')}{hold}exec {_command(python, step, argument)}\n"
 

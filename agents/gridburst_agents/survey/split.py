@@ -11,18 +11,18 @@ from gridburst_agents.sheets import folded
 from gridburst_agents.survey.posts import Post
 
 HELD_PERCENT = 15
-"""Of each class, for validation, and as much again for the test."""
+"""The percent of each class kept for validation. As much again is kept for the test."""
 MIN_CLASS_POSTS = 5
 
 
 @dataclass(frozen=True)
 class Split:
-    """The posts, and which rows of them serve what."""
+    """The posts, ordered training, validation, test, with the row numbers of each part."""
 
     texts: list[str]
     labels: list[str]
     joins_at_percent: list[int]
-    """For each training post, which come first: the least share of the data that includes it."""
+    """For each training post, the smallest percent of the training data that includes it."""
     validation: list[int]
     test: list[int]
 
@@ -55,12 +55,12 @@ def split_posts(posts: Iterable[Post], seed: int) -> Split:
 
 
 def post_key(text: str, seed: int = 0) -> str:
-    """The same for duplicates, and a shuffled order for the rest."""
+    """Hash a post. Duplicates get the same key, and sorting by key shuffles the rest."""
     return hashlib.sha256(f"{seed} {folded(text)}".encode()).hexdigest()[:16]
 
 
 def _groups_by_class(posts: Iterable[Post], seed: int) -> list[list[list[Post]]]:
-    """Each class's groups of duplicates, shuffled. A group goes by its commonest label."""
+    """Return each class's groups of duplicates, shuffled. A group takes its commonest label."""
     groups = defaultdict(list)
     classes: dict[str, list[list[Post]]] = {}
     for post in sorted(posts):

@@ -1,4 +1,4 @@
-"""A survey as jobs that run one after another, and about how long a task of each takes."""
+"""Split a survey into jobs that run in sequence, and estimate each one's task run time."""
 
 from collections.abc import Collection, Iterable
 from statistics import fmean
@@ -7,13 +7,13 @@ from typing import NamedTuple
 from gridburst_agents.survey.recipe import Recipe
 from gridburst_agents.survey.scripts import array_script, step_script
 
-# Of one core, on English posts. A plan corrects them as it sees tasks end.
+# Speeds of one core on English posts. A plan corrects its estimates as tasks end.
 START_SECONDS = 4
 NGRAMS_HASHED_A_SECOND = 2e6
 NGRAMS_FITTED_A_SECOND = 8e6
 BYTES_A_WORD = 6
 SUMMARY_FITS = 12
-"""It fits three times, and its weighing and saving take as long as the rest."""
+"""The summary's run time, in fits: three real ones, and the rest for weighing and saving."""
 
 
 class Stage(NamedTuple):
@@ -24,9 +24,10 @@ class Stage(NamedTuple):
 def stages(
     recipe: Recipe, python: str, left: Collection[int] | None, data_bytes: int
 ) -> list[Stage]:
-    """Prepare, the array and the summary.
+    """Return the stages: prepare, the array and the summary.
 
-    `left` numbers the tasks to do in a folder that has its posts, so that no node needs the data.
+    If the folder already has its posts, `left` gives the numbers of the tasks still to do, and no
+    node reads the data file.
     """
     grid, folder = recipe.grid, str(recipe.out)
     tasks = [task for task in grid.tasks() if left is None or task.number in left]

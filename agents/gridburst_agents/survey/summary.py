@@ -31,10 +31,13 @@ from gridburst_agents.survey.tasks import logging_failure
 from gridburst_agents.survey.training import Ngrams, Training
 
 SHARPNESS_BOUNDS = (0.1, 20)
-"""A few validation posts that are all classed rightly would ask for endless confidence."""
+"""Bounds on the factor that scales margins into probabilities.
+
+Without them, a few validation posts that are all classified correctly would make it infinite.
+"""
 
 Scores = dict[Candidate, dict[int, float]]
-"""By the percent of the training posts."""
+"""Each candidate's validation scores, by the percent of the training posts."""
 
 
 def summarise(survey: Survey) -> Findings:
@@ -49,7 +52,7 @@ def summarise(survey: Survey) -> Findings:
 
 
 def read_findings(survey: Survey) -> Findings | None:
-    """None unless the survey is finished."""
+    """Return the findings, or None if the survey is not finished."""
     if survey.model.exists() and survey.report.exists() and not survey.pending():
         with suppress(FileNotFoundError, ValidationError):
             return Findings.model_validate_json(survey.findings.read_bytes())

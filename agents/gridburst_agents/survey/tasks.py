@@ -19,7 +19,7 @@ from gridburst_agents.survey.training import Ngrams, Training
 
 
 def run_locally(survey: Survey, workers: int | None, on_result: Callable[[], object]) -> None:
-    """Run what is pending. A task that fails stops no other."""
+    """Run the pending tasks. A task that fails stops no other."""
     pending = survey.pending()
     pool = Parallel(
         min(workers or cpu_count(), len(pending) or 1),
@@ -58,7 +58,7 @@ def run_task(survey: Survey, task: Task) -> None:
 
 @contextmanager
 def logging_failure(survey: Survey, step: str) -> Iterator[None]:
-    """Log where an error arose but not its message, in which a library may quote a post."""
+    """Log an error's traceback but not its message, in which a library may quote a post."""
     try:
         yield
     except (WorkloadError, OSError):

@@ -1,4 +1,4 @@
-"""Fit classifiers, repeating none of the work that they have in common."""
+"""Fit classifiers, sharing the n-grams and the weighting between them."""
 
 import io
 import warnings
@@ -27,7 +27,7 @@ class Ngrams:
 
 
 class Training:
-    """Some posts, weighed once for any number of classifiers."""
+    """A training set, weighted once for any number of classifiers."""
 
     def __init__(self, ngrams: Ngrams, weighting: Weighting, rows: list[int]) -> None:
         self.features = build_features(ngrams.features, weighting)
@@ -37,7 +37,7 @@ class Training:
         self._matrix = sparse.hstack([self._learn(block, rows) for block in self._weights], "csr")
 
     def fit(self, candidate: Candidate) -> Any:
-        # Threads would add in another order on each host. A fit cut short shows in its score.
+        # One thread makes sums round alike on every host. Poor convergence shows in the score.
         with (
             threadpool_limits(1),
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
