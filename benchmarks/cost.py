@@ -21,8 +21,8 @@ from gridburst.sim.figures import Figures, money, span
 from gridburst.sim.policies import POLICIES, make_policy
 from gridburst.sim.reading import read_trace
 from gridburst.sim.replay import Outcome, replay
+from gridburst.sim.report import write_tables
 from gridburst.sim.scenario import load_scenario, runnable
-from gridburst.sim.tables import write_tables
 from gridburst.sim.trace import Trace
 
 YARDSTICK = "cyclecloud"

@@ -11,7 +11,7 @@ from pathlib import Path
 from httpx import Client
 from sqlalchemy import insert, select
 
-from gridburst.budget import audit, totals
+from gridburst.budget import totals
 from gridburst.common.units import DAY, HOUR, MINUTE
 from gridburst.store.tables import Entry, LedgerRow, NodeRow
 from tests.api.clients import client_of
@@ -20,7 +20,7 @@ from tests.world.world import ADMIN, NOON, POOL, World
 ROWS = 2_000_000
 NODES = 100
 ROWS_PER_NODE = 240
-TICKS = audit.PERIOD // MINUTE
+TICKS = totals.PERIOD // MINUTE
 """So that one of them checks the balances against the ledger."""
 
 

@@ -9,7 +9,9 @@ import time
 from decimal import Decimal
 from random import Random
 
-from gridburst.market import Book, Buy, Effort, Item, Sell, clear
+from gridburst.market.auction.clearing import clear
+from gridburst.market.auction.orders import Book, Buy, Item, Sell
+from gridburst.market.auction.solver import Effort
 
 SLOTS = 24
 SERVICES = "ABCDE"

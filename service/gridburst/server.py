@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, autoscale: bool) -> None:
-    """Return on SIGINT or SIGTERM. Nodes go on under their leases, so a restart harms no job."""
+    """Serve until SIGINT or SIGTERM. Nodes keep their leases, so a restart harms no job."""
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

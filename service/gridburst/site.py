@@ -13,12 +13,11 @@ from gridburst.common.settings import Settings
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.helpers import unix_account
 from gridburst.grid.history import AccountingHistory
-from gridburst.store.database import Database, site_row
+from gridburst.store.database import Database, latest_settlement, site_row
 from gridburst.store.looking import look_at
-from gridburst.store.nodes import latest_settlement
 
 
-@dataclass
+@dataclass(eq=False)
 class Site:
     settings: Settings
     database: Database
@@ -40,7 +39,7 @@ class Site:
     @classmethod
     @contextmanager
     def visit(cls, settings: Settings) -> Iterator[Self]:
-        """For looking only: it needs no image or listener, and changes no database."""
+        """Open the site for reading. This needs no image or listener, and changes no database."""
         with look_at(settings.service) as database, closing(cls._on(database, settings)) as site:
             yield site
 

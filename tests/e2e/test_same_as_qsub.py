@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from gridburst.grid.script import Understood
 from tests.e2e.sandbox import running_sandbox, until
 
 pytestmark = pytest.mark.xdist_group(__name__)
@@ -220,11 +219,6 @@ def test_the_job_is_the_same_whatever_a_client_jsv_changes(sandbox):
     script = f'#$ -N "two words"\n#$ -t 1-3 -V -jsv {new_jsv(sandbox, action)}\n'
     job = assert_same_job(sandbox, script, "-x 'a b'")
     assert (job["job_name"], job["job-array tasks"]) == ("by-qsub", "1-9:1")
-
-    asked = Understood("two words", "1-3:1", "", "/home", None, None, False)
-    report = sandbox.sh(f"qstat -j {sandbox.get('/jobs')['items'][0]['grid_id']}")
-    accepted = Understood("by-qsub", "1-9:1", "", "/tmp", "/tmp/out", None, True)
-    assert (asked.as_accepted(report, "/home"), asked.as_accepted("", "/home")) == (accepted, asked)
 
 
 def test_no_variable_or_default_is_left_for_the_next_job(sandbox):

@@ -1,4 +1,4 @@
-from gridburst.market import Book, Buy, Item, Sell
+from gridburst.market.auction.orders import Book, Buy, Item, Sell
 
 
 def sell(name, quantity, price, slots=(0, 0), service="A"):

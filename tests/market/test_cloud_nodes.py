@@ -8,10 +8,11 @@ from decimal import Decimal
 import pytest
 
 from gridburst.budget.ledger import Ledger, read_balances
+from gridburst.budget.scopes import SITE
 from gridburst.common.units import DAY
-from gridburst.market import holds
+from gridburst.market import cloud
 from gridburst.market.tables import ContractRow
-from gridburst.market.windows import ItemRequest
+from gridburst.market.timetable import ItemRequest
 from tests.world import checker
 from tests.world.cloud import error
 from tests.world.trading import ONE, SETTINGS, Trading
@@ -72,11 +73,12 @@ def test_the_ledger_itself_counts_a_hold(new_world):
     market.buy("genomics", 2, nodes(1))
     market.step()
     with world.database.write() as session:
-        reservation = holds.as_reservation(session.get(ContractRow, 1))
+        contract = session.get(ContractRow, 1)
         ledger = Ledger(session, world.settings.budget, world.now)
-        assert not ledger.hold(reservation)
-        ledger.release(reservation, 1)
-        assert ledger.hold(reservation)
+        assert not cloud.hold(contract, ledger)
+        cloud.release(contract, ledger, 1)
+        contract.holds = 1
+        assert cloud.hold(contract, ledger)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +118,7 @@ def test_money_is_held_in_the_period_of_the_slot(new_market):
     market.step()
     with market.world.database.read() as session:
         balances = read_balances(session, market.world.settings.budget, NOON)
-    assert balances.reserved == {balances.account("site", NOON + DAY): 1_100_000}
+    assert balances.reserved == {balances.account(SITE, NOON + DAY): 1_100_000}
 
 
 def test_a_spot_node_is_sold_from_when_it_can_have_booted(new_market):

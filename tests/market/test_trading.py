@@ -10,7 +10,7 @@ from gridburst.common.units import HOUR
 from gridburst.market import orders, projects, reports, rounds
 from gridburst.market.settlement import settle
 from gridburst.market.tables import ContractRow, TradeRow
-from gridburst.market.windows import ItemRequest
+from gridburst.market.timetable import ItemRequest
 from tests.world.trading import FOUR, ONE, SETTINGS, THREE, TWO, Trading
 from tests.world.world import ADMIN, MEMBER, World
 

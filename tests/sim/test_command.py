@@ -12,10 +12,9 @@ from typer.testing import CliRunner
 from gridburst.cli.main import create_app
 from gridburst.common.errors import Invalid
 from gridburst.sim.replay import Outcome
-from gridburst.sim.report import render_report
+from gridburst.sim.report import render_report, write_tables
 from gridburst.sim.scenario import TOO_WIDE, load_scenario
 from gridburst.sim.study import run_study
-from gridburst.sim.tables import write_tables
 from gridburst.sim.trace import Job, Recorded, Skipped, Trace
 from tests.sim.builders import site
 

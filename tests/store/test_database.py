@@ -9,8 +9,7 @@ from gridburst.common.billing import Payer
 from gridburst.common.errors import Invalid
 from gridburst.common.settings import Service
 from gridburst.store.columns import Row
-from gridburst.store.database import Database
-from gridburst.store.nodes import live_nodes
+from gridburst.store.database import Database, live_nodes
 from gridburst.store.tables import LedgerRow
 from tests.world.world import HOURLY, NOON, World
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from gridburst.common.units import HOUR, micros
 from gridburst.market import orders, projects, reports
 from gridburst.market.broker import Broker
-from gridburst.market.windows import ItemRequest
+from gridburst.market.timetable import ItemRequest
 from tests.world import checker
 from tests.world.world import ADMIN, EVERYTHING, MEMBER, NOON, OTHER_MEMBER
 

@@ -28,8 +28,7 @@ from gridburst.plans import operations as plans
 from gridburst.plans import quotes
 from gridburst.plans.quotes import Step
 from gridburst.site import Site
-from gridburst.store.database import Database, site_row
-from gridburst.store.nodes import latest_settlement
+from gridburst.store.database import Database, latest_settlement, site_row
 from gridburst.store.paging import Window
 from gridburst.store.tables import Role
 from tests.world.cloud import FakeEC2Client

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Body
 from gridburst.api.context import Id, TheCaller, TheSite, TheWindow
 from gridburst.auth import tokens
 from gridburst.auth.tokens import NewToken, Token
-from gridburst.common.views import Page
+from gridburst.store.paging import Page
 from gridburst.store.tables import Role
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])

@@ -5,27 +5,26 @@ from fastapi.responses import PlainTextResponse
 
 from gridburst.api.context import NO_NUL, Name, TheCaller, TheSite, TheWindow
 from gridburst.autoscaler import operations as autoscaler
-from gridburst.autoscaler import views
-from gridburst.common.views import Page
+from gridburst.store.paging import Page
 
 router = APIRouter(tags=["operations"])
 
 
 @router.get("/status")
-def get_status(site: TheSite, _: TheCaller) -> views.Status:
+def get_status(site: TheSite, _: TheCaller) -> autoscaler.Status:
     return autoscaler.status(site)
 
 
 @router.get("/nodes")
 def list_nodes(
     site: TheSite, _: TheCaller, window: TheWindow, all: bool = False
-) -> Page[views.Node]:
+) -> Page[autoscaler.Node]:
     """Live nodes, newest first; with `all`, ended ones too."""
     return autoscaler.list_nodes(site, all, window)
 
 
 @router.get("/nodes/{node}")
-def get_node(site: TheSite, _: TheCaller, node: Name) -> views.Node:
+def get_node(site: TheSite, _: TheCaller, node: Name) -> autoscaler.Node:
     return autoscaler.get_node(site, node)
 
 
@@ -40,29 +39,29 @@ def list_events(
     caller: TheCaller,
     window: TheWindow,
     subject: Annotated[str | None, Query(max_length=100, pattern=NO_NUL, examples=["j7"])] = None,
-) -> Page[views.Event]:
+) -> Page[autoscaler.Event]:
     return autoscaler.list_events(site, caller, subject, window)
 
 
 @router.post("/pause")
-def pause(site: TheSite, caller: TheCaller) -> views.Status:
+def pause(site: TheSite, caller: TheCaller) -> autoscaler.Status:
     autoscaler.pause(site, caller)
     return autoscaler.status(site)
 
 
 @router.post("/resume")
-def resume(site: TheSite, caller: TheCaller) -> views.Status:
+def resume(site: TheSite, caller: TheCaller) -> autoscaler.Status:
     autoscaler.resume(site, caller)
     return autoscaler.status(site)
 
 
 @router.post("/drain")
-def drain_all(site: TheSite, caller: TheCaller) -> views.Status:
+def drain_all(site: TheSite, caller: TheCaller) -> autoscaler.Status:
     autoscaler.drain(site, caller, None)
     return autoscaler.status(site)
 
 
 @router.post("/nodes/{node}/drain")
-def drain_node(site: TheSite, caller: TheCaller, node: Name) -> views.Status:
+def drain_node(site: TheSite, caller: TheCaller, node: Name) -> autoscaler.Status:
     autoscaler.drain(site, caller, node)
     return autoscaler.status(site)

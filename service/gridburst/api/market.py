@@ -9,11 +9,11 @@ from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
 from gridburst.auth.tokens import Caller
 from gridburst.common import settings
 from gridburst.common.units import Moment, micros
-from gridburst.common.views import Page
 from gridburst.market import orders, projects, reports, views
 from gridburst.market.tables import LOCAL, ContractState, OrderState
-from gridburst.market.windows import ItemRequest
+from gridburst.market.timetable import ItemRequest
 from gridburst.site import Site
+from gridburst.store.paging import Page
 
 MOST_ITEMS = 10
 MOST_SLOTS = 10**6

@@ -4,17 +4,17 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from gridburst.api.bodies import NewJob, Script
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
+from gridburst.api.jobs import NewJob, Script
 from gridburst.api.turns import in_turn
 from gridburst.common.units import DAY, Moment, micros
-from gridburst.common.views import Page
-from gridburst.jobs import views
+from gridburst.jobs.operations import Job
 from gridburst.plans import operations as plans
 from gridburst.plans import quotes
+from gridburst.plans.operations import Plan
 from gridburst.plans.quotes import Step
 from gridburst.plans.replan import Remedy
-from gridburst.plans.views import Plan
+from gridburst.store.paging import Page
 
 MOST_STAGES = 10
 TaskRuntime = Annotated[
@@ -96,7 +96,7 @@ def get_plan(site: TheSite, caller: TheCaller, id: Name) -> Plan:
 
 @router.post("/{id}/accept", status_code=201)
 @in_turn
-def accept_plan(site: TheSite, caller: TheCaller, id: Name, choice: Choice) -> views.Job:
+def accept_plan(site: TheSite, caller: TheCaller, id: Name, choice: Choice) -> Job:
     """Submit its first job. 409 means that the option has got worse: read the plan again."""
     return quotes.accept(site, caller, id, choice.option)
 

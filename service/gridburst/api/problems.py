@@ -62,7 +62,7 @@ def install(app: FastAPI) -> None:
 
 
 def describe(faults: Sequence[Any]) -> str:
-    """The offending values are left out: they may be large, or secret."""
+    """Describe validation errors without their values, which may be large or secret."""
     lines = []
     for fault in faults[:5]:
         *place, last = (str(part) for part in fault["loc"] or ["body"])

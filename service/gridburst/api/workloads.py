@@ -6,8 +6,8 @@ from typing import Annotated, Self
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from gridburst.api.bodies import Cap, absolute
 from gridburst.api.context import NO_NUL, IdempotencyKey, Name, TheCaller, TheSite
+from gridburst.api.jobs import Cap, absolute
 from gridburst.api.plans import Deadline, TaskRuntime, moment_of
 from gridburst.api.turns import in_turn
 from gridburst.common.units import micros
@@ -136,13 +136,13 @@ def start_survey(
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
     options = survey.options(site, idempotency_key)
     name = workloads.start_survey(site, caller, survey, survey.tasks, options)
-    return results.get_survey(site.database, caller, name)
+    return results.get_survey(site, caller, name)
 
 
 @router.get("/surveys/{id}")
 @in_turn
 def get_survey(site: TheSite, caller: TheCaller, id: Name) -> results.Survey:
-    return results.get_survey(site.database, caller, id)
+    return results.get_survey(site, caller, id)
 
 
 @router.post("/trainings", status_code=201)

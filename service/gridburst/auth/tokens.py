@@ -10,10 +10,10 @@ from sqlalchemy import delete, select
 from gridburst.clock import Clock
 from gridburst.common.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from gridburst.common.units import HOUR, Seconds
-from gridburst.common.views import View
 from gridburst.grid.helpers import unix_account
 from gridburst.store import events
 from gridburst.store.database import Database
+from gridburst.store.paging import View
 from gridburst.store.secrets import digest, new_secret
 from gridburst.store.tables import LoginRow, Role, TokenRow
 
@@ -52,7 +52,7 @@ class NewToken(Token):
 
 
 def create_token(database: Database, clock: Clock, user: str, role: Role) -> tuple[TokenRow, str]:
-    """The secret is returned this once, and only its hash is kept."""
+    """Make a token. Its secret is returned this once, and only its hash is kept."""
     unix_account(user)
     secret, now = new_secret(), clock.now()
     with database.write() as session:
@@ -64,7 +64,7 @@ def create_token(database: Database, clock: Clock, user: str, role: Role) -> tup
 
 
 def create_own_token(database: Database, clock: Clock, caller: Caller, role: Role) -> NewToken:
-    """A token for another user can be made only on the service's host, since it acts as them."""
+    """Make a token for the caller. One for another user is made only on the service's host."""
     if role is Role.ADMIN:
         caller.require_admin("make an admin's token")
     own = (row for row in list_tokens(database, caller) if row.user == caller.user)

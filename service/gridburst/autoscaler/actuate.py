@@ -3,7 +3,7 @@
 Every step can be repeated, so a tick that dies anywhere is finished by the one after it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from sqlalchemy import select
@@ -11,20 +11,57 @@ from sqlalchemy import select
 from gridburst.autoscaler.decision.actions import Decision
 from gridburst.autoscaler.decision.lifecycle import match_instances
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.autoscaler.live_nodes import LiveNodes
 from gridburst.autoscaler.requeue import requeue_jobs
 from gridburst.budget.ledger import Ledger
 from gridburst.cloud.ec2 import EC2
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Unavailable
 from gridburst.common.states import NodeState
-from gridburst.common.units import counted
+from gridburst.common.units import Seconds, counted
 from gridburst.grid.engine import GridEngine
 from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.database import live_nodes
 from gridburst.store.tables import NodeRow
 
 CONSOLE_CHARACTERS = 16_000
 _HOSTS_LEFT = select(NodeRow).where(NodeRow.host_left.is_not(None)).order_by(NodeRow.number)
+BATCH = 10
+LEAST_TIME: Seconds = 15
+
+
+class LiveNodes:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._stop_at = site.clock.now() + max(site.settings.scaling.shutdown_seconds, LEAST_TIME)
+        with site.database.read() as session:
+            self.rows = {row.id: row for row in live_nodes(session)}
+
+    def in_state(self, *states: NodeState) -> list[NodeRow]:
+        return [row for row in self.rows.values() if row.state in states]
+
+    def is_out_of_time(self) -> bool:
+        return self._site.clock.now() >= self._stop_at
+
+    def batches(self, rows: Sequence[NodeRow]) -> Iterator[Sequence[NodeRow]]:
+        """Yield batches until the tick is out of time, but always at least one."""
+        for start in range(0, len(rows), BATCH):
+            if start and self.is_out_of_time():
+                self._site.request_tick()
+                return
+            yield rows[start : start + BATCH]
+
+    def transition(
+        self, seen: NodeRow, to: NodeState, reason: str, **fields: str | None
+    ) -> NodeRow:
+        """Change a node's state, unless the lease keeper has changed it meanwhile."""
+        with self._site.database.write() as session:
+            row = self.rows[seen.id] = session.get_one(NodeRow, seen.id)
+            if row.state is seen.state:
+                events.transition(session, row, to, reason, self._site.clock.now())
+                for name, value in fields.items():
+                    setattr(row, name, value)
+        return row
 
 
 class Teardown:
@@ -34,7 +71,7 @@ class Teardown:
         self._alarms = alarms
 
     def advance(self) -> None:
-        """Leases that have run out are ended before Grid Engine, which may be slow, is called."""
+        """Run each step. Expired leases are ended first, since Grid Engine may be slow."""
         for step in (self._end_leases, self._close_and_retire, self._vacate, self._retry_removal):
             with self._alarms.catching():
                 step()
@@ -62,7 +99,7 @@ class Teardown:
         terminate(self._site, idle)
 
     def _vacate(self) -> None:
-        """The instance is known to be gone, so a job that is requeued cannot be running twice."""
+        """Clear the hosts of ended instances. Only now can a requeued job not run twice."""
         site, nodes = self._site, self._nodes
         gone = nodes.in_state(NodeState.VACATING)
         passed_on = _hosts(nodes.in_state(NodeState.JOINING, NodeState.READY, NodeState.DRAINING))
@@ -85,7 +122,7 @@ class Teardown:
                 self._remove([row for row in clear if row.pool == pool])
 
     def _remove(self, rows: Sequence[NodeRow]) -> None:
-        """A host that Grid Engine will not delete stays closed, and keeps nothing else waiting."""
+        """Delete hosts. One that Grid Engine will not delete stays closed, and blocks nothing."""
         refusal = self._refusal_to_remove(rows)
         for row in rows:
             if refusal and len(rows) > 1:  # it may concern only one of them
@@ -107,7 +144,7 @@ class Teardown:
         )
 
     def _retry_removal(self) -> None:
-        """One host a tick, in turn. One whose name has passed to another node is that node's."""
+        """Retry the deletion of one leftover host, unless a new node has taken its name."""
         site = self._site
         with site.database.read() as session:
             if not (rows := session.scalars(_HOSTS_LEFT).all()):
@@ -147,7 +184,7 @@ def terminate(site: Site, rows: Sequence[NodeRow]) -> None:
 def terminate_unrecorded(
     site: Site, snapshot: Snapshot, decision: Decision, alarms: Alarms
 ) -> None:
-    """With the database unwritable nothing is launched, but what is due to end still ends."""
+    """End the nodes that are due to end although the database cannot be written."""
     instances = match_instances(snapshot)[0]
     nodes = {node.id: node for node in snapshot.nodes}
     states = {id_: node.state for id_, node in nodes.items()}
@@ -162,14 +199,14 @@ def terminate_unrecorded(
 
 
 def close_and_look(grid: GridEngine, hosts: list[str]) -> set[str]:
-    """Return the hosts that got a job between the tick's reading of the queue and now."""
+    """Close the hosts, and return those that got a job since the tick read the queue."""
     grid.hosts.close(hosts)
     queue = grid.read_listing()
     return {host for host in hosts if queue.work_on(host)}
 
 
 def _console(cloud: EC2, row: NodeRow) -> str | None:
-    """Kept for a node that failed to join."""
+    """Return the console output to keep, if the node failed to join."""
     if row.fault and not row.console:
         with suppress(Unavailable):
             return cloud.console_output(row.instance_id or "")[-CONSOLE_CHARACTERS:]

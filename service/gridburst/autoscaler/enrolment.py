@@ -57,7 +57,7 @@ def listener_identity(session: Session) -> Identity:
 def user_data(
     settings: Settings, node: NodeRow, token: str, certificate: str, uids: Mapping[str, int]
 ) -> str:
-    """Every job on the node can read this, so its only secret is void before any job runs."""
+    """Write a node's boot script. Jobs can read it, so its secret is void before any runs."""
     grid, scaling = settings.grid, settings.scaling
     brief = {
         "node": node.id,
@@ -131,7 +131,7 @@ def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
 
 
 def _self_signed() -> tuple[str, str]:
-    """Nodes trust this one certificate and nothing else, so it needs no name and no renewal."""
+    """Make the one certificate that nodes trust. It needs no host name and no renewal."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "gridburst node listener")])
     now = datetime.now(UTC)

@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
+from pydantic import Field
+
 from gridburst.auth.tokens import Caller
-from gridburst.autoscaler import views
 from gridburst.cluster.queue import Queue
 from gridburst.cluster.reasons import Code, PendingReason, because
 from gridburst.cluster.tasks import Tasks
@@ -15,13 +17,23 @@ from gridburst.common.units import Moment, Seconds, utc
 from gridburst.jobs import operations as jobs
 from gridburst.site import Site
 from gridburst.store.database import Database, site_row
+from gridburst.store.paging import View
 
 FRESH_ENOUGH: Seconds = 5
 """Asking about a new job brings a tick forward, but no one can make qmaster answer more often."""
 
 
+class Explanation(View):
+    grid_id: int
+    seen: bool = Field(description="false if the job is newer than the last tick; ask again soon")
+    reason: str
+    node_would_help: bool
+    next_step: str
+    as_of: datetime
+
+
 def digest(queue: Queue, said: Mapping[int, PendingReason], read_at: Moment) -> dict[str, Any]:
-    """Jobs are grouped and written as ranges, so a long queue is stored in little room."""
+    """Group the jobs by owner and reason, as ranges, so that a long queue takes little room."""
     groups: dict[tuple[str, PendingReason], set[int]] = defaultdict(set)
     for work in queue.all_work():
         groups[work.request.owner, said.get(work.job, because(Code.RUNNING))].add(work.job)
@@ -32,8 +44,8 @@ def digest(queue: Queue, said: Mapping[int, PendingReason], read_at: Moment) -> 
     }
 
 
-def explain(site: Site, caller: Caller, job: str) -> views.Explanation:
-    """By our id, or by the number of any Grid Engine job of the caller's."""
+def explain(site: Site, caller: Caller, job: str) -> Explanation:
+    """Say why a job waits. It is named by our id, or by Grid Engine's number."""
     number = int(job) if re.fullmatch(r"[0-9]{1,15}", job) else _grid_id(site.database, caller, job)
     with site.database.read() as session:
         last = site_row(session).pending_reasons
@@ -61,10 +73,10 @@ def _told(reason: PendingReason) -> list[Any]:
     return [reason.text, reason.next_step, reason.code.node_helps, reason.code.has_slot]
 
 
-def _view(job: int, told: list[Any], at: Moment, seen: bool) -> views.Explanation:
+def _view(job: int, told: list[Any], at: Moment, seen: bool) -> Explanation:
     text, next_step, node_helps, has_slot = told
     is_futile = seen and not (node_helps or has_slot)
-    return views.Explanation(
+    return Explanation(
         grid_id=job,
         seen=seen,
         reason=f"Job {job} is {text}{', so more nodes would not help' if is_futile else ''}.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from threading import Event
 
 from sqlalchemy.orm import Session
@@ -53,6 +54,7 @@ class Extension:
         return None
 
 
+@lru_cache(maxsize=1)
 def load_extensions(site: Site) -> list[Extension]:
     return [module.EXTENSION(site) for module in optional.modules("gridburst.{}.extension")]
 

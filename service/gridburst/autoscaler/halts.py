@@ -1,11 +1,19 @@
 """Find reasons to buy nothing: money spent now would be wasted, or wrongly counted."""
 
-from gridburst.autoscaler.decision.snapshot import Snapshot
+from dataclasses import asdict
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from gridburst.autoscaler.decision.health import image_of
+from gridburst.autoscaler.decision.snapshot import PoolHealth, Snapshot
 from gridburst.clock import TOLERATED_SKEW
 from gridburst.cloud.ec2 import Listing
 from gridburst.cluster.configuration import ClusterConfig
 from gridburst.common.settings import Settings
 from gridburst.common.units import MINUTE, Seconds, counted, duration
+from gridburst.notify.outbox import Notice
+from gridburst.store.tables import PoolRow
 
 BREAKER_FAILURES = 3
 
@@ -28,6 +36,38 @@ def why_halt(
             "and `gridburst console NODE`, mend the cause, then `gridburst resume`"
         )
     return _misfit(settings, snapshot.queue.config) if snapshot.queue else None
+
+
+def read_health(session: Session, settings: Settings) -> dict[str, PoolHealth]:
+    known = {
+        (row.name, row.image): PoolHealth(
+            row.image, row.proven, row.useless_nodes, row.cause, row.incident
+        )
+        for row in session.scalars(select(PoolRow))
+    }
+    images = {pool.name: image_of(pool, settings.cloud) for pool in settings.pools}
+    return {pool: known.get((pool, image), PoolHealth(image)) for pool, image in images.items()}
+
+
+def write_health(session: Session, pool: str, health: PoolHealth) -> None:
+    session.merge(PoolRow(name=pool, **asdict(health)))
+
+
+def give_another_chance(session: Session) -> None:
+    """Restart the stopped pools. One node must still prove itself before the rest are bought."""
+    session.execute(update(PoolRow).where(PoolRow.useless_nodes > 1).values(useless_nodes=1))
+
+
+def breaker_notice(failures: int, cause: str) -> Notice:
+    text = f"The last: {cause}. Read its console, mend the cause, and run `gridburst resume`."
+    title = f"Buying has stopped: {failures} nodes in a row failed to join"
+    return Notice("breaker.tripped", title, text, "/nodes?all=true", to_admins=True)
+
+
+def pool_notice(pool: str, health: PoolHealth) -> Notice:
+    title = f"Pool {pool} has stopped: {health.useless_nodes} nodes in a row finished no job"
+    text = f"The last was {health.cause}. Mend the cause, and run `gridburst resume`."
+    return Notice("breaker.tripped", title, text, "/nodes?all=true", to_admins=True)
 
 
 def _misfit(settings: Settings, config: ClusterConfig) -> str | None:

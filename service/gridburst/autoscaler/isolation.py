@@ -22,7 +22,7 @@ MOST_TRIES = 60
 def decide_regardless(
     decide: Callable[[Snapshot], Decision], snapshot: Snapshot, scaling: Scaling, alarms: Alarms
 ) -> Decision:
-    """Pass over the jobs that are to blame. If none is, look after the leases alone."""
+    """Decide without the jobs that make `decide` fail, or failing that, on leases alone."""
     try:
         return decide(snapshot)
     except Exception as error:
@@ -49,7 +49,7 @@ def passed_over(jobs: Collection[int], because: str) -> str:
 def _culprits(
     decide: Callable[[Snapshot], Decision], snapshot: Snapshot, queue: Queue
 ) -> set[Request]:
-    """Found by halving. Raises if a queue without any of its requests fails as well."""
+    """Find the failing requests by bisection. Raises if a queue without any fails as well."""
     requests = list(dict.fromkeys(work.request for work in queue.all_work()))
 
     def decide_with(kept: Sequence[Request]) -> None:
@@ -74,7 +74,7 @@ def _culprits(
 
 
 def _masking(queue: Queue, requests: Collection[Request]) -> Queue:
-    """Of the jobs with these requests, keep only who runs where, and for how long."""
+    """Reduce the jobs with these requests to who runs where, and for how long."""
 
     def mask(work: Work) -> Work:
         if (request := work.request) not in requests:

@@ -19,8 +19,7 @@ from gridburst.common.settings import Scaling
 from gridburst.common.states import NodeState
 from gridburst.common.units import Seconds
 from gridburst.site import Site
-from gridburst.store.database import site_row
-from gridburst.store.nodes import live_nodes
+from gridburst.store.database import live_nodes, site_row
 
 
 class LeaseKeeper:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler.live_nodes import BATCH, LiveNodes
+from gridburst.autoscaler.actuate import BATCH, LiveNodes
 from gridburst.autoscaler.record import identify
 from gridburst.budget.ledger import Ledger
 from gridburst.cloud.refusals import Blame, Refused
@@ -38,7 +38,7 @@ class Launcher:
         self._dropped: dict[str, str] = {}  # by node, why
 
     def advance(self, calls: Sequence[str]) -> int:
-        """Return how many of the calls there was time for."""
+        """Admit booted nodes and make the launch calls. Return how many there was time for."""
         nodes, made = self._nodes, 0
         earlier = nodes.in_state(NodeState.BOOTING, NodeState.REOPENING)
         with self._alarms.catching():
@@ -68,7 +68,7 @@ class Launcher:
             self._alarms.raise_(f"EC2 refused pool {row.pool}. {refusal}")
             self._dropped[row.id] = f"EC2 refused it: {refusal}"
             with self._site.database.write() as session:
-                self._refused |= dict.fromkeys(self._rest(session, row, refusal), refusal)
+                self._refused |= dict.fromkeys(self._back_off(session, row, refusal), refusal)
             self._site.request_tick()  # to try elsewhere
         except Unavailable as error:
             self._alarms.raise_(str(error))
@@ -99,8 +99,8 @@ class Launcher:
                     events.transition(session, row, NodeState.TERMINATED, reason, now)
             ledger.flush()
 
-    def _rest(self, session: Session, row: NodeRow, refusal: Refused) -> list[tuple[str, str]]:
-        """Leave alone whatever the refusal blames, for twice as long each time that it recurs."""
+    def _back_off(self, session: Session, row: NodeRow, refusal: Refused) -> list[tuple[str, str]]:
+        """Back off from whatever the refusal blames, for twice as long each time it recurs."""
         settings = self._site.settings
         everywhere = refusal.blame is not Blame.PLACE
         pools = [p.name for p in settings.pools] if refusal.blame is Blame.ACCOUNT else [row.pool]
@@ -108,12 +108,12 @@ class Launcher:
         places = [(pool, subnet) for pool in pools for subnet in subnets]
         jitter = random.Random(row.launched_at).uniform(1, 1.25)
         for pool, subnet in places:
-            rest = session.get(BackoffRow, (pool, subnet))
-            rest = rest or BackoffRow(pool=pool, subnet=subnet, refusals=0)
-            seconds = min(refusal.backoff_seconds * 2**rest.refusals, HOUR // 2)
-            rest.until = self._site.clock.now() + round(seconds * jitter)
-            rest.refusals, rest.reason = min(rest.refusals + 1, 10), str(refusal)
-            session.add(rest)
+            backoff = session.get(BackoffRow, (pool, subnet))
+            backoff = backoff or BackoffRow(pool=pool, subnet=subnet, refusals=0)
+            seconds = min(refusal.backoff_seconds * 2**backoff.refusals, HOUR // 2)
+            backoff.until = self._site.clock.now() + round(seconds * jitter)
+            backoff.refusals, backoff.reason = min(backoff.refusals + 1, 10), str(refusal)
+            session.add(backoff)
         return places
 
     def _admit(self, rows: Sequence[NodeRow]) -> None:
@@ -153,7 +153,7 @@ class Launcher:
                 self._nodes.transition(row, NodeState.READY, row.reason)
 
     def _name_is_taken(self, row: NodeRow) -> bool:
-        """EC2 reuses an address at once, and may go on listing its old owner as running."""
+        """Whether another node still has this host name. EC2 reuses an address at once."""
         return any(
             other.host == row.host
             and other.state is not NodeState.TERMINATED

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler import interruptions, notices, pools
+from gridburst.autoscaler import halts, requeue
 from gridburst.autoscaler.decision.health import is_stopped
 from gridburst.autoscaler.decision.snapshot import Node, PoolHealth, Snapshot
 from gridburst.autoscaler.extensions import Extension, gather_commitments
@@ -22,15 +22,14 @@ from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import NodeState
 from gridburst.common.units import Moment
 from gridburst.site import Site
-from gridburst.store.database import site_row
-from gridburst.store.nodes import live_nodes
+from gridburst.store.database import live_nodes, site_row
 from gridburst.store.tables import BackoffRow, JobRow, NodeRow
 
 
 def observe(
     site: Site, extensions: Sequence[Extension], alarms: Alarms, quoted: Iterable[Request] = ()
 ) -> Snapshot:
-    """`quoted` are requests to read the configuration for, although no job has made them yet."""
+    """Take a snapshot. The configuration is also read for the `quoted` requests."""
     with site.database.read() as session:
         planned = gather_commitments(extensions, session, site.clock.now(), alarms).requests
     # The queue is read last, since it is the one whose age can waste money.
@@ -108,15 +107,15 @@ def _backed_off(session: Session, now: Moment, alarms: Alarms) -> frozenset[tupl
 
 
 def _pool_health(session: Session, settings: Settings, alarms: Alarms) -> dict[str, PoolHealth]:
-    health = pools.read_health(session, settings)
+    health = halts.read_health(session, settings)
     for pool in filter(lambda pool: is_stopped(health[pool]), health):
-        notice = notices.pool_stopped(pool, health[pool])
+        notice = halts.pool_notice(pool, health[pool])
         alarms.raise_(f"{notice.title}. {notice.text}")
     return health
 
 
 def _list_instances(site: Site) -> Listing:
-    """A preview, or shadow mode, can be had before there is an AWS account."""
+    """List our instances, or none if the site has no subnets yet, as in a first preview."""
     if site.settings.pools and not site.settings.cloud.subnets:
         return Listing((), 0, site.clock.now())
     return site.cloud.list_instances()
@@ -124,20 +123,20 @@ def _list_instances(site: Site) -> Listing:
 
 def _with_what_we_know(session: Session, queue: Queue, settings: Settings) -> Queue:
     queue = _less_worn_out(session, _holding_unidentified(session, queue), settings)
-    return replace(queue, cut_short=interruptions.held_jobs(session))
+    return replace(queue, cut_short=requeue.held_jobs(session))
 
 
 def _less_worn_out(session: Session, queue: Queue, settings: Settings) -> Queue:
-    """A job that has had all its requeues would fail at the next, so it is no longer rerunnable."""
+    """Mark a job as not rerunnable once it has had all of its requeues."""
     if not queue.rerunnable:
         return queue
     most = settings.jobs.max_requeues
-    worn_out = interruptions.worn_out_jobs(session, most) if most else queue.rerunnable
+    worn_out = requeue.worn_out_jobs(session, most) if most else queue.rerunnable
     return replace(queue, rerunnable=queue.rerunnable - worn_out)
 
 
 def _holding_unidentified(session: Session, queue: Queue) -> Queue:
-    """A job's cap and plan apply once we know its number. Until then look-alikes buy nothing."""
+    """Treat look-alikes of a capped or planned job as held, until we know its number."""
     bound = or_(JobRow.cap.is_not(None), JobRow.plan.is_not(None))
     found = select(JobRow.user, JobRow.name).where(JobRow.watched, JobRow.grid_id.is_(None), bound)
     if not (names := set(map(tuple, session.execute(found)))):
@@ -150,7 +149,7 @@ def _holding_unidentified(session: Session, queue: Queue) -> Queue:
 
 
 def _unsettled(session: Session, instances: tuple[Instance, ...]) -> tuple[Instance, ...]:
-    """Leave out the ended instances that EC2 still lists, but whose books are closed."""
+    """Leave out the ended instances that EC2 still lists, but that are fully settled."""
     ended = [each.id for each in instances if each.power in (Power.GOING, Power.GONE)]
     closed = select(NodeRow.instance_id).where(
         NodeRow.instance_id.in_(ended), NodeRow.state == NodeState.TERMINATED

@@ -3,41 +3,79 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from typing import Any
 
+from pydantic import Field
 from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.auth.tokens import Caller
-from gridburst.autoscaler import pools, samples, views
+from gridburst.autoscaler import halts, samples
 from gridburst.autoscaler.extensions import load_extensions
 from gridburst.budget.approvals import PENDING
 from gridburst.clock import Clock
 from gridburst.common.errors import Conflict, NotFound
 from gridburst.common.settings import Scaling
+from gridburst.common.states import NodeState
 from gridburst.common.units import MINUTE, Moment, Seconds, dollars, utc
-from gridburst.common.views import Page
 from gridburst.config import cron_trigger
 from gridburst.jobs import operations as jobs
 from gridburst.site import Site
 from gridburst.store import events
-from gridburst.store.database import site_row
-from gridburst.store.nodes import LIVE, live_nodes
-from gridburst.store.paging import Window
+from gridburst.store.database import LIVE, live_nodes, site_row
+from gridburst.store.paging import Money, Page, View, Window
 from gridburst.store.tables import BackoffRow, EventRow, NodeRow
 
 SPARE_INTERVALS = 2
 """The service is unhealthy once a tick is this many intervals, plus a minute, overdue."""
 
 
-def status(site: Site) -> views.Status:
+class Node(View):
+    id: str
+    state: NodeState
+    reason: str
+    pool: str
+    host: str | None
+    instance_id: str | None
+    slots: int
+    slots_used: int = 0
+    cost: Money = "0.00"
+    launched_at: datetime
+    lease_until: datetime
+    bills_again_at: datetime | None = Field(default=None, description="null if by the second")
+    ended_at: datetime | None
+
+
+class Event(View):
+    id: int
+    at: datetime
+    subject: str
+    state: str | None
+    message: str
+
+
+class Status(View):
+    ticked_at: datetime | None
+    healthy: bool
+    paused_because: str | None
+    failed_boots: int
+    pending_approvals: int
+    tasks: dict[str, int] | None = Field(description="the whole queue; null if it is unreadable")
+    nodes: dict[NodeState, int]
+    tunnels: dict[str, bool] = Field(description="whether each of the VPN's is up, by address")
+    notes: list[str] = Field(description="why waiting jobs got no node")
+    alarms: list[str]
+
+
+def status(site: Site) -> Status:
     with site.database.read() as session:
         row = site_row(session)
         states = Counter(session.scalars(select(NodeRow.state).where(LIVE)))
         pending = session.scalar(select(func.count()).where(PENDING))
     report = row.report or {}
-    return views.Status.model_validate(
+    return Status.model_validate(
         {
             "ticked_at": row.ticked_at,
             "healthy": site.clock.now() <= _overdue_at(row.ticked_at or 0, site.settings.scaling),
@@ -58,14 +96,14 @@ def past(site: Site, span: Seconds) -> Sequence[Any]:
         return samples.peaks(session, span, site.clock.now())
 
 
-def list_nodes(site: Site, ended_too: bool, window: Window) -> Page[views.Node]:
+def list_nodes(site: Site, ended_too: bool, window: Window) -> Page[Node]:
     query = select(NodeRow).order_by(NodeRow.number.desc())
     with site.database.read() as session:
         view = partial(_node_view, _slots_used(session), site.clock.now())
         return window.of_query(session, query if ended_too else query.where(LIVE), view)
 
 
-def get_node(site: Site, node: str) -> views.Node:
+def get_node(site: Site, node: str) -> Node:
     with site.database.read() as session:
         return _node_view(_slots_used(session), site.clock.now(), _named(session, node))
 
@@ -79,16 +117,14 @@ def console(site: Site, caller: Caller, node: str) -> str:
     return site.cloud.console_output(row.instance_id)
 
 
-def list_events(
-    site: Site, caller: Caller, subject: str | None, window: Window
-) -> Page[views.Event]:
+def list_events(site: Site, caller: Caller, subject: str | None, window: Window) -> Page[Event]:
     query = select(EventRow).order_by(EventRow.id.desc())
     with site.database.read() as session:
         if subject:
             query = query.where(EventRow.subject == _subject(site, session, caller, subject))
         else:
             caller.require_admin("read the decision log")
-        return window.of_query(session, query, views.Event.model_validate)
+        return window.of_query(session, query, Event.model_validate)
 
 
 def pause(site: Site, caller: Caller) -> None:
@@ -107,7 +143,7 @@ def resume(site: Site, caller: Caller) -> None:
         row.paused_because, row.failed_boots = None, min(row.failed_boots, 1)
         row.offered_at = {}
         session.execute(delete(BackoffRow))
-        pools.give_another_chance(session)
+        halts.give_another_chance(session)
         events.note(session, "site", f"{caller.user} resumed buying", site.clock.now())
     site.request_tick()
 
@@ -129,18 +165,18 @@ def _slots_used(session: Session) -> dict[str | None, int]:
     return dict(((site_row(session).report or {}).get("queue") or {}).get("used", {}))
 
 
-def _node_view(used: dict[str | None, int], now: Moment, row: NodeRow) -> views.Node:
+def _node_view(used: dict[str | None, int], now: Moment, row: NodeRow) -> Node:
     by_period = not (row.ended_at or row.meter.per_second)
     extra = {
         "slots_used": 0 if row.ended_at else used.get(row.host, 0),
         "cost": dollars(row.meter.cost(row.settled_until)),
         "bills_again_at": utc(row.meter.boundary(now + 1)) if by_period else None,
     }
-    return views.Node.model_validate(row).model_copy(update=extra)
+    return Node.model_validate(row).model_copy(update=extra)
 
 
 def _subject(site: Site, session: Session, caller: Caller, name: str) -> str:
-    """Anyone may read a node's story, and that of their own job or plan."""
+    """Resolve a name to a subject of events: a node's, or that of the caller's job or plan."""
     if re.fullmatch(r"j?[0-9]+", name):
         return jobs.visible(session, caller, name).subject
     for extension in load_extensions(site):
@@ -166,7 +202,7 @@ def _pause(clock: Clock, session: Session, caller: Caller) -> None:
 
 
 def _named(session: Session, name: str) -> NodeRow:
-    """By id, or the latest node of that host name or instance id."""
+    """Find a node by its id, or the latest one with that host name or instance id."""
     named = or_(NodeRow.id == name, NodeRow.host == name, NodeRow.instance_id == name)
     row = session.scalar(select(NodeRow).where(named).order_by(NodeRow.number.desc()))
     if not row:

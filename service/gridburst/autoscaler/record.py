@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler import notices, pools
+from gridburst.autoscaler import halts
 from gridburst.autoscaler.decision.actions import Decision, Launch, Review, Transition
 from gridburst.autoscaler.decision.health import image_of, is_stopped
 from gridburst.autoscaler.decision.lifecycle import match_instances
@@ -29,8 +29,7 @@ from gridburst.grid.helpers import unix_account
 from gridburst.notify import outbox
 from gridburst.site import Site
 from gridburst.store import events
-from gridburst.store.database import site_row
-from gridburst.store.nodes import live_nodes
+from gridburst.store.database import live_nodes, site_row
 from gridburst.store.secrets import digest, new_secret
 from gridburst.store.tables import ApprovalRow, NodeRow
 
@@ -59,7 +58,7 @@ def record(
     epoch: int | None,
     alarms: Alarms,
 ) -> list[str]:
-    """Return the nodes for which EC2 is now to be called."""
+    """Store the decision, and return the nodes for which EC2 is now to be called."""
     if epoch is None:
         raise Unavailable(f"Nothing can be recorded. {alarms.messages[0]}")
     image = None
@@ -127,9 +126,9 @@ def _record_review(
         row.cordoned_because = row.cordoned_because or reason
         alarms.raise_(f"{row.host} takes no more jobs, since {reason}.")
     for pool, health in review.health.items():
-        pools.write_health(session, pool, health)
+        halts.write_health(session, pool, health)
         if is_stopped(health) and not is_stopped(snapshot.health[pool]):
-            outbox.post(session, settings, notices.pool_stopped(pool, health), snapshot.now)
+            outbox.post(session, settings, halts.pool_notice(pool, health), snapshot.now)
 
 
 def transition_node(
@@ -141,7 +140,7 @@ def transition_node(
         row.fault = transition.reason
         if site.failed_boots == BREAKER_FAILURES:
             outbox.post(
-                session, settings, notices.breaker(site.failed_boots, transition.reason), now
+                session, settings, halts.breaker_notice(site.failed_boots, transition.reason), now
             )
     elif row.state is NodeState.JOINING and transition.to is NodeState.READY:
         site.failed_boots = 0
@@ -239,7 +238,7 @@ def _record_approvals(
 
 
 def _forget_departed(session: Session, snapshot: Snapshot) -> None:
-    """A plan's jobs hand an answer on to one another, so it is kept while a plan is under way."""
+    """Drop the jobs that have left the queue from old answers, unless a plan still needs one."""
     answered = [a for a in snapshot.approvals if a.jobs and a.state is not ApprovalState.PENDING]
     if not (answered and snapshot.queue):
         return

@@ -7,20 +7,25 @@ So it is requeued if it may run again, and otherwise held for its owner to relea
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from gridburst.autoscaler import interruptions, notices
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
 from gridburst.cluster.queue import Activity, Queue, Work
 from gridburst.cluster.tasks import TaskId
 from gridburst.common.alarms import Alarms
 from gridburst.common.states import SERVING
 from gridburst.common.units import MINUTE, Seconds, counted
 from gridburst.notify import outbox
+from gridburst.notify.outbox import Notice
 from gridburst.site import Site
 from gridburst.store import events
-from gridburst.store.database import Database
-from gridburst.store.nodes import live_nodes
+from gridburst.store.database import Database, live_nodes
 from gridburst.store.tables import InterruptionRow, NodeRow
 
 TRANSFER_PATIENCE: Seconds = 5 * MINUTE
+_IS_OPEN = InterruptionRow.closed_at.is_(None)
+_OPEN = select(InterruptionRow).where(_IS_OPEN).order_by(InterruptionRow.at)
+_HELD = select(InterruptionRow.grid_id, InterruptionRow.cause).where(_IS_OPEN, InterruptionRow.held)
 
 
 def requeue_jobs(site: Site, node: NodeRow, queue: Queue) -> Queue:
@@ -61,15 +66,15 @@ def requeue_jobs(site: Site, node: NodeRow, queue: Queue) -> Queue:
 
 
 def follow_interruptions(site: Site, queue: Queue, alarms: Alarms) -> None:
-    """Tell owners of holds, and see what has become of each task. `queue` is newer than them."""
+    """Track each interrupted task in a newer `queue`, and tell the owners of held ones."""
     with site.database.read() as session:
-        if not (jobs := {row.grid_id for row in interruptions.still_open(session)}):
+        if not (jobs := {row.grid_id for row in still_open(session)}):
             return
     listed = queue.work_by_job(jobs)
     with site.database.write() as session:
         now, untold = site.clock.now(), {}
         latest: dict[TaskId, tuple[InterruptionRow, Work]] = {}
-        for row in interruptions.still_open(session):
+        for row in still_open(session):
             if row.grid_id in queue.unreadable:
                 continue
             if not (work := _find(row, listed.get(row.grid_id, ()))):
@@ -82,9 +87,7 @@ def follow_interruptions(site: Site, queue: Queue, alarms: Alarms) -> None:
                 row.told, untold[row.grid_id] = True, row
         for job, row in untold.items():
             events.note(session, f"node {row.node}", f"Job {job} is held: {row.cause}", now)
-            outbox.post(
-                session, site.settings, notices.cut_short(job, row.owner or "", row.cause), now
-            )
+            outbox.post(session, site.settings, _notice(job, row.owner or "", row.cause), now)
         stuck = [
             (task, row)
             for task, (row, work) in latest.items()
@@ -96,6 +99,25 @@ def follow_interruptions(site: Site, queue: Queue, alarms: Alarms) -> None:
     for task, row in stuck:
         with alarms.catching():
             site.grid.hold_back([task], row.cause)
+
+
+def still_open(session: Session) -> Sequence[InterruptionRow]:
+    return session.scalars(_OPEN).all()
+
+
+def of_jobs(session: Session, jobs: Collection[int]) -> Sequence[InterruptionRow]:
+    return session.scalars(_OPEN.where(InterruptionRow.grid_id.in_(jobs))).all()
+
+
+def held_jobs(session: Session) -> dict[int, str]:
+    """Return the jobs that are held after an interruption, each with its cause."""
+    return {row.grid_id: row.cause for row in session.execute(_HELD)}
+
+
+def worn_out_jobs(session: Session, most: int) -> set[int]:
+    """Return the jobs with a task that has been interrupted so many times."""
+    tasks = select(InterruptionRow.grid_id).group_by(InterruptionRow.grid_id, InterruptionRow.task)
+    return set(session.scalars(tasks.where(_IS_OPEN).having(func.count() >= most)))
 
 
 def _find(row: InterruptionRow, listed: Sequence[Work]) -> Work | None:
@@ -127,7 +149,7 @@ def _drain_partners(site: Site, lost: NodeRow, queue: Queue) -> None:
 
 
 def _on(host: str | None, queue: Queue) -> dict[TaskId, str]:
-    """Each task there, with its owner."""
+    """Return each task on the host, with its owner."""
     running = queue.work_on(host)
     return {(work.job, task): work.request.owner for work in running for task in work.tasks}
 
@@ -136,5 +158,13 @@ def _earlier_interruptions(
     database: Database, node: NodeRow, tasks: Collection[TaskId]
 ) -> Counter[TaskId]:
     with database.read() as session:
-        rows = interruptions.of_jobs(session, {job for job, _ in tasks})
+        rows = of_jobs(session, {job for job, _ in tasks})
         return Counter((row.grid_id, row.task) for row in rows if row.node != node.id)
+
+
+def _notice(job: int, owner: str, cause: str) -> Notice:
+    text = (
+        f"{cause}. Its output may be incomplete, so jobs that depend on it go on waiting. "
+        f"`qrls {job}` runs it again from the start; `qdel {job}` gives it up, and lets them run."
+    )
+    return Notice("job.cut_short", f"Job {job} was cut short, and is held", text, "/", [owner])

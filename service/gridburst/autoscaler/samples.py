@@ -37,7 +37,7 @@ def take(session: Session, snapshot: Snapshot, tasks: Mapping[str, int]) -> None
 
 
 def peaks(session: Session, span: Seconds, now: Moment) -> Sequence[Row[*tuple[Any, ...]]]:
-    """The highest of each figure, in each of a few hundred parts of what the span has recorded."""
+    """Divide the span into a few hundred parts, and return each figure's highest in each."""
     oldest = session.scalar(select(func.min(SampleRow.at))) or now
     highest = (func.max(column).label(column.name) for column in SampleRow.__table__.columns)
     part = SampleRow.at // max(min(span, now - oldest) // POINTS, 1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gridburst.autoscaler import explain, samples
-from gridburst.autoscaler.actuate import Teardown, terminate_unrecorded
+from gridburst.autoscaler.actuate import BATCH, LiveNodes, Teardown, terminate_unrecorded
 from gridburst.autoscaler.decision.actions import Decision
 from gridburst.autoscaler.decision.decide import decide
 from gridburst.autoscaler.decision.preview import shadowed
@@ -15,12 +15,11 @@ from gridburst.autoscaler.extensions import load_extensions
 from gridburst.autoscaler.isolation import decide_regardless
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.launcher import Launcher
-from gridburst.autoscaler.live_nodes import BATCH, LiveNodes
 from gridburst.autoscaler.observe import observe
 from gridburst.autoscaler.record import record
 from gridburst.autoscaler.requeue import follow_interruptions
 from gridburst.budget import approvals
-from gridburst.budget.audit import audit
+from gridburst.budget.totals import audit
 from gridburst.cluster.queue import Activity, Queue
 from gridburst.common.alarms import Alarms, describe
 from gridburst.common.errors import Conflict, Unavailable
@@ -41,7 +40,7 @@ class Controller:
         self.keeper: LeaseKeeper | None = None  # of the tick that is under way
 
     def tick(self, blind_seconds: Seconds = 0) -> Decision:
-        """`blind_seconds` is for a caller that cannot come back when something falls due."""
+        """Run one tick. `blind_seconds` is the time to the next, if none can be had sooner."""
         with self._site.database.lock("tick", wait=True):
             return self.tick_holding_lock(blind_seconds)
 
@@ -87,7 +86,7 @@ class Controller:
         return decision
 
     def _act(self, calls: Sequence[str], alarms: Alarms) -> None:
-        """What saves money comes first, and an ended node's name is freed before it is reused."""
+        """End nodes and then launch others, so that a host name is freed before it is reused."""
         nodes = LiveNodes(self._site)
         Teardown(self._site, nodes, alarms).advance()
         with alarms.catching():
@@ -117,7 +116,7 @@ class Controller:
             self._has_barred = True
 
     def _take_epoch(self, alarms: Alarms) -> int | None:
-        """Only the newest tick may spend, even if an older one wrongly thinks it has the lock."""
+        """Take a fencing token: only the newest tick may spend, even if an older one runs on."""
         with alarms.catching(), self._site.database.write() as session:
             row = site_row(session)
             row.epoch += 1
@@ -147,7 +146,7 @@ class Controller:
             samples.take(session, snapshot, (report["queue"] or {}).get("tasks", {}))
 
     def _report_failure(self, error: Exception, alarms: Alarms) -> None:
-        """`ticked_at` stays as it was, so the service also shows as unhealthy before long."""
+        """Store the alarms but not `ticked_at`, so that the service soon shows as unhealthy."""
         alarms.raise_(f"The tick failed, so nothing is bought. {describe(error)}")
         with alarms.catching(), self._site.database.write() as session:
             row = site_row(session)

@@ -31,7 +31,7 @@ Amounts = dict[Account, Micros]
 
 
 class Allocator:
-    """Only `commit`, `allocate`, `redeem` and `earmark` change it."""
+    """One decision's money. Only `commit`, `allocate`, `redeem` and `earmark` change it."""
 
     def __init__(self, balances: Balances, grants: Grants) -> None:
         self.balances = balances

@@ -29,7 +29,7 @@ _IN_FORCE = select(ApprovalRow).where(
 
 
 def in_force(session: Session, budget: Budget, now: Moment) -> tuple[Approval, ...]:
-    """What is pending, and the answers that still bind: a refusal lasts for its period."""
+    """Return the pending approvals and the answers that still bind. A refusal lasts a period."""
     rows = session.scalars(_IN_FORCE, {"start": period_start(budget.period, now)})
     return tuple(
         Approval(
@@ -75,7 +75,7 @@ def announce(session: Session, settings: Settings, now: Moment) -> None:
 
 
 def pass_on(session: Session, job: int, successor: int) -> None:
-    """What was answered for one job of a plan holds for the next."""
+    """Extend the answers given for one job of a chain to its successor."""
     answered = ApprovalRow.state.in_([ApprovalState.APPROVED, ApprovalState.DENIED])
     for row in session.scalars(select(ApprovalRow).where(answered)):
         if job in row.jobs and successor not in row.jobs:
@@ -83,7 +83,7 @@ def pass_on(session: Session, job: int, successor: int) -> None:
 
 
 def forget(session: Session, approval: int, jobs: Collection[int]) -> None:
-    """An answer does not bind a later job that is given one of these numbers."""
+    """Drop departed jobs from an answer, so that it binds no later job with the same number."""
     row = session.get_one(ApprovalRow, approval)
     row.left_jobs = sorted({*(row.left_jobs or ()), *jobs})
 
@@ -94,7 +94,7 @@ def close(session: Session, row: ApprovalRow, to: ApprovalState, reason: str, no
 
 
 def describe_benefit(row: ApprovalRow, now: Moment) -> str:
-    """Such as ``$15.00 more: done at 06:00 instead of 14:00``."""
+    """Say what an approval gains: ``$15.00 more: done at 06:00 instead of 14:00``."""
     more, sooner, later = f"{about(row.amount)} more", row.done_if_approved, row.done_if_denied
     if not sooner or (later and later <= sooner):
         return f"{more}: {row.buys}"

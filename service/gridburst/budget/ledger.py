@@ -16,7 +16,7 @@ from gridburst.budget.scopes import LIFETIME, Account, Balances, Charges, Scope
 from gridburst.common.billing import Payer, midnight, period_end, period_start
 from gridburst.common.settings import Budget
 from gridburst.common.units import Micros, Moment
-from gridburst.store.nodes import LIVE
+from gridburst.store.database import LIVE
 from gridburst.store.tables import (
     ApprovalRow,
     BalanceRow,
@@ -53,7 +53,7 @@ _OUTSTANDING = select(NodeBalanceRow.__table__).where(
 
 
 def read_balances(session: Session, budget: Budget, now: Moment) -> Balances:
-    """The totals of the present budget period, and of any later one that a lease reaches into."""
+    """Return the totals of this budget period, and of any later one that a lease reaches."""
     jobs = session.execute(_JOB_CAPS).all()
     balances = Balances.empty(budget, {job or 0: cap or 0 for job, cap, _ in jobs})
     submitted_at = {Scope.of("job", job): at for job, _, at in jobs}
@@ -82,7 +82,7 @@ def read_balances(session: Session, budget: Budget, now: Moment) -> Balances:
 
 
 def granted_to(session: Session, jobs: Sequence[JobRow]) -> Micros:
-    """On top of their own caps."""
+    """Return the overruns that were approved on top of these jobs' own caps."""
     own = (
         and_(LedgerRow.scope == Scope.of("job", job.grid_id), LedgerRow.at >= job.submitted_at)
         for job in jobs

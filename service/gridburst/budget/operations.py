@@ -4,11 +4,12 @@ import csv
 import io
 from datetime import UTC, date, datetime, time
 
+from pydantic import Field
 from sqlalchemy import ColumnElement, or_, select, true
 from sqlalchemy.orm import Session
 
 from gridburst.auth.tokens import Caller
-from gridburst.budget import approvals, ledger, totals, views
+from gridburst.budget import approvals, ledger, totals
 from gridburst.budget.approvals import describe_benefit
 from gridburst.budget.scopes import SITE, Scope
 from gridburst.clock import Clock
@@ -17,14 +18,45 @@ from gridburst.common.errors import Conflict, Forbidden, NotFound
 from gridburst.common.settings import Settings
 from gridburst.common.states import ApprovalState
 from gridburst.common.units import Micros, dollars, utc
-from gridburst.common.views import Page
 from gridburst.site import Site
-from gridburst.store.paging import Window
+from gridburst.store.paging import Money, Page, View, Window
 from gridburst.store.tables import ApprovalRow, JobRow
 
 
-def budgets(site: Site, caller: Caller) -> list[views.Budget]:
-    """The site's budget first, then the others that the caller owns or falls under."""
+class Budget(View):
+    scope: str
+    cap: Money
+    approved: Money
+    spent: Money
+    reserved: Money
+    period_start: datetime | None = Field(description="null for a job's cap, which has no period")
+    period_end: datetime | None
+
+
+class Spend(View):
+    project: str | None
+    user: str
+    spent: Money
+
+
+class Approval(View):
+    id: int
+    state: ApprovalState
+    scope: str
+    amount: Money
+    buys: str
+    benefit: str = Field(default="", examples=["$15.00 more: done at 06:00 instead of 14:00"])
+    jobs: list[int] = Field(description="Grid Engine's job numbers")
+    reason: str
+    created_at: datetime
+    expires_at: datetime
+    closed_at: datetime | None
+    closed_by: str | None
+    may_answer: bool = False
+
+
+def budgets(site: Site, caller: Caller) -> list[Budget]:
+    """List the site's budget first, then the others that the caller owns or falls under."""
     settings, now = site.settings.budget, site.clock.now()
     with site.database.read() as session:
         balances = ledger.read_balances(session, settings, now)
@@ -34,7 +66,7 @@ def budgets(site: Site, caller: Caller) -> list[views.Budget]:
             *_owned_scopes(site.settings, session, caller),
         }
     return [
-        views.Budget.model_validate(
+        Budget.model_validate(
             {
                 "scope": scope,
                 "cap": cap,
@@ -50,14 +82,14 @@ def budgets(site: Site, caller: Caller) -> list[views.Budget]:
     ]
 
 
-def spend(site: Site, caller: Caller) -> list[views.Spend]:
-    """In the present period, dearest first. A member sees their own, and their projects'."""
+def spend(site: Site, caller: Caller) -> list[Spend]:
+    """List this period's spending, highest first. A member sees their own and their projects'."""
     budget = site.settings.budget
     owned = [name for name, each in budget.projects.items() if caller.user in each.owners]
     with site.database.read() as session:
         rows = totals.costs_by_payer(session, period_start(budget.period, site.clock.now()))
         return [
-            views.Spend.model_validate({"project": project, "user": user, "spent": cost})
+            Spend.model_validate({"project": project, "user": user, "spent": cost})
             for project, user, cost in rows
             if caller.is_admin or user == caller.user or project in owned
         ]
@@ -65,7 +97,7 @@ def spend(site: Site, caller: Caller) -> list[views.Spend]:
 
 def list_approvals(
     site: Site, caller: Caller, state: ApprovalState | None, window: Window
-) -> Page[views.Approval]:
+) -> Page[Approval]:
     query = select(ApprovalRow).order_by(ApprovalRow.id.desc())
     if state:
         query = query.where(ApprovalRow.state == state)
@@ -77,8 +109,8 @@ def list_approvals(
 
 def answer(
     site: Site, caller: Caller, approval: int, approve: bool, at_most: Micros | None = None
-) -> views.Approval:
-    """Giving the same answer again changes nothing. `at_most` is the amount that the caller saw."""
+) -> Approval:
+    """Approve or deny; a repeat changes nothing. `at_most` is the amount that the caller saw."""
     to = ApprovalState.APPROVED if approve else ApprovalState.DENIED
     with site.database.write() as session:
         row, now = session.get(ApprovalRow, approval), site.clock.now()
@@ -105,7 +137,7 @@ def answer(
 
 
 def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | None) -> str:
-    """What was spent, by instance and payer; by default in the present budget period."""
+    """Export the spending by instance and payer, by default for the present budget period."""
     caller.require_admin("export the ledger")
     period, now = site.settings.budget.period, site.clock.now()
     start = _moment(since) if since else period_start(period, now)
@@ -149,10 +181,10 @@ def _approver(scope: Scope) -> str:
     return f"{owner} of {scope.kind} {scope.name} or an admin" if owner else "an admin"
 
 
-def _view(clock: Clock, row: ApprovalRow, caller: Caller, owned: set[Scope]) -> views.Approval:
+def _view(clock: Clock, row: ApprovalRow, caller: Caller, owned: set[Scope]) -> Approval:
     may_answer = row.state is ApprovalState.PENDING and _may_answer(row, caller, owned)
     extra = {"may_answer": may_answer, "benefit": describe_benefit(row, clock.now())}
-    return views.Approval.model_validate(row).model_copy(update=extra)
+    return Approval.model_validate(row).model_copy(update=extra)
 
 
 def _moment(day: date) -> int:
@@ -160,5 +192,5 @@ def _moment(day: date) -> int:
 
 
 def _as_text(name: str | None) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Escape a cell that a spreadsheet would run as a formula."""
     return f"'{name}" if name and name[0] in "=+-@\t\r" else name or ""

@@ -1,7 +1,7 @@
 """Running totals of the ledger, so that reading them costs the same however long it grows.
 
 They are written in the transaction that writes the entries. The ledger remains the truth, and
-`budget.audit` checks them against it.
+`audit` checks them against it.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,8 +12,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from gridburst.budget.scopes import SITE, Scope
-from gridburst.common.billing import Payer
-from gridburst.common.units import HOUR, Micros, Moment
+from gridburst.clock import Clock
+from gridburst.common.alarms import Alarms
+from gridburst.common.billing import Payer, period_start
+from gridburst.common.settings import Settings
+from gridburst.common.units import DAY, HOUR, Micros, Moment, Seconds, utc
+from gridburst.store.database import Database, site_row
 from gridburst.store.tables import BalanceRow, Entry, JobRow, LedgerRow, NodeBalanceRow, NodeRow
 
 _Table = type[BalanceRow] | type[NodeBalanceRow]
@@ -21,6 +25,8 @@ _Totals = dict[tuple[Any, ...], dict[str, int]]
 """A table's other columns, by its primary key."""
 
 _AMOUNTS = ("spent", "reserved", "booked")
+AUDIT_INTERVAL: Seconds = 3 * HOUR
+"""A day of 100 nodes takes most of a second to sum."""
 
 
 class Posting(NamedTuple):
@@ -67,8 +73,28 @@ def spent_by(session: Session, jobs: Sequence[JobRow]) -> Micros:
     return int(session.scalar(select(func.sum(NodeBalanceRow.spent)).where(own)) or 0)
 
 
+def audit(database: Database, clock: Clock, settings: Settings, alarms: Alarms) -> None:
+    """Check one day's totals every few hours. The period's days take turns, up to tomorrow."""
+    now = clock.now()
+    days = range(period_start(settings.budget.period, now), now + DAY + 1, DAY)
+    day = days[now // AUDIT_INTERVAL % len(days)]
+    with database.read() as session:
+        if (site_row(session).audited_at or 0) // AUDIT_INTERVAL == now // AUDIT_INTERVAL:
+            return
+        agreed = agree_with_ledger(session, day)
+    with database.write() as session:
+        site_row(session).audited_at = now
+        # Without the lock, a writer may have come between the two sums.
+        if not (agreed or agree_with_ledger(session, day)):
+            rebuild(session, day)
+            alarms.raise_(
+                f"The balances of {utc(day):%Y-%m-%d} differed from the ledger, and were summed "
+                "from it again. Compare `gridburst budget` with AWS's bill."
+            )
+
+
 def _charged_to(job: JobRow) -> ColumnElement[bool]:
-    """Grid Engine reuses numbers, so a job's rows are those of its owner and of its time."""
+    """Select a job's rows by owner and time too, since Grid Engine reuses job numbers."""
     row = NodeBalanceRow
     own = and_(row.job == job.grid_id, row.user == job.user, row.last_at >= job.submitted_at)
     return own if job.watched else and_(own, row.first_at <= (job.finished_at or 0) + HOUR)
@@ -89,7 +115,7 @@ def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
 
 
 def costs_by_payer(session: Session, start: Moment) -> list[tuple[str | None, str, Micros]]:
-    """Project, user and cost, dearest first."""
+    """Return each project and user with its cost, highest first."""
     row = BalanceRow
     costs = (
         select(row.project, row.scope, func.sum(row.spent).label("cost"))

@@ -13,7 +13,7 @@ import typer
 from gridburst.cli import client
 from gridburst.cli.output import Json, cell, headline, say
 from gridburst.cli.setup import PANEL
-from gridburst.cli.waiting import POLL_SECONDS
+from gridburst.cli.submit import POLL_SECONDS
 from gridburst.cluster.configuration import UNBORN_HOST
 from gridburst.common.errors import GridburstError
 from gridburst.common.states import JOB_ENDS, JobState, NodeState

@@ -30,7 +30,7 @@ def main() -> None:
 
 
 def create_app(command: str | None = None) -> typer.Typer:
-    """No module is loaded beyond the one that has this command, so everyday ones start quickly."""
+    """Load modules only up to the one with this command, so that everyday ones start quickly."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(options)
     absent = set(optional.CAPABILITIES) - set(optional.INSTALLED)

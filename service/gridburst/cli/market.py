@@ -15,7 +15,8 @@ from gridburst.cli.output import Json, print_json, progress_bar, show_table
 from gridburst.common.units import counted, dollars
 
 if TYPE_CHECKING:
-    from gridburst.market import Book, Fill, Outcome
+    from gridburst.market.auction.orders import Book
+    from gridburst.market.auction.outcome import Fill, Outcome
     from gridburst.market.simulation.study import Study
 
 app = typer.Typer()
@@ -52,11 +53,11 @@ def clear(
     as_json: Json = False,
 ) -> None:
     """Choose the winners in a book of orders, and price their trades."""
-    from gridburst import market
+    from gridburst.market.auction import clearing, reading, solver
 
-    book = market.read_book(path)
+    book = reading.read_book(path)
     with Console(stderr=True).status(f"Clearing, for up to {time_limit:g} s"):
-        outcome = market.clear(book, market.Effort(seconds=time_limit, gap=gap / 100))
+        outcome = clearing.clear(book, solver.Effort(seconds=time_limit, gap=gap / 100))
     report = _clearing_report(book, outcome)
     if as_json:
         print_json(report)

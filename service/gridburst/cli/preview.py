@@ -67,7 +67,7 @@ def plan(
 
 
 def _from_file(path: Path, settings: "Settings") -> "Snapshot":
-    """As if there were no node yet, and nothing had been spent."""
+    """Make a snapshot of a saved listing, as if no node ran and nothing had been spent."""
     from gridburst.autoscaler.decision.snapshot import Snapshot
     from gridburst.budget.scopes import Balances
     from gridburst.grid.saved import read_saved_queue

@@ -63,10 +63,9 @@ def simulate(
     """Replay a cluster's history, to see what bursting would cost and how long jobs would wait."""
     from gridburst.sim.policies import check_policy
     from gridburst.sim.reading import read_trace
-    from gridburst.sim.report import render_report
+    from gridburst.sim.report import render_report, write_tables
     from gridburst.sim.scenario import load_scenario, runnable
     from gridburst.sim.study import run_study
-    from gridburst.sim.tables import write_tables
 
     check_policy(policy)
     settings = load_scenario(

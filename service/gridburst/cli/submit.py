@@ -1,20 +1,21 @@
-"""`gridburst submit`, and the way in for other commands that submit."""
+"""Submit a job and follow it to its end: `gridburst submit`, and what other commands reuse."""
 
 import os
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gridburst.cli import client
 from gridburst.cli.amounts import dollars_option
-from gridburst.cli.output import Json, headline, say
-from gridburst.cli.waiting import POLL_SECONDS, await_end, exit_status
+from gridburst.cli.output import Json, cell, headline, say
 from gridburst.common.deadlines import parse_deadline, parse_runtime
 from gridburst.common.errors import Invalid, Unavailable
+from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.common.units import Moment, utc
 from gridburst.grid.script import MAX_SCRIPT_BYTES
 
@@ -30,6 +31,10 @@ Deadline = Annotated[
 Option = Annotated[
     str | None, typer.Option(metavar="ID", help="Take this way unasked: local, cheapest, fastest.")
 ]
+if TYPE_CHECKING:
+    from gridburst.cli.plans import FollowedPlan
+
+POLL_SECONDS = 1
 
 
 @app.command(rich_help_panel="Jobs")
@@ -95,6 +100,54 @@ def send(route: str, body: dict[str, Any], cap: str | None, deadline: Moment | N
         raise Invalid("The deadline must be ahead, by at most a year.") from error
 
 
+def await_end(
+    job: Any,
+    may_ask: bool,
+    detail: Callable[[], str | None] = lambda: None,
+    job_after: Callable[[Any], Any | None] = lambda job: None,
+) -> Any:
+    """Wait, and return the last job. Progress goes to standard error if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    console, asked = Console(stderr=True), None
+    columns = (BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        line = bar.add_task("")
+        while True:
+            plan = _plan_of(job)
+            job = client.get(f"/jobs/{plan.last_job if plan else job['id']}")
+            counts, doing = job["task_counts"], f"{job['id']} {job['state'].replace('_', ' ')}"
+            done = sum(count for state, count in counts.items() if state in JOB_ENDS)
+            text = ", ".join(
+                filter(None, [doing, job["reason"], plan.outlook if plan else None, detail()])
+            )
+            bar.update(line, completed=done, total=sum(counts.values()), description=cell("", text))
+            if plan and plan.question and asked != (asked := plan.question):
+                bar.stop()
+                plan.raise_question(may_ask)
+                bar.start()
+            elif job["state"] in JOB_ENDS and not (plan and plan.goes_on):
+                if not (following := job_after(job)):
+                    return job
+                job = following
+            try:
+                time.sleep(POLL_SECONDS)
+            except KeyboardInterrupt:
+                print(f"The job goes on. `gridburst cancel {job['id']}` ends it.", file=sys.stderr)
+                raise
+
+
+def exit_status(job: Any) -> int:
+    """Return the exit status of the first task that failed, as `qsub -sync y` does."""
+    if job["state"] == JobState.SUCCEEDED:
+        return 0
+    failed = client.get_list(f"/jobs/{job['id']}/tasks", 1, state=JobState.FAILED.value)
+    return (failed and failed[0]["exit_status"]) or 1
+
+
 def _script_fields(path: Path) -> dict[str, Any]:
     if str(path) == "-":
         return {"script": _read_script(Path("/dev/stdin")), "name": "STDIN"}
@@ -115,7 +168,7 @@ def _read_script(path: Path) -> str:
 
 
 def _environment() -> dict[str, str]:
-    """What `-V` would export, less our token and whatever JSON cannot carry."""
+    """Return what `-V` would export, without our token and whatever JSON cannot carry."""
     kept = {}
     for name, value in os.environb.items():
         try:
@@ -130,10 +183,18 @@ def _environment() -> dict[str, str]:
 
 
 def post_once(path: str, body: dict[str, Any]) -> Any:
-    """If the answer is lost, ask again under the same key, which cannot submit a second job."""
+    """Post, and if the answer is lost, post again under the same idempotency key."""
     headers = {"Idempotency-Key": str(uuid.uuid4())}
     try:
         return client.request("POST", path, json=body, headers=headers).json()
     except Unavailable:
         time.sleep(POLL_SECONDS)
         return client.request("POST", path, json=body, headers=headers).json()
+
+
+def _plan_of(job: Any) -> "FollowedPlan | None":
+    if not job["plan"]:
+        return None
+    from gridburst.cli.plans import FollowedPlan
+
+    return FollowedPlan(client.get(f"/plans/{job['plan']}"))

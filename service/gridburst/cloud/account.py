@@ -6,8 +6,8 @@ from typing import NamedTuple
 import boto3
 from botocore.exceptions import ClientError
 
-from gridburst.cloud.calls import CONFIG, answering
 from gridburst.cloud.ec2 import Request
+from gridburst.cloud.refusals import CONFIG, answering
 from gridburst.common.errors import NotFound
 from gridburst.common.settings import Cloud
 

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 import boto3
 from botocore.exceptions import ClientError, NoCredentialsError
 
-from gridburst.cloud.calls import CONFIG, answering
 from gridburst.cloud.prices import Prices
-from gridburst.cloud.refusals import Blame, Refused, refusal
+from gridburst.cloud.refusals import CONFIG, Blame, Refused, answering, refusal
 from gridburst.cluster.instances import Instance, Power, Tunnel
 from gridburst.common.errors import Unavailable
 from gridburst.common.settings import Cloud, Pool
@@ -111,12 +110,12 @@ class EC2:
         )
 
     def volume_price(self, root_volume: Request) -> Decimal:
-        """Dollars an hour."""
+        """Return a volume's price in dollars an hour."""
         gigabytes = int(root_volume["Ebs"]["VolumeSize"])
         return gigabytes * self._settings.volume_price / SHORTEST_MONTH_HOURS
 
     def root_volume(self) -> Request:
-        """The image's own root volume, but encrypted, and never left behind to bill."""
+        """Return the image's root volume, encrypted and deleted with its instance."""
         with answering(f"describe the image {self._settings.image}"):
             images = self._client.describe_images(ImageIds=[self._settings.image])["Images"]
         if not images:
@@ -135,7 +134,7 @@ class EC2:
     def launch_request(
         self, node: str, pool: Pool, subnet: str, root_volume: Request, user_data: str
     ) -> Request:
-        """The whole call, made to be stored: a replay must not differ from it in any way."""
+        """Build the whole launch call for storing, since a replay must not differ from it."""
         tags = {
             "Name": f"{self._settings.cluster}-{node}",
             CLUSTER_TAG: self._settings.cluster,
@@ -199,7 +198,7 @@ class EC2:
         return _instance(launched[0])
 
     def terminate(self, instance_ids: Sequence[str]) -> set[str]:
-        """Return the instances that EC2 says have stopped billing."""
+        """Terminate instances, and return those that EC2 says have stopped billing."""
         if not instance_ids:
             return set()
         with answering("terminate instances"):
@@ -224,7 +223,7 @@ class EC2:
         return output.replace("\0", "")  # serial consoles emit them, and PostgreSQL refuses them
 
     def _terminate_singly(self, instance_ids: Sequence[str]) -> set[str]:
-        """One unknown or protected instance spoils a whole batch."""
+        """Terminate one by one, since one unknown or protected instance fails a whole batch."""
         ended, failure = set(), None
         for instance_id in instance_ids:
             try:
@@ -248,7 +247,7 @@ class EC2:
 
     @cached_property
     def _client(self) -> "EC2Client":
-        """Made on first use, so that commands which never call AWS need no region."""
+        """The client, made on first use so that commands that never call AWS need no region."""
         return self._given_client or boto3.Session().client(
             "ec2", region_name=self._settings.region, config=CONFIG
         )

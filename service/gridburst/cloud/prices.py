@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import boto3
 
-from gridburst.cloud.calls import CONFIG, answering
+from gridburst.cloud.refusals import CONFIG, answering
 from gridburst.common.errors import Unavailable
 from gridburst.common.units import DAY, Moment, utc
 

@@ -1,9 +1,18 @@
 """Classify EC2's refusals of a launch by what is worth trying next."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 
-from gridburst.common.errors import GridburstError
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.parsers import ResponseParserError
+
+from gridburst.common.errors import GridburstError, Unavailable
 from gridburst.common.units import MINUTE, Seconds
+
+# One attempt only: the controller must see each outcome, and the next tick is the retry.
+CONFIG = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts": 1})
 
 
 class Blame(Enum):
@@ -50,3 +59,12 @@ def refusal(code: str, status: int, message: str) -> Refused | None:
         return None
     # Even a missing permission may concern one pool alone, as the role for spot does.
     return Refused(f"{code}: {message}", Blame.POOL, 5 * MINUTE)
+
+
+@contextmanager
+def answering(doing: str) -> Iterator[None]:
+    """Turn an AWS error into `Unavailable`, with a message that says what was being done."""
+    try:
+        yield
+    except (BotoCoreError, ClientError, ResponseParserError) as error:
+        raise Unavailable(f"Could not {doing}: {str(error)[:300]}") from error

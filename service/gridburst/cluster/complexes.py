@@ -46,13 +46,13 @@ class Complex:
 
 
 def is_built_in(name: str) -> bool:
-    """Every host has these, though we cannot know the values of one that is not there yet."""
+    """Whether every host has this resource, even a future node whose value is unknown."""
     return bool(_BUILT_IN.fullmatch(name))
 
 
 @lru_cache(maxsize=4096)
 def amount(text: str) -> float | None:
-    """A number, a size such as ``1.5G``, a time such as ``1::30``, or a truth; else None."""
+    """Read a number, a size such as ``1.5G``, a time such as ``1::30``, or a Boolean."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if size := re.fullmatch(r"(-?(?:\d+\.?\d*|\.\d+))([kmgtKMGT]?)", text):
@@ -64,19 +64,19 @@ def amount(text: str) -> float | None:
 
 
 def seconds(text: str) -> int | None:
-    """A time limit. None for zero, INFINITY and whatever is not a time."""
+    """Read a time limit. Return None for zero, INFINITY and whatever is not a time."""
     value = amount(text)
     return math.ceil(value) if value is not None and 0 < value < math.inf else None
 
 
 def how_many_fit(each: float, capacity: float, at_most: int) -> int:
-    """Division that gives 350 for tenths of 35, where floating point alone gives 349."""
+    """Divide and round down, allowing for floating point: tenths of 35 are 350, not 349."""
     room = capacity * (1 + _ROUNDING)
     return at_most if each * at_most <= room or each <= 0 else max(int(room / each), 0)
 
 
 def matches(value: str, expression: str) -> bool:
-    """Wildcards joined by ``|``, ``&`` and ``!``. One with brackets is taken to match."""
+    """Match wildcards joined by ``|``, ``&`` and ``!``. One with brackets always matches."""
     return "(" in expression or any(
         all(
             fnmatchcase(value, term.strip().removeprefix("!")) != term.strip().startswith("!")

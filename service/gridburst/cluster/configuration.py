@@ -36,7 +36,7 @@ class Calendar(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class QueueConfig:
-    """A queue, as it stands on one kind of host."""
+    """A queue's configuration on one type of host."""
 
     name: str
     environments: Collection[str] | None = None  # None for any
@@ -57,7 +57,7 @@ class Environment:
 
 
 class QuotaContext(NamedTuple):
-    """Who would run where. The names are those of a quota's filters."""
+    """The values that a quota's filters are matched against, named as the filters are."""
 
     users: str
     projects: str | None
@@ -99,7 +99,7 @@ class ClusterConfig:
         return fnmatchcase(name, pattern.partition(".")[0])
 
     def quotas_on(self, context: QuotaContext) -> Iterator[Quota]:
-        """In each set only the first rule that matches counts."""
+        """Yield the first matching rule of each quota set, which is the only one that counts."""
         for quotas in self.quota_sets:
             for quota in quotas:
                 if all(self._passes(context, kind, each) for kind, each in quota.filters.items()):
@@ -126,7 +126,7 @@ UNBORN_HOST = "ip-"
 
 
 def host_name(address: str) -> str:
-    """A node's name follows from its address, so a site can name a whole subnet in advance."""
+    """Derive a node's name from its address, so that a site can name a subnet in advance."""
     return UNBORN_HOST + address.replace(".", "-")
 
 

@@ -1,13 +1,17 @@
 """What a kind of host offers: a local host as it stands, or any node of a pool."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gridburst.cluster.configuration import ClusterConfig, QueueConfig, host_group
-from gridburst.cluster.queue import Host
-from gridburst.cluster.spot import longest_worthwhile
+from gridburst.cluster.queue import Host, Queue
+from gridburst.cluster.runtimes import LONGEST_PLANNED
 from gridburst.common.settings import LOCAL_ONLY, Grid, Pool
 from gridburst.common.units import Seconds
+
+_HOPELESS = 50.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,7 +34,7 @@ def local_host_type(name: str, host: Host, grid: Grid) -> HostType:
 
 
 def pool_host_types(pools: Sequence[Pool], config: ClusterConfig, grid: Grid) -> list[PoolHostType]:
-    """Their `values` are the ones that each new execution host is given."""
+    """Describe each pool's nodes, with the `values` that a new execution host is given."""
     host_types = []
     for pool in pools:
         values = {LOCAL_ONLY: "false"}
@@ -45,3 +49,36 @@ def pool_host_types(pools: Sequence[Pool], config: ClusterConfig, grid: Grid) ->
             PoolHostType(group, pool.slots, defined | pool.resources, queues, pool, longest)
         )
     return host_types
+
+
+def rework(pool: Pool, runtime: Seconds) -> float:
+    """Return the expected time paid for, as a multiple of one uninterrupted run."""
+    if not (pool.spot and runtime):
+        return 1.0
+    interruptions = min(runtime / pool.spot_lifetime, _HOPELESS)
+    return math.expm1(interruptions) / interruptions
+
+
+def longest_worthwhile(pool: Pool, pools: Sequence[Pool]) -> Seconds | None:
+    """Return the run time at which a spot slot costs as much as a similar on-demand one."""
+    rivals = [each for each in pools if each.price_per_hour and not each.spot]
+    if not (pool.spot and pool.price_per_hour and rivals):
+        return None
+    rival = min(
+        rivals,
+        key=lambda each: (each.instance_type != pool.instance_type, _slot_price(each)),
+    )
+    saving = _slot_price(rival) / _slot_price(pool)
+    runtime = bisect_left(range(LONGEST_PLANNED), saving, key=lambda each: rework(pool, each))
+    return runtime if runtime < LONGEST_PLANNED else None
+
+
+def spot_users(queue: Queue) -> frozenset[str]:
+    """Return the users whose waiting jobs can all rerun. A host can bar users, but not jobs."""
+    owners = {work.request.owner for work in queue.pending}
+    at_risk = {work.request.owner for work in queue.pending if work.job not in queue.rerunnable}
+    return frozenset(owners - at_risk)
+
+
+def _slot_price(pool: Pool) -> float:
+    return float(pool.price_per_hour) / pool.slots

@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """How a piece sits on a platform."""
+    """The queue in which a piece of a task runs on a type of host, and what it takes there."""
 
     queue: str
     takes: tuple[Draw, ...]  # beside its slots
@@ -77,7 +77,7 @@ class Matcher:
         self._known: dict[tuple[Request, bool], list[Need] | PendingReason] = {}
 
     def needs(self, request: Request, local_too: bool) -> list[Need] | PendingReason:
-        """The alternatives, which differ in what they draw on; or why there is none."""
+        """Return the ways to meet a request, one for each set of limits, or why there is none."""
         if not (needs := self._known.get((request, local_too))):
             if self._stays_local(request):
                 needs = because(Code.LOCAL_ONLY)
@@ -89,7 +89,7 @@ class Matcher:
         return needs
 
     def _is_anybody(self, owner: str) -> bool:
-        """Whether no rule tells this user from others, whose requests can then share the work."""
+        """Whether no rule singles this user out, so that a match for anybody can be reused."""
         config = self._config
         counted_apart = config.quota_sets or config.tasks_per_user
         return not (counted_apart or config.user_lists.get(owner) or owner in self._spot_users)
@@ -123,7 +123,7 @@ class Matcher:
         return need.local_fits.get(host_type)
 
     def local_fit(self, request: Request, host_type: HostType) -> tuple[Shape, Fit] | None:
-        """For a forecast, so on the host as it will be once its present jobs have gone."""
+        """Match a request to a local host as if the host were empty. Forecasts use this."""
         config = self._config
         consumed = {name for name, each in config.complexes.items() if each.consumed_per}
         values = {
@@ -172,7 +172,7 @@ class Matcher:
         return fit
 
     def _fit(self, request: Request, shape: Shape, host_type: HostType) -> Fit | PendingReason:
-        """In the first queue that takes it; else the refusal of a queue that it may use."""
+        """Return the fit in the first queue that takes the request, or else a queue's refusal."""
         refusal = because(Code.OTHER_QUEUE)
         for queue in host_type.queues:
             if _asks_for(request, queue, host_type, self._config):
@@ -211,7 +211,7 @@ class Matcher:
     def _unmet(
         self, request: Request, queue: QueueConfig, host_type: HostType
     ) -> PendingReason | None:
-        """A request must hold at each level that has a value, and some level must have one."""
+        """Find an unmet request. It must hold at each level that has a value, and one must."""
         is_pool = isinstance(host_type, PoolHostType)
         implied = {"qname": queue.name, "hostname": UNBORN_HOST if is_pool else host_type.host}
         for name, wanted in request.resources:
@@ -246,7 +246,7 @@ class Matcher:
 
 
 def _shapes(request: Request, environments: Mapping[str, Environment]) -> Iterator[Shape]:
-    """The least that lets the job start, in each parallel environment that it names."""
+    """Yield the smallest shape that lets the job start, in each matching parallel environment."""
     if request.environment is None:
         yield Shape(1, request.slots)
         return

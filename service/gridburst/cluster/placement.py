@@ -55,7 +55,7 @@ class Bins(Generic[Place]):
         return host
 
     def find(self, need: Need, pieces: int) -> tuple[Placement[Place], int]:
-        """Where one task's pieces would go, and how many would be left over."""
+        """Return where one task's pieces would go, and how many would be left over."""
         hosts = self._open
         placement: Placement[Place] = []
         start = bisect_left(hosts, self._first_untried.get(need, 0), key=_number)

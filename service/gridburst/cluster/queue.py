@@ -22,7 +22,7 @@ class Activity(StrEnum):
 
 
 class Request(NamedTuple):
-    """All that bears on where a task may run. A long queue has few distinct ones."""
+    """What a job asks for that affects where it may run. Most jobs share theirs with others."""
 
     owner: str
     slots: int = 1  # the fewest that it accepts; if it runs, those that it has on this host
@@ -88,7 +88,7 @@ class Queue:
         return [*(work for host in self.hosts.values() for work in host.work), *self.pending]
 
     def work_by_job(self, jobs: Iterable[int]) -> dict[int, list[Work]]:
-        """For each of these jobs, whether it is listed or not."""
+        """Return the rows of each of these jobs, and an empty list for one that is not listed."""
         listed: dict[int, list[Work]] = {job: [] for job in jobs}
         for work in self.all_work():
             if work.job in listed:
@@ -96,7 +96,7 @@ class Queue:
         return listed
 
     def cut_short_tasks(self) -> Counter[int]:
-        """By job. Grid Engine counts them against an array's `-tc` while they are held."""
+        """Count the interrupted, held tasks by job. Grid Engine counts them against `-tc`."""
         tasks = Counter[int]()
         for work in self.pending if self.cut_short else ():
             if work.activity is Activity.HELD and work.job in self.cut_short:
@@ -104,6 +104,6 @@ class Queue:
         return tasks
 
     def running_tasks(self) -> Counter[int]:
-        """By job. A parallel task is listed on each of its hosts, and counts once."""
+        """Count the running tasks by job. A parallel task is listed per host, but counts once."""
         tasks = {(work.job, work.tasks) for host in self.hosts.values() for work in host.work}
         return Counter(job for job, _ in tasks)

@@ -24,7 +24,7 @@ class Draw(NamedTuple):
 def consumption(
     request: Request, slots: int, config: ClusterConfig, whole: bool = True
 ) -> dict[str, float]:
-    """What so many slots of a task consume. Per-job consumables count only for the `whole`."""
+    """Return what so many slots of a task consume. Per-job consumables need the `whole` task."""
     asked = dict(request.resources)
     consumed = {}
     for name, resource in config.complexes.items():
@@ -36,7 +36,7 @@ def consumption(
 def quota_draws(
     context: QuotaContext, consumed: Mapping[str, float], config: ClusterConfig, per_host: bool
 ) -> Iterator[Draw]:
-    """Either the quotas that each host has afresh, or those that span hosts."""
+    """Yield a task's draws on the quotas that apply per host, or on those that span hosts."""
     for quota in config.quotas_on(context):
         if ("hosts" in quota.each) == per_host:
             whose = "".join(
@@ -49,7 +49,7 @@ def quota_draws(
 
 
 class ClusterLimits:
-    """Licences, quotas, `maxujobs` and a parallel environment's slots, as tasks use them up."""
+    """The limits that no new node raises: licences, quotas, `maxujobs` and a PE's slots."""
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
@@ -62,7 +62,7 @@ class ClusterLimits:
         }
 
     def draws(self, request: Request, context: QuotaContext, slots: int) -> tuple[Draw, ...]:
-        """What one waiting task would take."""
+        """Return what one waiting task would take of each limit."""
         consumed = consumption(request, slots, self._config)
         shared = (
             Draw(self._global[name], consumed[name]) for name in consumed.keys() & self._global
@@ -89,7 +89,7 @@ class ClusterLimits:
 
     @cached_property
     def _used(self) -> dict[Limit, float]:
-        """qstat says what is left of global resources. The rest we count from the running tasks."""
+        """The use of each limit: from qstat for global resources, else summed over tasks."""
         used: dict[Limit, float] = defaultdict(float)
         for name, limit in self._global.items():
             if (left := amount(self._queue.global_values.get(name, ""))) is not None:

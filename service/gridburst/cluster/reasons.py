@@ -14,7 +14,7 @@ _HELPS, _HAS_SLOT = 1, 2
 
 
 class Code(Enum):
-    """Each has a text that completes "Job 7 is …", a next step, and its flags."""
+    """A kind of reason. Its text completes "Job 7 is …"."""
 
     def __init__(self, text: str, next_step: str, flags: int = 0) -> None:
         self.text, self.next_step = text, next_step

@@ -47,7 +47,7 @@ class History:
         return self._by(lambda runs: sum(runs) // len(runs), works)
 
     def longest(self, works: Iterable[Work]) -> dict[tuple[str, str], Seconds]:
-        """The longest, because a lease that is too long costs nothing."""
+        """Return each job's longest recent run. A lease that is too long costs nothing."""
         return self._by(max, works)
 
     def _by(
@@ -63,15 +63,15 @@ class Runtimes:
     assumed: Seconds
 
     def expected(self, work: Work) -> Seconds:
-        """`h_rt`, else what jobs of the same owner and name took, else the setting."""
+        """Return `h_rt`, else what jobs of this owner and name took, else `assumed_runtime`."""
         return _limit(work) or self.history.get((work.request.owner, work.name)) or self.assumed
 
     def expected_end(self, work: Work, now: Moment) -> Moment:
-        """A guess grows in steps and ahead of need, so that money is asked for early and seldom."""
+        """Return when a running task should end. A guess grows in steps, ahead of need."""
         return work.since + round(self._guess(work, now))
 
     def holds_until(self, work: Work, now: Moment) -> Moment:
-        """When the expected end is reached, or is next put off."""
+        """Return when the expected end is reached, or is next put off."""
         part = 1 if _limit(work) else OVERDUE_AT
         return work.since + int(self._guess(work, now) * part)
 

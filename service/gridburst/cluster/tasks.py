@@ -56,7 +56,7 @@ SINGLE = Tasks.of([0])
 
 
 def spell_out(numbers: Iterable[int]) -> str:
-    """Numbers for people: ``3, 9-20``."""
+    """Format numbers for people: ``3, 9-20``."""
     pairs = enumerate(sorted(numbers))
     runs = ([n for _, n in run] for _, run in groupby(pairs, lambda pair: pair[1] - pair[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

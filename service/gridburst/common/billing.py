@@ -34,7 +34,7 @@ class Meter(NamedTuple):
         return self.period_seconds == 1
 
     def boundary(self, moment: Moment) -> Moment:
-        """The moment to which an instance that runs until `moment` has paid."""
+        """Return the moment up to which an instance has paid if it runs until `moment`."""
         minimum = PER_SECOND_MINIMUM if self.per_second else self.period_seconds
         return self.started_at + max(
             minimum, round_up(moment - self.started_at, self.period_seconds)
@@ -60,7 +60,7 @@ def midnight(moment: Moment) -> Moment:
 
 
 def period_start(period: BudgetPeriod, moment: Moment) -> Moment:
-    """Budget periods follow UTC, as AWS's bills do. A week starts on Monday."""
+    """Return the start of the budget period, in UTC as on AWS's bills. Weeks start on Monday."""
     return _first_day(period, midnight(moment))
 
 

@@ -9,7 +9,7 @@ from gridburst.common.units import Moment, Seconds, parse_duration
 
 
 def parse_deadline(text: str, now: Moment) -> Moment:
-    """``09:00`` is the next such time, ``2h`` counts from now, and a date is ISO 8601.
+    """Read ``09:00`` as the next such time, ``2h`` as from now, or a date in ISO 8601.
 
     Without a zone of its own it is in this machine's. A bare number could be an hour of the day or
     a count of seconds, so it is refused.
@@ -29,7 +29,7 @@ def parse_deadline(text: str, now: Moment) -> Moment:
 
 
 def parse_runtime(text: str) -> Seconds:
-    """``10m``, a number of seconds, or ``0:10:00`` as for `h_rt`."""
+    """Read ``10m``, a number of seconds, or ``0:10:00`` as for `h_rt`."""
     try:
         if clock := re.fullmatch(r"(\d+):(\d\d?):(\d\d?)", text.strip()):
             return parse_duration("{}h{}m{}s".format(*clock.groups()))

@@ -109,7 +109,7 @@ class Scaling(Section):
 
     @property
     def patience_seconds(self) -> Seconds:
-        """A job that has waited this long must get a node at the next tick, to keep `max_wait`."""
+        """How long a job may wait before it must get a node, in order to keep `max_wait`."""
         return max(self.max_wait - self.boot_time - self.interval, 0)
 
     @property
@@ -124,11 +124,11 @@ class Scaling(Section):
 
     @property
     def heartbeat_seconds(self) -> Seconds:
-        """Short enough that a last-minute renewal reaches the node with beats to spare."""
+        """The time between heartbeats: short, so that a last-minute renewal still arrives."""
         return max(self.shutdown_seconds // 4, 1)
 
     def with_margin(self, margin: Seconds | None) -> Self:
-        """A node keeps the timings that it was launched with, whatever the settings say later."""
+        """Return these settings with the `retire_margin` that a node was launched with."""
         if margin in (None, self.retire_margin):
             return self
         return self.model_copy(update={"retire_margin": margin})
@@ -306,11 +306,11 @@ class Settings(Section):
 
     @property
     def pools(self) -> tuple[Pool, ...]:
-        """The file says ``[[pool]]``, as TOML has it for a list of tables."""
+        """The pools. The file calls each ``[[pool]]``, as is usual for a list of TOML tables."""
         return self.pool
 
     def priced_pools(self, prices: Mapping[str, Decimal]) -> list[Pool]:
-        """With looked-up prices for those that have none of their own."""
+        """Return the pools, with a looked-up price for each that has none of its own."""
         return [
             pool.model_copy(update={"price_per_hour": prices[pool.name]})
             if not pool.price_per_hour and pool.name in prices
@@ -319,7 +319,7 @@ class Settings(Section):
         ]
 
     def nodes_see(self, folder: str) -> bool:
-        """With no `[[mount]]`, or a folder such as ``$HOME/x``, we take it on trust."""
+        """Whether nodes mount this folder. True if unknown: no `[[mount]]`, or ``$HOME/x``."""
         unknown = not self.mount or "$" in folder or "~" in folder
         return unknown or any(PurePath(folder).is_relative_to(each.path) for each in self.mount)
 

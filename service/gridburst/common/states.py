@@ -23,7 +23,7 @@ class NodeState(StrEnum):
 
 
 class Usefulness(StrEnum):
-    """What a node has shown of itself. See `autoscaler.decision.health`."""
+    """Whether a node has proved able to run jobs. See `autoscaler.decision.health`."""
 
     STARTED = "started"  # a job has run on it for a while
     FINISHED = "finished"  # a job has run on it to its end

@@ -24,7 +24,7 @@ def micros(amount: Decimal) -> Micros:
 
 
 def dollars(amount: Micros) -> str:
-    """An exact decimal with two to six places: ``1.50``, ``0.000412``."""
+    """Format an exact decimal with two to six places: ``1.50``, ``0.000412``."""
     whole, _, fraction = f"{Decimal(amount) / MICROS_PER_DOLLAR:.6f}".partition(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
 
@@ -40,7 +40,7 @@ def parse_duration(text: str) -> Seconds:
 
 
 def duration(seconds: Seconds) -> str:
-    """The two largest units: ``1h30m``, ``45s``."""
+    """Format the two largest units: ``1h30m``, ``45s``."""
     parts = []
     for unit, size in _UNIT_SECONDS.items():
         count, seconds = divmod(seconds, size)
@@ -62,7 +62,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def time_of_day(moment: float, now: float) -> str:
-    """In this machine's zone: ``06:00`` within the next hours, and with its day beyond them."""
+    """Format a local time, such as ``06:00``, with its day unless it is within hours of now."""
     local = datetime.fromtimestamp(moment, UTC).astimezone()
     ahead = moment - now
     form = "%H:%M:%S" if abs(ahead) < 10 * MINUTE else "%H:%M"
@@ -71,6 +71,6 @@ def time_of_day(moment: float, now: float) -> str:
 
 
 def about(amount: Micros) -> str:
-    """Dollars to the cent, or to two figures where that says more: ``$15.20``, ``$0.0042``."""
+    """Format dollars to the cent, or small amounts to two figures: ``$15.20``, ``$0.0042``."""
     value = amount / MICROS_PER_DOLLAR
     return f"${value:,.2f}" if value >= 0.1 or not value else f"${dollars(round(amount, -2))}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -113,24 +113,6 @@ class Understood:
             stderr=_default_path(fields.get("stderr_path_list")),
             merged=fields.get("merge") == "y",
             placement={name: fields[name] for name in _PLACEMENT if name in fields},
-        )
-
-    def as_accepted(self, report: str, home: str) -> Self:
-        """Take the name, tasks and output paths from `qstat -j`, since a JSV may change them.
-
-        `qsub -verify` runs no JSV. A job that has already left the queue has an empty report.
-        """
-        fields = _fields(report.encode())
-        if "job_name" not in fields:
-            return self
-        return replace(
-            self,
-            name=fields["job_name"],
-            tasks=fields.get("job-array tasks", "0"),
-            directory=str(PurePosixPath(home, fields.get("cwd", ""))),
-            stdout=_default_path(fields.get("stdout_path_list")),
-            stderr=_default_path(fields.get("stderr_path_list")),
-            merged=fields.get("merge") == "y",
         )
 
     def waits(self, script: str) -> bool:

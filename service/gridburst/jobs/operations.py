@@ -1,7 +1,9 @@
 """Look at and cancel jobs. To a member, another's job does not exist."""
 
 import re
+from datetime import datetime
 
+from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -9,37 +11,58 @@ from gridburst.auth.tokens import Caller
 from gridburst.cluster.tasks import SINGLE
 from gridburst.common.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from gridburst.common.states import JobState
-from gridburst.common.views import Page
 from gridburst.grid.script import Understood
-from gridburst.jobs import views
 from gridburst.jobs.results import conclude, progress, tasks_of
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import Database
-from gridburst.store.paging import Window
+from gridburst.store.paging import Money, Page, View, Window
 from gridburst.store.tables import JobRow, ResultRow
+
+
+class Job(View):
+    id: str = Field(validation_alias="label", examples=["j7"])
+    grid_id: int | None
+    name: str
+    user: str
+    workdir: str
+    state: JobState
+    reason: str | None
+    task_counts: dict[JobState, int]
+    cap: Money | None
+    plan: str | None = Field(validation_alias="plan_label", examples=["p3"])
+    submitted_at: datetime
+    finished_at: datetime | None
+
+
+class Task(View):
+    task: int | None
+    state: JobState
+    reason: str | None
+    exit_status: int | None
+    host: str | None
 
 
 def list_jobs(
     database: Database, caller: Caller, state: JobState | None, window: Window
-) -> Page[views.Job]:
+) -> Page[Job]:
     query = select(JobRow).order_by(JobRow.id.desc())
     if not caller.is_admin:
         query = query.where(JobRow.user == caller.user)
     if state:
         query = query.where(JobRow.state == state)
     with database.read() as session:
-        return window.of_query(session, query, views.Job.model_validate)
+        return window.of_query(session, query, Job.model_validate)
 
 
-def get_job(database: Database, caller: Caller, job: str) -> views.Job:
+def get_job(database: Database, caller: Caller, job: str) -> Job:
     with database.read() as session:
-        return views.Job.model_validate(visible(session, caller, job))
+        return Job.model_validate(visible(session, caller, job))
 
 
 def list_tasks(
     site: Site, caller: Caller, job: str, state: JobState | None, window: Window
-) -> Page[views.Task]:
+) -> Page[Task]:
     with site.database.read() as session:
         row = visible(session, caller, job)
         known = progress(session, row, site.settings.grid, site.clock.now())
@@ -47,9 +70,9 @@ def list_tasks(
     def standing(task: int) -> tuple[JobState, str | None]:
         return known.of_task(task) if row.grid_id else (row.state, row.reason)
 
-    def view(task: int) -> views.Task:
+    def view(task: int) -> Task:
         (state, reason), result = standing(task), known.results.get(task)
-        return views.Task(
+        return Task(
             task=task or None,
             state=state,
             reason=reason,
@@ -63,7 +86,7 @@ def list_tasks(
 def read_output(
     site: Site, caller: Caller, job: str, task: int | None, stream: str, offset: int
 ) -> bytes:
-    """The file is read as the caller's own Unix user, so it shows nothing new to them."""
+    """Read a job's output as the caller's own Unix user, with that user's rights."""
     with site.database.read() as session:
         row = visible(session, caller, job)
         result = session.get(ResultRow, (row.id, task or 0))
@@ -85,12 +108,12 @@ def read_output(
         raise NotFound(f"{error}{hint}") from error
 
 
-def cancel(site: Site, caller: Caller, job: str) -> views.Job:
-    """The job is `cancelling` until a tick has seen that Grid Engine no longer has it."""
+def cancel(site: Site, caller: Caller, job: str) -> Job:
+    """Cancel a job. It is `cancelling` until a tick sees that it has left Grid Engine."""
     with site.database.read() as session:
         row = visible(session, caller, job)
     if row.cancelled_at:
-        return views.Job.model_validate(row)
+        return Job.model_validate(row)
     if not row.watched:
         raise Conflict(f"Job {job} has already ended as {row.state}.")
     now = site.clock.now()
@@ -113,11 +136,11 @@ def cancel(site: Site, caller: Caller, job: str) -> views.Job:
             row.cancelled_at, row.missing_since = now, None
             events.transition(session, row, JobState.CANCELLING, f"asked for by {caller.user}", now)
     site.request_tick()
-    return views.Job.model_validate(row)
+    return Job.model_validate(row)
 
 
 def visible(session: Session, caller: Caller, job: str) -> JobRow:
-    """By our id, such as ``j7``, or by Grid Engine's number."""
+    """Find a job of the caller's by our id, such as ``j7``, or by Grid Engine's number."""
     row = None
     if match := re.fullmatch(r"(j?)([0-9]{1,15})", job):
         column = JobRow.id if match[1] else JobRow.grid_id

@@ -64,7 +64,7 @@ def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress
 
 
 def failed_tasks(session: Session, row: JobRow, grid: Grid, now: Moment) -> Tasks:
-    """Those that have ended, and are not known to have succeeded."""
+    """Return the tasks that have ended, and are not known to have succeeded."""
     if not row.grid_id:
         return tasks_of(row)
     known, unsuccessful = progress(session, row, grid, now), JOB_ENDS - {JobState.SUCCEEDED}
@@ -72,7 +72,7 @@ def failed_tasks(session: Session, row: JobRow, grid: Grid, now: Moment) -> Task
 
 
 def runtimes_by_host(session: Session, row: JobRow) -> dict[str, list[Seconds]]:
-    """Of the tasks that have succeeded."""
+    """Return the run times of the tasks that have succeeded."""
     succeeded = select(ResultRow.host, ResultRow.runtime).filter_by(job=row.id, failure=None)
     runtimes = defaultdict(list)
     for host, runtime in session.execute(succeeded):
@@ -81,7 +81,7 @@ def runtimes_by_host(session: Session, row: JobRow) -> dict[str, list[Seconds]]:
 
 
 def conclude(session: Session, row: JobRow, failures: Mapping[int, str | None]) -> None:
-    """These tasks have failed for good, whatever is recorded when they are deleted."""
+    """Mark tasks as failed for good, whatever accounting records when they are deleted."""
     for task, failure in failures.items():
         result = session.get(ResultRow, (row.id, task)) or ResultRow(
             job=row.id, task=task, runtime=0

@@ -64,7 +64,7 @@ class Progress:
         return JobState.AWAITING_RESULT, None
 
     def of_job(self) -> tuple[JobState, str | None, Counter[JobState]]:
-        """The state, the first reason that any task has, and how many tasks are in each state."""
+        """Return the job's state, its tasks' first reason, and their number in each state."""
         counts: Counter[JobState] = Counter()
         first_reason = None
         for task in self.tasks:

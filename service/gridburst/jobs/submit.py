@@ -48,7 +48,7 @@ def submit(
     key: str | None,
     planned: Planned | None = None,
 ) -> JobRow:
-    """A job that comes back as `submitting` has an unknown outcome, which ticks will resolve."""
+    """Submit a job. If Grid Engine does not answer, it stays `submitting` for `recover`."""
     refuse_root(site.settings, caller.user)
     # The environment is left out: a retry from another shell is still the same request.
     request = [asdict(replace(submission, key="", env={})), cap]

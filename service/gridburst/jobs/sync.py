@@ -46,7 +46,7 @@ def sync_jobs(
     pending_reasons: Mapping[int, PendingReason],
     alarms: Alarms,
 ) -> None:
-    """`read_at` is a moment just before the queue was read."""
+    """Update every unfinished job. `read_at` is a moment just before the queue was read."""
     # Whatever is recorded of a job that is submitted from now on comes after this.
     accounting_end = site.grid.accounting_end()
     with site.database.read() as session:
@@ -89,7 +89,7 @@ def sync_jobs(
 
 
 def _records_of(rows: Sequence[JobRow], records: Iterable[Record]) -> dict[int, list[Record]]:
-    """By our id. A job that has no number yet gets the records of all that look like it."""
+    """Group accounting records by our id. A job with no number yet gets all its look-alikes'."""
     wanted = defaultdict(list)
     for row in rows:
         wanted[row.user, row.grid_id or row.name].append(row)
@@ -106,7 +106,7 @@ def _records_of(rows: Sequence[JobRow], records: Iterable[Record]) -> dict[int, 
 def _from_queue(
     rows: Sequence[JobRow], queue: Queue | None, read_at: Moment
 ) -> tuple[Whereabouts, set[int]]:
-    """And those of our jobs whose number is now another user's."""
+    """Return where our jobs' tasks are, and the jobs whose number is now another user's."""
     if queue is None:
         return {}, set()
     listed = queue.work_by_job(row.grid_id or 0 for row in rows)
@@ -153,7 +153,7 @@ def _tend(grid: GridEngine, row: JobRow, whereabouts: Whereabouts, alarms: Alarm
 
 
 def _store_results(session: Session, row: JobRow, records: Sequence[Record]) -> None:
-    """A record may be read twice, and a task's end is never undone by a later one."""
+    """Store each task's result. A record may come twice, and a final result is kept."""
     if not records:
         return
     is_array = tasks_of(row) != SINGLE  # Open Cluster Scheduler gives other jobs the task 1

@@ -1,22 +1,5 @@
-"""A forward and spot market for capacity: orders in, priced fills out. It keeps no state."""
+"""A forward and spot market for capacity. Optional. Trading agents import their orders here."""
 
-from gridburst.market.auction.clearing import clear
-from gridburst.market.auction.orders import Book, Buy, Item, Sell
-from gridburst.market.auction.outcome import Fill, Loss, Outcome
-from gridburst.market.auction.reading import read_book
-from gridburst.market.auction.solver import Effort
-from gridburst.market.auction.spot import SpotMarket
+from gridburst.market.auction.orders import Buy, Item, Sell
 
-__all__ = [
-    "Book",
-    "Buy",
-    "Effort",
-    "Fill",
-    "Item",
-    "Loss",
-    "Outcome",
-    "Sell",
-    "SpotMarket",
-    "clear",
-    "read_book",
-]
+__all__ = ["Buy", "Item", "Sell"]

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from sqlalchemy.orm import Session
 
 from gridburst.common.units import HOUR, Micros, Moment, dollars, round_up
-from gridburst.market import Book, Buy, Fill, Item, Sell
+from gridburst.market.auction.orders import Book, Buy, Item, Sell
+from gridburst.market.auction.outcome import Fill
 from gridburst.market.capacity import open_orders, unsold
 from gridburst.market.cloud import Cloud
 from gridburst.market.credits import CLOUD
@@ -30,7 +31,7 @@ from gridburst.market.timetable import Timetable
 
 
 class Deal(NamedTuple):
-    """Rows that are not in the database yet."""
+    """A contract and its trades, not yet stored."""
 
     contract: ContractRow
     trades: list[TradeRow]
@@ -60,7 +61,7 @@ class OrderBook:
         )
 
     def deals(self, fills: Iterable[Fill]) -> dict[int, list[Deal]]:
-        """By winning order, the most valuable first."""
+        """Turn fills into contracts, grouped by winning order, the most valuable first."""
         by_item = defaultdict(list)
         for fill in sorted(fills, key=lambda fill: -(self._buys[fill.buyer].value or 0)):
             by_item[fill.buyer, fill.item].append(fill)
@@ -141,7 +142,7 @@ class OrderBook:
         )
 
     def _span(self, service: str, slot: int) -> tuple[Moment, Moment]:
-        """The spot market sells what is left of its slot."""
+        """Return a time slot's start and end. The spot market sells only what is left of it."""
         start, end = self._timetable.start(slot), self._timetable.start(slot + 1)
         if self._venue is Venue.SPOT:
             start = self._timetable.now if service == LOCAL else self._cloud.ready_at

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def run(site: Site, stopping: threading.Event) -> None:
-    """A second service on the same database stands by, or both would make each reservation."""
+    """Step the market under a lock, or two services would both make each reservation."""
     pause = min(max(site.settings.market.grace // STEPS_PER_GRACE, 1), LONGEST_PAUSE_SECONDS)
     broker = Broker(site)
     while not stopping.wait(pause):
@@ -55,14 +55,14 @@ class Broker:
             self._deliver()
 
     def _deliver(self) -> None:
-        """Grid Engine is left alone while there is nothing to deliver or to clear away."""
+        """Deliver the contracts, but call Grid Engine only while some contract needs it."""
         with self._site.database.read() as session:
             newest = session.scalar(select(func.max(ContractRow.id))) or 0
         if newest != self._finished and not deliver(self._site):
             self._finished = newest
 
     def _clear(self) -> None:
-        """A round that was overtaken is due again at the next step."""
+        """Clear the rounds that are due. One whose book changed is tried at the next step."""
         timetable = Timetable.of(self._site)
         with suppress(Conflict):
             clear_round(self._site, Venue.SPOT)

@@ -19,7 +19,7 @@ from gridburst.market.tables import (
 )
 from gridburst.market.timetable import Timetable
 from gridburst.site import Site
-from gridburst.store.nodes import live_nodes
+from gridburst.store.database import live_nodes
 
 
 def local_places(site: Site) -> list[QueueInstance]:
@@ -35,7 +35,7 @@ def open_orders(session: Session, side: Side) -> Sequence[OrderRow]:
 
 
 def unsold(session: Session, timetable: Timetable) -> Counter[tuple[int, int]]:
-    """By open sell order and time slot. What was refunded is for sale again."""
+    """Return the unsold slots by open sell order and time slot. Refunded ones count again."""
     left = Counter[tuple[int, int]]()
     for order in open_orders(session, Side.SELL):
         (lot,) = order.items
@@ -44,7 +44,7 @@ def unsold(session: Session, timetable: Timetable) -> Counter[tuple[int, int]]:
 
 
 def sold(trades: Iterable[TradeRow], timetable: Timetable) -> Counter[tuple[int, int]]:
-    """By sell order and time slot."""
+    """Return the slots that these trades sold, by sell order and time slot."""
     total = Counter[tuple[int, int]]()
     for trade in trades:
         if trade.sell:
@@ -54,7 +54,7 @@ def sold(trades: Iterable[TradeRow], timetable: Timetable) -> Counter[tuple[int,
 
 
 def promised(session: Session, timetable: Timetable, project: str) -> Counter[int]:
-    """By time slot, from the current one on: what the project has on offer or has sold."""
+    """Return the slots that a project offers or has sold, by time slot from the current one."""
     own = set(session.scalars(select(OrderRow.id).filter_by(project=project, side=Side.SELL)))
     total = Counter[int]()
     taken = unsold(session, timetable) + sold(_binding_trades(session), timetable)
@@ -65,7 +65,7 @@ def promised(session: Session, timetable: Timetable, project: str) -> Counter[in
 
 
 def note_sales(session: Session, contracts: Iterable[ContractRow]) -> None:
-    """Have each offer behind these contracts say what it has sold, refunds apart."""
+    """Update each sell order's reason with what it has sold, not counting refunds."""
     behind = select(TradeRow.sell).where(TradeRow.contract.in_([each.id for each in contracts]))
     offers = select(OrderRow).where(OrderRow.id.in_(behind), OrderRow.state != OrderState.CANCELLED)
     standing = select(TradeRow).join(ContractRow).where(ContractRow.state != ContractState.REFUNDED)

@@ -4,27 +4,36 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from gridburst.autoscaler.decision.reservations import lead_seconds, node_cost
-from gridburst.budget.ledger import read_balances
+from gridburst.autoscaler.decision.snapshot import CapacityReservation
+from gridburst.budget.ledger import Ledger, read_balances
 from gridburst.budget.scopes import Account, Charges
-from gridburst.common.billing import NOBODY
+from gridburst.common.billing import NOBODY, Payer
 from gridburst.common.settings import Pool, Settings
 from gridburst.common.units import Micros, Moment
-from gridburst.market import holds
-from gridburst.market.tables import LOCAL, ContractRow
-from gridburst.store.database import site_row
-from gridburst.store.nodes import live_nodes
+from gridburst.market.tables import BINDING, LOCAL, ContractRow, ContractState
+from gridburst.store.database import live_nodes, site_row
+from gridburst.store.tables import NodeRow
+
+_IN_FORCE = (
+    select(ContractRow)
+    .where(
+        ContractRow.state.in_(BINDING), ContractRow.nodes > 0, ContractRow.end > bindparam("now")
+    )
+    .order_by(ContractRow.id)
+)
 
 
 def tradable(pools: Iterable[Pool]) -> dict[str, Pool]:
-    """EC2 may reclaim a spot node, so none can be promised."""
+    """Return the pools that can be sold: not spot ones, whose nodes EC2 may reclaim."""
     return {pool.name: pool for pool in pools if not pool.spot and pool.name != LOCAL}
 
 
 class Cloud:
-    """What could be booked at one moment. It changes nothing outside itself."""
+    """The nodes that could be reserved at one moment. It changes nothing."""
 
     def __init__(
         self, session: Session, settings: Settings, prices: Mapping[str, Decimal], now: Moment
@@ -33,7 +42,7 @@ class Cloud:
         self._now = now
         self._lead = lead_seconds(settings.scaling)
         self._balances = read_balances(session, settings.budget, now)
-        self._bookings = holds.in_force(session, now)
+        self._bookings = in_force(session, now)
         self._unbooked = Counter(node.pool for node in live_nodes(session) if not node.reservation)
         is_buying = not (site_row(session).paused_because or settings.scaling.shadow)
         self.pools = tradable(
@@ -50,7 +59,7 @@ class Cloud:
         return min(affordable, self._free_nodes(pool, start, end, ()))
 
     def refusals(self, winners: Mapping[int, Sequence[ContractRow]]) -> dict[int, str]:
-        """The orders that cannot be booked after those before them, each with its reason.
+        """Return the orders that cannot be booked after those before them, and why.
 
         The mechanism takes each slot's supply by itself, but all of them draw on the same money.
         """
@@ -61,7 +70,7 @@ class Cloud:
             own, charges = [each for each in contracts if each.nodes], charged.copy()
             for each in own:
                 costs = {day: cost * each.nodes for day, cost in each.hold.items()}
-                charges.update(self._balances.charges(holds.payer(each.project), costs))
+                charges.update(self._balances.charges(payer(each.project), costs))
             beside = [*accepted, *own]
             if over := [account for account in charges if charges[account] > self._left(account)]:
                 refused[order] = f"its nodes would pass the {over[0].scope} cap"
@@ -79,7 +88,7 @@ class Cloud:
     def _free_nodes(
         self, pool: str, start: Moment, end: Moment, beside: Iterable[ContractRow]
     ) -> int:
-        """A node counts from its launch, so bookings that follow each other overlap."""
+        """Return the room under `max_nodes`. A node counts from its launch, before its start."""
         spans = [(b.start - self._lead, b.end, b.nodes) for b in self._bookings if b.pool == pool]
         spans += [(c.start - self._lead, c.end, c.nodes) for c in beside if c.service == pool]
         launch = start - self._lead
@@ -87,3 +96,47 @@ class Cloud:
         peak = max(sum(n for since, until, n in spans if since <= at < until) for at in moments)
         running = self._unbooked[pool] if launch <= self._now else 0
         return self.pools[pool].max_nodes - peak - running
+
+
+def in_force(session: Session, now: Moment) -> tuple[CapacityReservation, ...]:
+    return tuple(
+        CapacityReservation(
+            id=row.id,
+            pool=row.service,
+            nodes=row.nodes,
+            start=row.start,
+            end=row.end,
+            payer=payer(row.project),
+            hold=row.hold,
+            holds=row.holds,
+            is_reserved=row.state is ContractState.DELIVERED,
+        )
+        for row in session.scalars(_IN_FORCE, {"now": now})
+    )
+
+
+def hold(row: ContractRow, ledger: Ledger) -> bool:
+    """Hold the money for all of a contract's nodes, unless that would pass a cap."""
+    return ledger.hold(row.id, payer(row.project), _cost(row, row.holds))
+
+
+def release(row: ContractRow, ledger: Ledger, nodes: int) -> None:
+    ledger.release(row.id, payer(row.project), _cost(row, nodes))
+    row.holds -= nodes
+
+
+def payer(project: str) -> Payer:
+    return Payer(job=0, user="", project=project)
+
+
+def nodes_of(session: Session, row: ContractRow) -> Sequence[NodeRow]:
+    """Return the nodes that were launched for a contract, ended ones too."""
+    if not row.nodes:
+        return ()
+    return session.scalars(
+        select(NodeRow).filter_by(reservation=row.id).order_by(NodeRow.number)
+    ).all()
+
+
+def _cost(row: ContractRow, nodes: int) -> dict[Moment, Micros]:
+    return {day: cost * nodes for day, cost in row.hold.items() if nodes}

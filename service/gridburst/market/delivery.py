@@ -17,7 +17,7 @@ _DELETED = "its reservation was deleted"
 
 
 def deliver(site: Site) -> bool:
-    """Return whether any contract still binds or has a reservation."""
+    """Make and check the reservations. Return whether any contract still needs attention."""
     found = None
     try:
         found = reserved(site)
@@ -64,7 +64,7 @@ def _record(site: Site, numbers: Mapping[str, int]) -> None:
 
 
 def _inspect(site: Site, found: Mapping[str, Reserved] | None) -> None:
-    """Note for each contract under way that it can be used, or why not. None is no answer."""
+    """Note whether each running contract is usable. `found` is None if qmaster is silent."""
     now, grace = site.clock.now(), site.settings.market.grace
     with site.database.read() as session:
         if not (rows := _unproven(site, session)):

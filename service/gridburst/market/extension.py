@@ -8,21 +8,27 @@ from gridburst.autoscaler.extensions import Commitments, Extension
 from gridburst.budget.ledger import Ledger
 from gridburst.cluster.queue import Request
 from gridburst.common.units import Moment
-from gridburst.market import broker, holds
+from gridburst.market import broker, cloud
 from gridburst.market.tables import BINDING, ContractRow
+from gridburst.site import Site
 
 
 class Market(Extension):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        with site.database.read() as session:  # contracts outlive the market's being turned off
+            has_contracts = bool(cloud.in_force(session, site.clock.now()))
+        self._is_in_use = site.settings.market.enabled or has_contracts
+
     def commitments(self, session: Session, now: Moment) -> Commitments:
-        reservations = holds.in_force(session, now)  # they outlive the market's being turned off
-        # A reserved node needs the configuration though no job waits, and may be sold any moment.
-        may_launch = reservations or self.site.settings.market.enabled
-        requests = frozenset([Request(owner="")] if may_launch else [])
-        return Commitments(reservations=reservations, requests=requests)
+        if not self._is_in_use:
+            return Commitments()
+        anything = frozenset([Request(owner="")])  # a launch needs the configuration, job or no job
+        return Commitments(reservations=cloud.in_force(session, now), requests=anything)
 
     def release_hold(self, session: Session, ledger: Ledger, reservation: int) -> bool:
         row = session.get_one(ContractRow, reservation)
-        holds.release(row, ledger, min(row.holds, 1))
+        cloud.release(row, ledger, min(row.holds, 1))
         return row.state in BINDING
 
     def run(self, stopping: Event) -> None:

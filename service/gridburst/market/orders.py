@@ -11,16 +11,14 @@ from gridburst.auth.tokens import Caller
 from gridburst.common.errors import Conflict, GridburstError, Invalid, NotFound, TooOften
 from gridburst.common.settings import Settings
 from gridburst.common.units import MINUTE, Micros, Moment, counted, dollars
-from gridburst.common.views import Page
 from gridburst.market import credits, projects, views
 from gridburst.market.capacity import promised
 from gridburst.market.rounds import clear_round
 from gridburst.market.tables import LOCAL, OrderRow, OrderState, Side, Venue
-from gridburst.market.timetable import Timetable
-from gridburst.market.windows import ItemRequest, as_lot, last_call, venue_of
+from gridburst.market.timetable import ItemRequest, Timetable, as_lot, last_call, venue_of
 from gridburst.site import Site
 from gridburst.store import events
-from gridburst.store.paging import Window
+from gridburst.store.paging import Page, Window
 
 MOST_OPEN = 1000
 MOST_OPEN_PER_PROJECT = 100
@@ -33,7 +31,7 @@ _IS_OPEN = OrderRow.state == OrderState.OPEN
 def buy(
     site: Site, caller: Caller, project: str, value: Micros, requests: Sequence[ItemRequest]
 ) -> views.Order:
-    """All of the wishes for at most `value`, which goes into escrow, or none of them."""
+    """Bid for all of the items or none, at no more than `value`, which goes into escrow."""
     settings, timetable = site.settings, Timetable.of(site)
     lots = [as_lot(request, timetable, settings.pools) for request in requests]
     venue, expires_at = venue_of(lots, timetable)
@@ -57,7 +55,7 @@ def buy(
 def sell(
     site: Site, caller: Caller, project: str, price: Micros, request: ItemRequest
 ) -> views.Order:
-    """Any part of some local slots, for at least `price` a slot-hour."""
+    """Offer any part of some local slots, for at least `price` a slot-hour."""
     timetable = Timetable.of(site)
     lot = as_lot(request, timetable, ())
     venue = Venue.SPOT if lot.start <= timetable.now else Venue.FORWARD
@@ -77,7 +75,7 @@ def sell(
 
 
 def cancel(site: Site, caller: Caller, order: str) -> views.Order:
-    """What a sell has already sold stays sold. Cancelling again changes nothing."""
+    """Cancel an order. What it has sold stays sold, and a repeat changes nothing."""
     with site.database.write() as session:
         row = _find(site.settings, session, caller, order)
         if row.state is not OrderState.CANCELLED:
@@ -109,7 +107,7 @@ def get_order(site: Site, caller: Caller, order: str) -> views.Order:
 def list_orders(
     site: Site, caller: Caller, state: OrderState | None, window: Window
 ) -> Page[views.Order]:
-    """The open ones first, then the newest."""
+    """List the open orders first, then the newest."""
     query = select(OrderRow).order_by(_IS_OPEN.desc(), OrderRow.id.desc())
     if state:
         query = query.filter_by(state=state)

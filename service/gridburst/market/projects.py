@@ -52,7 +52,7 @@ def grant(
 
 
 def balances(site: Site, caller: Caller) -> list[views.Balance]:
-    """An admin also sees what the cloud has earned, and so amounts that add up to the grants."""
+    """List the caller's projects. An admin also sees the cloud's, so that the sums add up."""
     with site.database.read() as session:
         amounts, rows = credits.balances(session), _rows(site.settings, session, caller)
     if caller.is_admin and credits.CLOUD in amounts:
@@ -82,7 +82,7 @@ def acting_for(settings: Settings, session: Session, caller: Caller, project: st
 def visible(
     settings: Settings, session: Session, caller: Caller, project: InstrumentedAttribute[str]
 ) -> ColumnElement[bool]:
-    """Bids are sealed: a member sees only those of the projects that they trade for."""
+    """Select the rows of the projects that the caller trades for, since bids are sealed."""
     if caller.is_admin:
         return true()
     return project.in_([row.name for row in _rows(settings, session, caller)])
@@ -95,7 +95,7 @@ def _rows(settings: Settings, session: Session, caller: Caller) -> list[ProjectR
 
 
 def _local_slots(site: Site) -> int:
-    """A host's queues share its processors."""
+    """Count the local slots, by each host's largest queue, since queues share processors."""
     by_host = Counter[str]()
     for place in local_places(site):
         by_host[place.host] = max(by_host[place.host], place.slots)

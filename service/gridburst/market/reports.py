@@ -8,13 +8,12 @@ from gridburst.auth.tokens import Caller
 from gridburst.common.errors import NotFound
 from gridburst.common.settings import Settings
 from gridburst.common.units import HOUR, Moment
-from gridburst.common.views import Page
 from gridburst.market import projects, views
 from gridburst.market.cloud import tradable
 from gridburst.market.tables import BINDING, LOCAL, ContractRow, ContractState, TradeRow, Venue
 from gridburst.market.timetable import Timetable
 from gridburst.site import Site
-from gridburst.store.paging import Window
+from gridburst.store.paging import Page, Window
 
 PAST_SLOTS = 168
 """For which prices are reported."""
@@ -45,7 +44,7 @@ def terms(site: Site) -> views.Market:
 def list_contracts(
     site: Site, caller: Caller, state: ContractState | None, window: Window
 ) -> Page[views.Contract]:
-    """Those that still bind first, then the newest."""
+    """List the binding contracts first, then the newest."""
     query = select(ContractRow).order_by(
         ContractRow.state.in_(BINDING).desc(), ContractRow.id.desc()
     )
@@ -57,7 +56,7 @@ def list_contracts(
 
 
 def prices(site: Site) -> list[views.Price]:
-    """In order of time. They are public, unlike the orders behind them."""
+    """List the prices in order of time. They are public, unlike the orders behind them."""
     timetable = Timetable.of(site)
     recent = TradeRow.end > timetable.start(timetable.current - PAST_SLOTS)
     paid, slots, seconds = (Counter[tuple[Moment, str, Venue]]() for _ in range(3))

@@ -16,7 +16,7 @@ from gridburst.common.states import SERVING
 from gridburst.common.units import MINUTE, Seconds, counted
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.reservations import Granted, QueueInstance, Reservation
-from gridburst.market import holds
+from gridburst.market import cloud
 from gridburst.market.capacity import local_places
 from gridburst.market.projects import traders
 from gridburst.market.tables import BINDING, ContractRow, ProjectRow
@@ -42,7 +42,7 @@ def reserved(site: Site) -> dict[str, Reserved]:
 
 
 def arrange(site: Site, rows: Sequence[ContractRow], found: Mapping[str, Reserved]) -> bool:
-    """Return whether any reservation was made or deleted. `rows` are in order of their starts."""
+    """Make and delete reservations for `rows`, in order of start. Return whether any changed."""
     grid = site.grid.reservations
     rows = [row for row in rows if site.clock.now() < row.end - _handover_seconds(site.settings)]
     ended = _ended(site.grid, rows, found)
@@ -60,14 +60,14 @@ def arrange(site: Site, rows: Sequence[ContractRow], found: Mapping[str, Reserve
 
 
 def _handover_seconds(settings: Settings) -> Seconds:
-    """A reservation is emptied so long before its contract ends, in time for the next one."""
+    """Return how long before its contract ends a reservation is emptied for the next one."""
     return min(settings.market.grace // 2, MINUTE)
 
 
 def _ended(
     grid: GridEngine, rows: Sequence[ContractRow], found: Mapping[str, Reserved]
 ) -> set[int]:
-    """After a refund, running jobs may finish within the contract's time."""
+    """Return the reservations to delete. After a refund, running jobs may first finish."""
     numbers = {label: each.granted.number for label, each in found.items()}
     refunded = {numbers[r.label] for r in rows if r.label in found and r.state not in BINDING}
     busy = grid.reservations.in_use() - _expiring(found) if refunded else set()
@@ -76,14 +76,14 @@ def _ended(
 
 
 def _expiring(found: Mapping[str, Reserved]) -> set[int]:
-    """These go at once, even under running jobs: the service may be dead when they expire."""
+    """Return the reservations with an end time. They go at once, lest they expire unwatched."""
     return {each.granted.number for each in found.values() if not each.granted.is_endless}
 
 
 def _shares(
     site: Site, rows: Sequence[ContractRow], found: Mapping[str, Reserved], is_freeing: bool
 ) -> Iterator[tuple[ContractRow, int]]:
-    """The contracts whose reservations must change, each with the slots that it should have."""
+    """Yield the contracts whose reservations must change, with the slots that each is due."""
     now, local = site.clock.now(), [row for row in rows if not row.nodes]
     sold = (sum(r.slots for r in local if r.start <= row.start < r.end) for row in local)
     left = max(sold, default=0)
@@ -146,8 +146,8 @@ def _prefix(database: Database) -> str:
 
 
 def _hosts(session: Session, row: ContractRow) -> tuple[set[str], str | None]:
-    """Those of its nodes that have joined, and why they are not enough."""
-    nodes = holds.nodes_of(session, row)
+    """Return the hosts of a contract's joined nodes, and why they are too few, if they are."""
+    nodes = cloud.nodes_of(session, row)
     hosts = {
         each.host or "" for each in nodes if each.state in SERVING and not each.cordoned_because
     }
@@ -161,7 +161,7 @@ def _hosts(session: Session, row: ContractRow) -> tuple[set[str], str | None]:
 
 
 def _places(site: Site, cloud_hosts: set[str]) -> list[QueueInstance]:
-    """A booked node's queues are closed until now, which does not keep it from being reserved."""
+    """Return the queue instances to reserve: these nodes', though closed, or the local ones."""
     if cloud_hosts:
         return [each for each in site.grid.reservations.places() if each.short_host in cloud_hosts]
     return [each for each in local_places(site) if each.is_open]

@@ -10,7 +10,10 @@ from gridburst.budget.ledger import Ledger
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Conflict
 from gridburst.common.units import Moment, counted, dollars
-from gridburst.market import Effort, Outcome, clear, credits, holds
+from gridburst.market import cloud, credits
+from gridburst.market.auction.clearing import clear
+from gridburst.market.auction.outcome import Outcome
+from gridburst.market.auction.solver import Effort
 from gridburst.market.book import Deal, OrderBook
 from gridburst.market.capacity import note_sales, sold, unsold
 from gridburst.market.cloud import Cloud
@@ -29,7 +32,7 @@ Deals = Mapping[int, Sequence[Deal]]
 
 
 def clear_round(site: Site, venue: Venue) -> None:
-    """Raises Conflict, having changed nothing, if what it read no longer holds."""
+    """Run one round. Raises `Conflict`, having changed nothing, if the book has changed."""
     bids = select(OrderRow.id).filter_by(state=OrderState.OPEN, side=Side.BUY, market=venue)
     with site.database.read() as session:
         if not session.scalar(bids.limit(1)):
@@ -64,7 +67,7 @@ def clear_round(site: Site, venue: Venue) -> None:
 
 
 def _solve(orders: OrderBook, cloud: Cloud, until: float) -> tuple[Outcome, Deals, dict[int, str]]:
-    """Also say why each other order lost."""
+    """Return the outcome, the winners' deals, and why each other order lost."""
     refused: dict[int, str] = {}
     for _ in range(PASSES):
         outcome = clear(orders.book(without=refused), Effort(seconds=until - time.monotonic()))
@@ -77,7 +80,7 @@ def _solve(orders: OrderBook, cloud: Cloud, until: float) -> tuple[Outcome, Deal
 
 
 def _check_unchanged(session: Session, timetable: Timetable, cloud: Cloud, deals: Deals) -> None:
-    """Only in what the winners rely on, so that a stream of new orders cannot stall a round."""
+    """Check only what the winners rely on, so that new orders cannot stall a round."""
     states = set(session.scalars(select(OrderRow.state).where(OrderRow.id.in_(deals))))
     every = [deal for own in deals.values() for deal in own]
     selling = sold((trade for deal in every for trade in deal.trades), timetable)
@@ -97,7 +100,7 @@ def _sign(
         for trade in trades:
             trade.contract = contract.id
         session.add_all(trades)
-        if contract.nodes and not holds.hold(contract, ledger):
+        if contract.nodes and not cloud.hold(contract, ledger):
             raise Conflict(_STALE)
         events.note(session, contract.subject, f"won by {order.subject}", now, contract.state)
     paid = sum(deal.contract.amount for deal in deals)

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from gridburst.budget.ledger import Ledger
 from gridburst.common.units import Moment, Seconds
-from gridburst.market import credits, holds
+from gridburst.market import cloud, credits
 from gridburst.market.capacity import note_sales
 from gridburst.market.tables import BINDING, ContractRow, ContractState, TradeRow
 from gridburst.site import Site
@@ -35,7 +35,7 @@ def settle(site: Site) -> None:
         if booked := [row for row in rows if row.nodes and row.state not in BINDING]:
             ledger = Ledger(session, site.settings.budget, now)
             for row in booked:
-                holds.release(row, ledger, row.holds)
+                cloud.release(row, ledger, row.holds)
             ledger.flush()
     if booked:
         site.request_tick()
@@ -52,7 +52,7 @@ def _failure(session: Session, row: ContractRow, grace: Seconds, now: Moment) ->
         return f"not delivered: {row.reason or 'Grid Engine was not reached'}" if is_late else None
     if row.impaired_since and now >= row.impaired_since + grace:
         return row.reason
-    nodes = holds.nodes_of(session, row)
+    nodes = cloud.nodes_of(session, row)
     lost = [
         each
         for each in nodes
@@ -64,7 +64,7 @@ def _failure(session: Session, row: ContractRow, grace: Seconds, now: Moment) ->
 
 
 def _is_over(session: Session, row: ContractRow, now: Moment) -> bool:
-    """After an outage, only a tick can tell whether its nodes lasted."""
+    """Whether a contract has ended. One with nodes waits for a tick to see that they lasted."""
     return row.end <= ((site_row(session).ticked_at or 0) if row.nodes else now)
 
 
@@ -77,7 +77,7 @@ def _fulfil(session: Session, row: ContractRow, now: Moment) -> None:
 
 def _refund(session: Session, row: ContractRow, reason: str, now: Moment) -> None:
     credits.give_back(session, row.project, row.amount, row.subject, now)
-    for node in holds.nodes_of(session, row):
+    for node in cloud.nodes_of(session, row):
         if not node.ended_at:
             node.cordoned_because = node.cordoned_because or GIVEN_UP
     row.reservation = None

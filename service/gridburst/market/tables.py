@@ -67,7 +67,7 @@ class ProjectRow(Row):
 
 
 class CreditRow(Row):
-    """Never changed or deleted. Only a grant changes the sum over all rows."""
+    """A change of credits, never edited or deleted. Only a grant changes the sum of all rows."""
 
     __tablename__ = "market_credits"
 
@@ -105,7 +105,7 @@ class OrderRow(Row):
 
 
 class ContractRow(Row):
-    """One unbroken stretch of one item. If its service is a pool, it is also a booking."""
+    """One unbroken stretch of one item. For a pool, it is also a capacity reservation."""
 
     __tablename__ = "market_contracts"
 

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from gridburst.common.views import Money, View
 from gridburst.market.tables import ContractState, OrderState, Side, Venue
+from gridburst.store.paging import Money, View
 
 
 class Market(View):

@@ -37,7 +37,7 @@ def post(session: Session, settings: Settings, notice: Notice, now: Moment) -> N
 
 
 def recipients(notify: Notify, notice: Notice) -> list[str | None]:
-    """E-mail addresses, and None for the webhook."""
+    """Return a notice's e-mail addresses, and None for the webhook."""
     mailboxes = {
         notify.addresses.get(user) or f"{user}@{notify.domain}"
         for user in notice.users

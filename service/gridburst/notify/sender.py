@@ -41,7 +41,7 @@ def run(database: Database, clock: Clock, settings: Settings, stopping: threadin
 
 
 def deliver_one(database: Database, clock: Clock, settings: Settings) -> bool:
-    """False if nothing is due."""
+    """Send the notice that is due first. Return False if none is due."""
     if not (notice := _claim(database, clock)):
         return False
     notify, now, failure = settings.notify, clock.now(), None
@@ -63,7 +63,7 @@ def deliver_one(database: Database, clock: Clock, settings: Settings) -> bool:
 
 
 def _claim(database: Database, clock: Clock) -> NoticeRow | None:
-    """Its retry is booked first, so that a crash loses nothing and a standby leaves it alone."""
+    """Take a due notice and schedule its retry, so that no crash loses it or repeats it soon."""
     now = clock.now()
     due = select(NoticeRow).where(NoticeRow.due_at <= now).order_by(NoticeRow.due_at).limit(1)
     with database.read() as session:

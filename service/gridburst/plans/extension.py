@@ -14,14 +14,14 @@ from gridburst.common.alarms import Alarms
 from gridburst.common.units import Moment
 from gridburst.plans import operations as plans
 from gridburst.plans.controller import advance_plans
-from gridburst.plans.forecast.benefit import benefit
+from gridburst.plans.forecast.outlook import benefit
 from gridburst.plans.tables import active_plans, payer, running_jobs
 from gridburst.site import Site
 
 
 class Plans(Extension):
     def commitments(self, session: Session, now: Moment) -> Commitments:
-        """Each running plan is a capacity target, and knows its tasks' run time best."""
+        """Return a capacity target and a run-time estimate for each plan that is running."""
         active = active_plans(session)
         running, targets = running_jobs(session) if active else [], {}
         for plan, job in running:

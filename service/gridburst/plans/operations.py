@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import replace
+from datetime import datetime
 
+from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -10,8 +12,7 @@ from gridburst.auth.tokens import Caller
 from gridburst.budget.totals import spent_by
 from gridburst.common.errors import Conflict, Forbidden, NotFound
 from gridburst.common.units import Micros, about
-from gridburst.common.views import Page
-from gridburst.plans import views
+from gridburst.plans.forecast.estimates import Source
 from gridburst.plans.options import Quote
 from gridburst.plans.replan import Remedy, Terms, Trouble
 from gridburst.plans.states import PlanState
@@ -19,18 +20,62 @@ from gridburst.plans.tables import PlanRow, jobs_of
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import Database
-from gridburst.store.paging import Window
+from gridburst.store.paging import Money, Page, View, Window
 
 
-def get_plan(database: Database, caller: Caller, name: str) -> views.Plan:
+class Option(View):
+    id: str = Field(examples=["cheapest"])
+    pool: str | None
+    nodes: int
+    cost: Money = Field(description="the likeliest, for the whole plan")
+    least_cost: Money
+    most_cost: Money
+    finish_at: datetime | None = Field(description="the likeliest; null if no end is in sight")
+    earliest_at: datetime | None
+    latest_at: datetime | None
+    meets_deadline: bool = Field(description="whether even `latest_at` does")
+    needs: Money = Field(description="what must be free under the caps, with nodes' prepaid leases")
+    needs_approval: bool
+
+
+class Stage(View):
+    tasks: int
+    task_runtime: int = Field(description="seconds, on average")
+    source: Source = Field(description="where `task_runtime` comes from")
+
+
+class Question(View):
+    kind: Trouble
+    text: str
+    asked_at: datetime
+    alternatives: list[Option]
+
+
+class Plan(View):
+    id: str = Field(examples=["p3"])
+    state: PlanState
+    reason: str | None = Field(description="of an offer: why nothing meets the deadline")
+    name: str
+    user: str
+    deadline: datetime
+    cap: Money | None
+    stages: list[Stage]
+    quoted_at: datetime
+    options: list[Option]
+    accepted: Option | None
+    forecast: Option | None
+    spent: Money
+    jobs: list[str]
+    question: Question | None
+
+
+def get_plan(database: Database, caller: Caller, name: str) -> Plan:
     with database.read() as session:
         return _view(session, visible(session, caller, name))
 
 
-def list_plans(
-    database: Database, caller: Caller, asking: bool, window: Window
-) -> Page[views.Plan]:
-    """Accepted ones, newest first; with `asking`, only those that have a question open."""
+def list_plans(database: Database, caller: Caller, asking: bool, window: Window) -> Page[Plan]:
+    """List accepted plans, newest first; with `asking`, only those with an open question."""
     query = select(PlanRow).where(PlanRow.state != PlanState.OFFERED).order_by(PlanRow.id.desc())
     if asking:
         query = query.where(PlanRow.state == PlanState.ACTIVE, PlanRow.trouble.is_not(None))
@@ -40,9 +85,7 @@ def list_plans(
         return window.of_query(session, query, lambda plan: _view(session, plan))
 
 
-def answer(
-    site: Site, caller: Caller, name: str, alternative: str, at_most: Micros | None
-) -> views.Plan:
+def answer(site: Site, caller: Caller, name: str, alternative: str, at_most: Micros | None) -> Plan:
     """Note the choice, which the next tick carries out. `at_most` is the price that was seen."""
     with site.database.write() as session:
         plan = visible(session, caller, name)
@@ -92,7 +135,7 @@ def _choose(plan: PlanRow, remedy: Remedy, quote: Quote) -> None:
     close_question(plan)
 
 
-def _view(session: Session, plan: PlanRow) -> views.Plan:
+def _view(session: Session, plan: PlanRow) -> Plan:
     jobs = jobs_of(session, plan)
     distinct = {(quote.pool, quote.width): quote for quote in reversed(plan.quotes)}
     question = plan.trouble and {
@@ -103,7 +146,7 @@ def _view(session: Session, plan: PlanRow) -> views.Plan:
     }
     estimates = [stage.estimate for stage in plan.stages]
     estimates[plan.stage] = plan.estimate
-    return views.Plan.model_validate(
+    return Plan.model_validate(
         {
             **{name: getattr(plan, name) for name in ("state", "reason", "name", "user", "cap")},
             "id": plan.label,

@@ -78,7 +78,7 @@ class Quote:
         )
 
     def is_honoured_by(self, fresh: "Quote") -> bool:
-        """Whether someone who chose this has no cause to look again."""
+        """Whether a fresh quote is good enough that its chooser need not be asked again."""
         return (
             fresh.cost <= self.most_cost
             and fresh.meets_deadline >= self.meets_deadline
@@ -87,7 +87,7 @@ class Quote:
 
 
 def options(courses: Sequence[Course], deadline: Moment, money: Micros) -> dict[Kind, Course]:
-    """Two kinds may be the same course."""
+    """Pick the course for each kind of option. Two kinds may get the same one."""
     affordable = [course for course in courses if course.fits(money)]
     in_time = cheapest(course for course in affordable if course.meets(deadline))
     past_cap = None if in_time else cheapest(each for each in courses if each.meets(deadline))
@@ -101,7 +101,7 @@ def options(courses: Sequence[Course], deadline: Moment, money: Micros) -> dict[
 
 
 def courses(outlook: Outlook, stages: Sequence[Stage], narrowest: int = 0) -> list[Course]:
-    """Those that finish at all."""
+    """Forecast each pool at each width, and return the courses that finish at all."""
     ways = [(None, 0), *_widths(outlook, stages)]
     found = (
         Course(pool, width, forecast(outlook, stages, pool, width))
@@ -122,7 +122,7 @@ def fastest(among: Iterable[Course]) -> Course | None:
 
 
 def _widths(outlook: Outlook, stages: Sequence[Stage]) -> Iterator[tuple[str, int]]:
-    """In whole nodes, as they suit the stage with the most work."""
+    """Yield the widths to try in each pool, in whole nodes for the stage with the most work."""
     needs = {
         index: need
         for index, stage in enumerate(stages)

@@ -20,18 +20,18 @@ from gridburst.common.errors import Conflict, Forbidden, Invalid, TooOften, Unav
 from gridburst.common.settings import LOCAL_ONLY, Settings
 from gridburst.common.units import DAY, MINUTE, Micros, Moment, Seconds, duration, time_of_day
 from gridburst.grid.script import Submission, Understood
-from gridburst.jobs import views
+from gridburst.jobs.operations import Job
 from gridburst.jobs.submit import refuse_root
 from gridburst.plans import operations as plans
 from gridburst.plans.controller import start_job
 from gridburst.plans.forecast.estimates import first_estimate
 from gridburst.plans.forecast.finish import Stage
 from gridburst.plans.forecast.outlook import Outlook
+from gridburst.plans.operations import Plan
 from gridburst.plans.options import Quote, courses, fastest, options
 from gridburst.plans.replan import Terms, task_limit
 from gridburst.plans.states import PlanState
 from gridburst.plans.tables import PlanRow
-from gridburst.plans.views import Plan
 from gridburst.site import Site
 from gridburst.store import events
 
@@ -48,7 +48,7 @@ class Step(NamedTuple):
 def offer(
     site: Site, caller: Caller, steps: Sequence[Step], deadline: Moment, cap: Micros | None
 ) -> Plan:
-    """Nothing is submitted or reserved until an option is accepted."""
+    """Price a plan's options. Nothing is submitted or reserved until one is accepted."""
     refuse_root(site.settings, caller.user)
     if not 0 < deadline - site.clock.now() <= FARTHEST_DEADLINE:
         raise Invalid("The deadline must be ahead, by at most a year.")
@@ -76,8 +76,8 @@ def offer(
     return plans.get_plan(site.database, caller, plan.label)
 
 
-def accept(site: Site, caller: Caller, name: str, option: str) -> views.Job:
-    """The offer is priced afresh. Accepting the same option again returns the same job."""
+def accept(site: Site, caller: Caller, name: str, option: str) -> Job:
+    """Price the offer afresh, and submit its first job. A repeat returns the same job."""
     with site.database.read() as session:
         plan = plans.visible(session, caller, name)
     if plan.user != caller.user:
@@ -86,7 +86,7 @@ def accept(site: Site, caller: Caller, name: str, option: str) -> views.Job:
         plan = _activate(site, plan, option)
     if not plan.accepted or plan.accepted.id != option:
         raise Conflict(f"Another option of plan {plan.label} has been accepted already.")
-    return views.Job.model_validate(start_job(site, plan.id, number=1))
+    return Job.model_validate(start_job(site, plan.id, number=1))
 
 
 def _activate(site: Site, seen: PlanRow, option: str) -> PlanRow:

@@ -24,7 +24,7 @@ class Terms:
 
 
 class Trouble(StrEnum):
-    """In the order in which they are asked about."""
+    """What a plan can ask its owner about, most urgent first."""
 
     LOST = "lost_host"
     FAILED = "failed_tasks"
@@ -64,7 +64,7 @@ class Situation:
 
 
 def steer(now: Situation) -> Course:
-    """The accepted course, widened if the deadline needs it and the allowance covers it."""
+    """Return the accepted course, widened if the deadline needs it and the allowance allows."""
     course = _as_accepted(now)
     if now.outlook.was_refused and not course.fits(now.money):
         everything = courses(now.outlook, now.stages)
@@ -111,13 +111,13 @@ def question(now: Situation, course: Course) -> Question | None:
 
 
 def with_rerun(stages: Sequence[Stage], tasks: int) -> list[Stage]:
-    """Failed tasks run again as a job of their own, once the present one has ended."""
+    """Insert a stage that reruns the failed tasks, once the present job has ended."""
     again = replace(stages[0], tasks=tasks, running={}, stuck_until={})
     return [stages[0], again, *stages[1:]]
 
 
 def task_limit(outlook: Outlook, stage: Stage, width: int) -> int:
-    """The `-tc` that keeps an array to its plan.
+    """Return the `-tc` that keeps an array to its plan.
 
     Without it, an array at the head of the queue would take every node that is bought for the
     jobs behind it. The margin lets it catch local slots that come free between two ticks, and is
@@ -154,7 +154,7 @@ def _restarting(now: Situation, hosts: Collection[str]) -> list[Stage]:
 
 
 def _repair(now: Situation, stages: Sequence[Stage], course: Course) -> Course:
-    """On the present course if that will do, else on one that does better."""
+    """Forecast changed stages on the present course, or on a better one if that is late."""
     same = course._replace(forecast=forecast(now.outlook, stages, course.pool, course.width))
     if same.meets(now.deadline) or not now.terms.keeps_deadline:
         return same
@@ -162,7 +162,7 @@ def _repair(now: Situation, stages: Sequence[Stage], course: Course) -> Course:
 
 
 def _best(now: Situation, stages: Sequence[Stage], narrowest: int) -> Course | None:
-    """In time and within the cap; else in time, unless that was refused; else the soonest."""
+    """Choose a course: in time within the cap, else in time unless refused, else the soonest."""
     wider = courses(now.outlook, stages, narrowest)
     affordable = [each for each in wider if each.fits(now.money)]
     askable = affordable if now.outlook.was_refused else wider

@@ -58,7 +58,7 @@ class StageController:
         self._note_done(rerun_tasks=None)
 
     def _restart_stuck_tasks(self) -> None:
-        """Those that cannot run again fail, and leave by way of a hold so that `qacct` agrees."""
+        """Requeue the stuck tasks. The rest are held and deleted, so `qacct` shows failure."""
         grid, note = self._site.grid, "its owner moved it off a lost or slow host"
         stuck = self._stuck_tasks(self._outlook.queue)
         if stuck and self._plan.stages[self._plan.stage].reruns:
@@ -107,7 +107,7 @@ class StageController:
         )
 
     def _record(self, now: Situation, course: Course, question: Question | None) -> bool:
-        """False if an answer has come in meanwhile, which the next tick will start from."""
+        """Store the course. Return False, storing nothing, if an answer came in meanwhile."""
         with self._site.database.write() as session:
             plan = session.get_one(PlanRow, self._plan.id)
             if plan.answers != self._plan.answers:
@@ -129,7 +129,7 @@ class StageController:
         return True
 
     def _close_slow_nodes(self, session: Session, now: Situation, course: Course) -> None:
-        """Its replacement costs a boot. Taking running tasks off it is for the owner to say."""
+        """Cordon slow nodes, if the allowance covers booting replacements. Their tasks stay."""
         nodes = self._outlook.cloud_hosts()
         for node in (nodes[host] for host in now.stages[0].slow_hosts):
             boot = node.meter.cost(node.meter.started_at + self._outlook.scaling.boot_time)
@@ -169,7 +169,7 @@ class StageController:
         return f"{slow if trouble is Trouble.SLOW else ''}It is likely to end after {deadline}."
 
     def _keep_to(self, now: Situation, course: Course) -> None:
-        """Only a job with tasks left to start needs telling."""
+        """Set the job's `-tc` and `local_only` to suit the course, if any of its tasks waits."""
         grid, config = self._site.grid, self._outlook.queue.config
         if not (work := next((w for w in self._waiting if w.activity is Activity.QUEUED), None)):
             return

@@ -19,7 +19,7 @@ Times = Mapping[str, Sequence[Seconds]]
 
 
 def as_it_stands(stage: Stage, outlook: Outlook, finished: Times) -> Stage:
-    """`finished` are the run times of the tasks that have succeeded."""
+    """Update a stage from its running tasks, and from the run times of the `finished` ones."""
     now, nodes = outlook.now, outlook.cloud_hosts()
     running = {host: [work.since for work in works] for host, works in outlook.running().items()}
     elapsed = {host: [now - since for since in starts] for host, starts in running.items()}
@@ -41,7 +41,7 @@ def as_it_stands(stage: Stage, outlook: Outlook, finished: Times) -> Stage:
 
 
 def _slow(finished: Times, elapsed: Times) -> dict[str, float]:
-    """The hosts on which tasks take far longer than elsewhere, with the longest seen on each."""
+    """Return the hosts on which tasks take far longer than elsewhere, with the longest time."""
     runs = [each for times in finished.values() for each in times]
     if len(runs) < PEER_TASKS:
         return {}

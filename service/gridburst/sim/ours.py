@@ -28,9 +28,9 @@ _CONFIG = ClusterConfig(complexes={"h_rt": Complex()})
 
 
 class Gridburst:
-    """A ready node that is funded sways no decision while money and `max_nodes` are ample.
+    """Calls `decide`, without the nodes that cannot change its answer: ready, funded ones.
 
-    Such nodes are nearly all of them, so they are put aside. `show_all` forgoes that short cut.
+    That holds while money and `max_nodes` are ample. `show_all` forgoes the short cut.
     """
 
     def __init__(self, settings: Settings, origin: Moment, show_all: bool = False) -> None:
@@ -98,7 +98,7 @@ class Gridburst:
         return fleet + len(pending) * max(costs.values(), default=0) > self._rentals.money_left(now)
 
     def _snapshot(self, now: Moment, waiting: list[Job], pending: tuple[Work, ...]) -> Snapshot:
-        """Local hosts are left out: the dispatcher has just run, so no waiting job fits one."""
+        """Build a snapshot without local hosts. After a dispatch, no waiting job fits one."""
         rentals = self._rentals.at_hand.values()
         hosts = {
             each.host.name: self._host(each) for each in rentals if each.host.ready is not None
@@ -144,7 +144,7 @@ class Gridburst:
         self._rentals.follow(cluster, now)
 
     def _put_aside(self, snapshot: Snapshot, decision: Decision) -> None:
-        """Until a lease nears its end, a guessed run time is revised, or an idle node must go."""
+        """Hide each node until its lease nears its end, a guess is revised, or it must retire."""
         if decision.overruns or not snapshot.queue:
             return
         scaling, now = self._scaling, snapshot.now

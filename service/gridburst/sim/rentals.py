@@ -42,7 +42,7 @@ class Rental:
 
 
 class Rentals:
-    """A rental is either at hand, or put aside with its whole lease counted as spent."""
+    """The nodes of a replay. One that is put aside has its whole lease counted as spent."""
 
     def __init__(self, budget: Budget, origin: Moment) -> None:
         self.balances = Balances.empty(budget, {})
@@ -57,7 +57,7 @@ class Rentals:
         self.at_hand[host.name] = rental
 
     def follow(self, cluster: Cluster, now: Moment) -> None:
-        """Recall the rentals that are due or have changed, and close the books on ended ones."""
+        """Recall the rentals that are due or have changed, and settle the ended ones."""
         while (due := self.next_recall()) is not None and due <= now:
             self._recall(self._recalls[0][1])
         for host in cluster.changed:

@@ -1,5 +1,8 @@
 """Render a study as one HTML page that needs no network, with the data for its charts."""
 
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -8,9 +11,10 @@ from plotly.offline import get_plotlyjs
 from gridburst.common.units import DAY, HOUR, MICROS_PER_DOLLAR, Seconds, counted, micros, utc
 from gridburst.sim.cluster import MOST_INTERRUPTIONS
 from gridburst.sim.figures import money, span
+from gridburst.sim.replay import Outcome
 from gridburst.sim.study import CAPPED_POLICIES, Study, as_configured
 from gridburst.sim.timeline import Timeline, timeline
-from gridburst.sim.trace import UNDATED
+from gridburst.sim.trace import UNDATED, Trace
 
 MAX_DRAWN_CAP_RATIO = 3
 """A cap above this many times the dearest period's spend would flatten the chart, if drawn."""
@@ -22,6 +26,7 @@ _templates = Environment(
     undefined=StrictUndefined,
 )
 _templates.filters.update(money=money, span=span, counted=counted, number="{:,}".format)
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def render_report(study: Study, trace_name: str) -> str:
@@ -48,6 +53,24 @@ def render_report(study: Study, trace_name: str) -> str:
         charts=charts,
         plotly=get_plotlyjs(),
     )
+
+
+def write_tables(folder: Path, trace: Trace, outcome: Outcome) -> None:
+    """Write jobs, nodes and skipped rows. A job shows its last run, or blanks if stranded."""
+    runs = {run.job: run for run in outcome.runs}
+    jobs = (
+        (job.id, job.submit, run.start, run.end, job.slots, run.host.name)
+        if (run := runs.get(job))
+        else (job.id, job.submit, None, None, job.slots, None)
+        for job, *_ in trace.records
+    )
+    nodes = (
+        (node.name, node.pool and node.pool.name, node.launched, node.ready, node.terminated)
+        for node in outcome.nodes
+    )
+    _write(folder / "jobs.csv", "job,submit,start,end,slots,host", jobs)
+    _write(folder / "nodes.csv", "host,pool,launched,ready,terminated", nodes)
+    _write(folder / "skipped.csv", "row,reason", trace.skipped)
 
 
 def _over_time(study: Study, series: Timeline) -> dict[str, Any]:
@@ -85,3 +108,16 @@ def _alternatives(study: Study) -> list[dict[str, Any]]:
         for each in study.comparison
         if (waits := each.figures.waits)
     ]
+
+
+def _write(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(header.split(","))
+        writer.writerows(map(_escaped, row) for row in rows)
+
+
+def _escaped(cell: object) -> object:
+    """Prefix an apostrophe to text that a spreadsheet would otherwise run as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell

@@ -4,7 +4,7 @@ import fcntl
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,9 @@ from sqlalchemy.orm import Session
 
 from gridburst.common.errors import Invalid, Unavailable
 from gridburst.common.settings import Service
-from gridburst.store.tables import SiteRow
+from gridburst.common.states import NodeState
+from gridburst.common.units import Moment
+from gridburst.store.tables import NodeRow, SiteRow
 
 TIMEOUT_SECONDS = 20
 # Parameters can hold a job's environment, so they stay out of error messages and logs.
@@ -33,6 +35,8 @@ _POSTGRES_OPTIONS = {
 }
 _SITE = select(SiteRow)
 _SITE_LOCKED = _SITE.with_for_update()
+LIVE = NodeRow.state.in_(sorted(set(NodeState) - {NodeState.TERMINATED}))
+_LIVE_NODES = select(NodeRow).where(LIVE).order_by(NodeRow.number)
 
 
 class Database:
@@ -70,7 +74,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """One writer at a time, so what it reads stays true until it commits."""
+        """Open a write transaction. Writers take turns, so what one reads stays true."""
         with (
             _available(),
             Session(self._writer, expire_on_commit=False) as session,
@@ -142,6 +146,14 @@ def is_created(settings: Service) -> bool:
 
 def latest_revision() -> str | None:
     return ScriptDirectory.from_config(_migrations()).get_current_head()
+
+
+def live_nodes(session: Session) -> Sequence[NodeRow]:
+    return session.scalars(_LIVE_NODES).all()
+
+
+def latest_settlement(session: Session) -> Moment:
+    return session.scalar(select(func.max(NodeRow.settled_until)).where(LIVE)) or 0
 
 
 def _migrations() -> Config:

@@ -15,7 +15,7 @@ ROWS_AT_ONCE = 10_000
 
 @contextmanager
 def look_at(settings: Service) -> Iterator[Database]:
-    """The database itself if it is up to date, and otherwise a scratch copy that is."""
+    """Yield the database itself if it is up to date, and otherwise a migrated scratch copy."""
     with ExitStack() as stack:
 
         def opened(settings: Service) -> Database:

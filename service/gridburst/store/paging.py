@@ -1,13 +1,31 @@
+"""How rows are shown: a page at a time, with money in dollars and moments in ISO 8601."""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import Select
 from sqlalchemy.orm import Session
 
-from gridburst.common.views import Item, Page
+from gridburst.common.units import dollars
 
 Source = TypeVar("Source")
+Money = Annotated[
+    str,
+    BeforeValidator(lambda value: dollars(value) if isinstance(value, int) else value),
+    Field(description="US dollars, as an exact decimal", examples=["12.50"]),
+]
+Item = TypeVar("Item")
+
+
+class View(BaseModel):
+    model_config = ConfigDict(from_attributes=True, frozen=True)
+
+
+class Page(View, Generic[Item]):
+    items: list[Item]
+    next_offset: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

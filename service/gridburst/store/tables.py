@@ -42,11 +42,11 @@ class SiteRow(Row):
     pending_reasons: Mapped[dict[str, Any] | None] = mapped_column("verdicts", deferred=True)
     accounting: Mapped[dict[str, Any] | None]  # our jobs' `grid.accounting_files.Cursor`
     accounting_read_at: Mapped[int | None]
-    audited_at: Mapped[int | None]  # see `budget.audit`
+    audited_at: Mapped[int | None]  # see `budget.totals`
 
 
 class NodeRow(Row):
-    """Written before its instance is asked for. `decision.snapshot.Node` explains the fields."""
+    """A node, stored before it is launched. `decision.snapshot.Node` explains the fields."""
 
     __tablename__ = "nodes"
 
@@ -103,7 +103,7 @@ class NodeRow(Row):
 
 
 class PoolRow(Row):
-    """`autoscaler.decision.snapshot.PoolHealth` explains the fields."""
+    """A pool's health. `decision.snapshot.PoolHealth` explains the fields."""
 
     __tablename__ = "pools"
 
@@ -119,7 +119,7 @@ _HAS_SCOPE = text("scope IS NOT NULL")
 
 
 class LedgerRow(Row):
-    """Never changed or deleted. Grants and holds have a scope; the other entries have a node."""
+    """An entry, never changed or deleted. Grants and holds have a scope; others have a node."""
 
     __tablename__ = "ledger"
     __table_args__ = (
@@ -183,7 +183,7 @@ class ApprovalRow(Row):
     expires_at: Mapped[int]
     closed_at: Mapped[int | None]
     closed_by: Mapped[str | None]
-    done_if_approved: Mapped[int | None]  # see `plans.forecast.benefit`
+    done_if_approved: Mapped[int | None]  # see `plans.forecast.outlook`
     done_if_denied: Mapped[int | None]
     announced: Mapped[bool] = mapped_column(default=False, server_default=true())
 
@@ -244,7 +244,7 @@ class JobRow(Row):
 
 
 class ResultRow(Row):
-    """The latest run of a task. `jobs.status.Result` explains the fields."""
+    """The latest run of a task. `cluster.tasks.Result` explains the fields."""
 
     __tablename__ = "results"
 

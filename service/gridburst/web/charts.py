@@ -35,18 +35,18 @@ def over_time(samples: Sequence[Any]) -> dict[str, Figure]:
 
 
 def series(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **line: Any) -> Figure:
-    """Plotly reads some HTML in a name, so it is escaped."""
+    """Return one line of a chart. Its name is escaped, since Plotly reads some HTML there."""
     style = {"color": f"--{colour}", **line}
     return {"name": html.escape(name), "x": [*x], "y": [*y], "mode": "lines", "line": style}
 
 
 def local(moment: datetime) -> str:
-    """Plotly has no time zones."""
+    """Format a moment in the local zone, since Plotly has no time zones."""
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def _of_counts(lines: list[Figure]) -> Figure:
-    """Left to itself, Plotly puts ticks between small whole numbers."""
+    """Return a chart of counts, with no ticks between whole numbers."""
     most = max((value or 0 for line in lines for value in line["y"]), default=0)
     ticks = {"dtick": 1} if most < 4 else {"nticks": 4}
     layout = {"xaxis": {"type": "date"}, "yaxis": {"tickformat": ",d", **ticks}}

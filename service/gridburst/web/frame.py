@@ -92,7 +92,7 @@ def go_to(path: str) -> Response:
 def render(
     request: Request, template: str, error: GridburstError | None, **values: Any
 ) -> Response:
-    """A visitor gets a cookie before logging in, so that the log-in form is CSRF-safe too."""
+    """Render a page. A visitor gets a cookie too, so that the log-in form is CSRF-safe."""
     cookie = request.cookies.get(COOKIE) or secrets.token_urlsafe()
     page = templates.get_template(template).render(
         csrf=_form_token(cookie), error=error, path=request.url.path, **values
@@ -109,7 +109,7 @@ def with_cookie(request: Request, response: Response, value: str) -> Response:
 
 
 def _form_token(cookie: str) -> str:
-    """Another site can make a browser send the cookie, but cannot read it to work this out."""
+    """Derive the CSRF token from the cookie, which another site can send but not read."""
     return digest(f"form {cookie}")
 
 

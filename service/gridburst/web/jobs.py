@@ -5,19 +5,18 @@ from typing import Annotated, Literal
 from fastapi import Form, Query, Response
 from pydantic import BaseModel, Field, ValidationError
 
-from gridburst.api.bodies import NewJob
 from gridburst.api.context import LARGEST_NUMBER, Name, Offset
+from gridburst.api.jobs import NewJob
 from gridburst.api.problems import describe
 from gridburst.api.turns import in_turn, in_turn_to_cancel
 from gridburst.autoscaler import explain
 from gridburst.autoscaler import operations as autoscaler
-from gridburst.autoscaler.views import Explanation
+from gridburst.autoscaler.explain import Explanation
 from gridburst.common.errors import GridburstError, Invalid
 from gridburst.common.states import JobState
 from gridburst.grid.engine import MAX_OUTPUT_BYTES
 from gridburst.grid.helpers import unix_account
 from gridburst.jobs import operations as jobs
-from gridburst.jobs import views
 from gridburst.jobs.submit import submit
 from gridburst.store.paging import Window
 from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
@@ -98,7 +97,7 @@ def cancel(visit: Posted, id: Name) -> Response:
     return go_to(f"/jobs/{jobs.cancel(visit.site, visit.caller, id).id}")
 
 
-def _why(visit: Visit, job: views.Job) -> Explanation | None:
+def _why(visit: Visit, job: jobs.Job) -> Explanation | None:
     if job.task_counts.keys() & {JobState.QUEUED, JobState.HELD}:
         with suppress(GridburstError):  # it has just left the queue, or the queue is unreadable
             return explain.explain(visit.site, visit.caller, job.id)

@@ -5,7 +5,6 @@ from fastapi import Response
 
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.budget import operations as budgets
-from gridburst.budget import views
 from gridburst.common.units import parse_duration
 from gridburst.jobs import operations as jobs
 from gridburst.store.paging import Window
@@ -30,7 +29,7 @@ def overview(visit: TheVisit, span: Literal["1h", "1d", "7d", "30d"] = "1d") -> 
     )
 
 
-def _bar(budget: views.Budget) -> dict[str, Decimal]:
+def _bar(budget: budgets.Budget) -> dict[str, Decimal]:
     """The spend bar's lengths, as percentages of the cap plus what was approved."""
     whole = Decimal(budget.cap) + Decimal(budget.approved) or 1
     return {

@@ -13,7 +13,7 @@ from gridburst.common.deadlines import parse_deadline, parse_runtime
 from gridburst.common.errors import Conflict, GridburstError
 from gridburst.common.units import micros
 from gridburst.plans import operations as plans
-from gridburst.plans import quotes, views
+from gridburst.plans import quotes
 from gridburst.plans.replan import Remedy
 from gridburst.plans.wording import LABELS, SOURCES
 from gridburst.store.paging import Window
@@ -76,7 +76,7 @@ def _plan_page(visit: Visit, name: str, error: GridburstError | None = None) -> 
     return visit.page("plan.html", error, plan=plan, figure=figure, events=events)
 
 
-def _cost_against_finish(plan: views.Plan) -> Figure:
+def _cost_against_finish(plan: plans.Plan) -> Figure:
     points = [_option(option) for option in plan.options]
     dearest = max(float(option.most_cost) for option in plan.options) or 1
     deadline = [local(plan.deadline)] * 2
@@ -90,7 +90,7 @@ def _cost_against_finish(plan: views.Plan) -> Figure:
     }
 
 
-def _option(option: views.Option) -> Figure:
+def _option(option: plans.Option) -> Figure:
     assert option.earliest_at and option.finish_at and option.latest_at
     cost = float(option.cost)
     colour = {"cheapest": "--good", "fastest": "--accent", "overrun": "--warn"}.get(option.id)

@@ -21,7 +21,7 @@ router = page_router()
 @router.get("/surveys/{id}")
 @in_turn
 def survey_page(visit: TheVisit, id: Name) -> Response:
-    survey = results.get_survey(visit.site.database, visit.caller, id)
+    survey = results.get_survey(visit.site, visit.caller, id)
     report = render_findings(survey.findings, money(survey.cost)) if survey.findings else ""
     return visit.page("survey.html", workload=survey, report=Markup(report))
 

@@ -51,7 +51,7 @@ def classify(
 
 
 def report_flagged(site: Site, caller: Caller, posts: Sequence[str], found: Classification) -> None:
-    """One notice for them all, to the webhook and to whoever asked."""
+    """Send one notice of all the flagged posts, to the webhook and to the caller."""
     lines = [
         f"Post {number}, {label} ({', '.join(flags)}): {_quoted(post)}"
         for number, (post, label, flags) in enumerate(
@@ -100,6 +100,6 @@ def _load(path: Path, _written_at: int) -> "Model":
 
 
 def _quoted(post: str) -> str:
-    """On one line, so that a post cannot pass for another."""
+    """Put a post on one line, so that it cannot pass for another."""
     shown = "".join(each if each.isprintable() else " " for each in post[:QUOTED_CHARACTERS])
     return shown + "…" * (len(post) > QUOTED_CHARACTERS)

@@ -15,7 +15,6 @@ from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.common.units import Micros, Moment
 from gridburst.grid.script import Submission
 from gridburst.jobs import operations as jobs
-from gridburst.jobs import views
 from gridburst.jobs.results import keyed_job
 from gridburst.jobs.submit import refuse_root, submit
 from gridburst.plans import operations as plans
@@ -45,7 +44,7 @@ class RunOptions(NamedTuple):
 def start_survey(
     site: Site, caller: Caller, recipe: Recipe, left: Collection[int] | None, options: RunOptions
 ) -> str:
-    """`left` numbers the tasks to do, in a folder that has been given its posts."""
+    """Start a survey, or only the tasks numbered `left`, in a folder that has its posts."""
     workdir, posts = recipe.out / LOGS, recipe.data if left is None else recipe.out / POSTS
     data_bytes = _set_up(site, caller, [posts], workdir)
     steps = [_step(workdir, *each) for each in stages(recipe, options.python, left, data_bytes)]
@@ -53,7 +52,7 @@ def start_survey(
 
 
 def refuse_to_overwrite(site: Site, caller: Caller, out: Path, key: str | None) -> None:
-    """A retry is let through: it starts nothing, and the model may be its own."""
+    """Refuse an `out` that holds a model, unless this is a retry, which starts nothing."""
     refuse_root(site.settings, caller.user)
     with site.database.read() as session:
         if keyed_job(session, caller.user, key):
@@ -79,7 +78,7 @@ def start_training(
 
 
 def standing(database: Database, caller: Caller, kind: Kind, name: str) -> dict[str, Any]:
-    """The fields of `results.Workload` that need no file."""
+    """Return the fields of `results.Workload` that need no file."""
     with database.read() as session:
         row = _visible(session, caller, kind, name)
         own = jobs_of(session, row)
@@ -93,7 +92,7 @@ def standing(database: Database, caller: Caller, kind: Kind, name: str) -> dict[
         "state": state,
         "reason": reason,
         "plan": plan,
-        "jobs": [views.Job.model_validate(job) for job in own],
+        "jobs": [jobs.Job.model_validate(job) for job in own],
         "cost": cost,
     }
 

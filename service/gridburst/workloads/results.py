@@ -7,16 +7,14 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
-from gridburst import site
 from gridburst.auth.tokens import Caller
 from gridburst.common.errors import Forbidden, GridburstError, Invalid, NotFound
-from gridburst.common.views import Money
 from gridburst.grid.engine import GridEngine
-from gridburst.jobs import views
+from gridburst.jobs.operations import Job
+from gridburst.plans.operations import Plan
 from gridburst.plans.states import PlanState
-from gridburst.plans.views import Plan
 from gridburst.site import Site
-from gridburst.store.database import Database
+from gridburst.store.paging import Money
 from gridburst.workloads.operations import standing
 from gridburst.workloads.tables import Kind
 from gridburst_agents.backprop.folder import LOSS, RESULT
@@ -36,7 +34,7 @@ class Workload(BaseModel):
     state: PlanState
     reason: str | None
     plan: Plan | None = Field(description="with a deadline: the offer, and then its course")
-    jobs: list[views.Job]
+    jobs: list[Job]
     cost: Money = Field(description="what the ledger has settled for its jobs so far")
     unreadable: str | None = Field(default=None, description="why results are left out")
 
@@ -69,8 +67,8 @@ class Training(Workload):
     result: Result | None = None
 
 
-def get_survey(database: Database, caller: Caller, name: str) -> Survey:
-    survey = Survey(**standing(database, caller, Kind.SURVEY, name))
+def get_survey(site: Site, caller: Caller, name: str) -> Survey:
+    survey = Survey(**standing(site.database, caller, Kind.SURVEY, name))
     if survey.state is PlanState.SUCCEEDED:
         with _noting_trouble(survey):
             survey.findings = _parsed(Findings, site, caller, survey, FINDINGS)
@@ -106,7 +104,7 @@ def _parsed(kind: type[Parsed], site: Site, caller: Caller, of: Workload, name: 
 
 
 def _epochs(log: bytes, of: Training) -> list[Epoch]:
-    """A dying node can tear a line. A run that resumes goes back, and replaces what followed."""
+    """Read the loss log. Torn lines are skipped, and a resumed run replaces later epochs."""
     *lines, _unfinished = log.split(b"\n")
     epochs: list[Epoch] = []
     for line in filter(None, lines):

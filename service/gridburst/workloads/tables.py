@@ -19,7 +19,7 @@ class Kind(StrEnum):
 
 
 class WorkloadRow(Row):
-    """It has a plan, and goes with an offer that lapses; or else it has the columns after that."""
+    """A survey or training. Either a plan runs its jobs, or the columns after `plan` do."""
 
     __tablename__ = "workloads"
     __table_args__ = ({"sqlite_autoincrement": True},)

@@ -6,9 +6,10 @@ import pytest
 
 from benchmarks.market import make_book
 from gridburst.common.errors import GridburstError
-from gridburst.market import Effort, Loss, clear
-from gridburst.market.auction.outcome import unit_prices
+from gridburst.market.auction.clearing import clear
+from gridburst.market.auction.outcome import Loss, unit_prices
 from gridburst.market.auction.pricing import settle
+from gridburst.market.auction.solver import Effort
 from gridburst.market.auction.supply import Supply
 from tests.market.builders import book, buy, item, knapsack, sell
 

@@ -5,7 +5,9 @@ from random import Random
 
 import pytest
 
-from gridburst.market import Effort, SpotMarket, clear
+from gridburst.market.auction.clearing import clear
+from gridburst.market.auction.solver import Effort
+from gridburst.market.auction.spot import SpotMarket
 from tests.market.builders import book, buy, item, sell
 
 DOLLAR = 1_000_000

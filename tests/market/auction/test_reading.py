@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from gridburst.common.errors import Invalid
-from gridburst.market import read_book
-from gridburst.market.auction.reading import MAX_FILE_BYTES
+from gridburst.market.auction.reading import MAX_FILE_BYTES, read_book
 from tests.market.builders import book, sell
 
 EXAMPLE = Path(__file__).parents[3] / "examples/book.json"

@@ -1,8 +1,8 @@
 import pytest
 
 from gridburst.common.errors import Invalid
-from gridburst.market import SpotMarket, clear
-from gridburst.market.auction.spot import unsold
+from gridburst.market.auction.clearing import clear
+from gridburst.market.auction.spot import SpotMarket, unsold
 from tests.market.builders import book, buy, item, knapsack, sell
 
 

@@ -52,7 +52,7 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    """What has newly been learnt of nodes and pools. See `autoscaler.decision.health`."""
+    """What a tick has learnt about nodes and pools. See `health`."""
 
     usefulness: Mapping[str, Usefulness] = field(default_factory=dict)  # by node
     cordoned_because: Mapping[str, str] = field(default_factory=dict)  # by node

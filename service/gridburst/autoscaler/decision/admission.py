@@ -19,7 +19,7 @@ from gridburst.common.units import duration
 
 
 class Admission:
-    """Only `count` changes it."""
+    """One tick's limits on buying. Only `count` changes it."""
 
     def __init__(self, snapshot: Snapshot, scaling: Scaling) -> None:
         self._snapshot = snapshot

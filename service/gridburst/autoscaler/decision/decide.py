@@ -29,7 +29,7 @@ _NO_QUEUE = "The queue cannot be read: nothing is bought."
 
 
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
-    """Each phase returns a value, and only the allocator changes along the way.
+    """Run the phases in turn. Each returns a value, and only the allocator is changed.
 
     Money goes to the phases in their order: running jobs, reservations, new nodes, headroom.
     """

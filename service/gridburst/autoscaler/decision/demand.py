@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.decision.unschedulable import Unschedulable
-from gridburst.cluster.host_types import pool_host_types
+from gridburst.cluster.host_types import pool_host_types, spot_users
 from gridburst.cluster.matching import Matcher, Need
 from gridburst.cluster.queue import Activity, Queue, Work
 from gridburst.cluster.quotas import LimitTally
 from gridburst.cluster.reasons import Code, PendingReason, because
-from gridburst.cluster.spot import spot_users
 from gridburst.cluster.tasks import SINGLE
 from gridburst.common.settings import Settings
 

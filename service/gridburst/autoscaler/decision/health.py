@@ -2,28 +2,26 @@
 
 A node is useless if it has joined, has finished no job, and then cannot take one, is left idle by
 Grid Engine, or is lost, all while jobs wait. The cause does not matter, so causes that nobody has
-thought of are caught too.
+thought of are caught too. A black hole fails every job at once. It is always free, so Grid Engine
+feeds it the whole queue, and it must be told from jobs that fail wherever they run.
 """
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from gridburst.autoscaler.decision.actions import Review, Transition
-from gridburst.autoscaler.decision.black_holes import (
-    INSTANT,
-    bounces_every_job,
-    is_black_hole,
-    is_instant_failure,
-    sole_witness,
-)
 from gridburst.autoscaler.decision.snapshot import Node, PoolHealth, Snapshot
 from gridburst.cluster.configuration import QueueConfig
 from gridburst.cluster.queue import Activity, Queue
+from gridburst.cluster.runtimes import Run
 from gridburst.common.settings import Cloud, Pool
 from gridburst.common.states import ARRIVING, SERVING, NodeState, Usefulness
+from gridburst.common.units import Seconds
 
 TRIAL_NODES = 10
 """So many untried nodes may run at once until one has run a job. After a useless one, just one."""
@@ -32,6 +30,12 @@ USELESS_LIMIT = 3
 
 BLACK_HOLE = "it fails every job at once, while other hosts do not"
 BOUNCES = "every job that is sent to it is requeued unstarted, as by a prolog that exits 99"
+INSTANT: Seconds = 10
+FEWEST_FAILURES = 3
+BY_CHANCE = 0.01
+"""A node is blamed once its failures in a row are less likely than this on a sound host."""
+UNLIKE_JOBS = 0.5
+"""How other jobs fare says little of this one, so its chance to fail is taken to be no less."""
 
 
 class Fault(NamedTuple):
@@ -67,7 +71,7 @@ def most_untried(health: PoolHealth | None) -> float:
 def review_health(
     snapshot: Snapshot, transitions: Mapping[str, Transition], declined: Collection[int]
 ) -> Review:
-    """`declined` are the jobs that Grid Engine leaves waiting beside a free node."""
+    """Judge each node and pool. `declined` jobs were left waiting beside a free node."""
     if not (snapshot.queue and snapshot.health):
         return Review()
     queue, health = snapshot.queue, dict(snapshot.health)
@@ -106,6 +110,31 @@ def apply_review(snapshot: Snapshot, found: Review) -> Snapshot:
         for node in snapshot.nodes
     )
     return replace(snapshot, nodes=tuple(nodes), health={**snapshot.health, **found.health})
+
+
+def is_instant_failure(run: Run) -> bool:
+    return not run.succeeded and run.seconds < INSTANT
+
+
+def is_black_hole(node: Node, snapshot: Snapshot) -> bool:
+    if len(failures := _latest_failures(node, snapshot)) < FEWEST_FAILURES:
+        return False
+    elsewhere = _runs_elsewhere(node, snapshot)
+    return math.prod(_chance_to_fail(run, elsewhere) for run in failures) < BY_CHANCE
+
+
+def bounces_every_job(node: Node, snapshot: Snapshot) -> bool:
+    latest = snapshot.runs_on(node)[-FEWEST_FAILURES:]
+    return sum(run.bounced for run in latest) == FEWEST_FAILURES
+
+
+def sole_witness(node: Node, snapshot: Snapshot) -> str | None:
+    """Return the one owner of the node's failed jobs, if those have worked nowhere else."""
+    failures, elsewhere = _latest_failures(node, snapshot), _runs_elsewhere(node, snapshot)
+    sound = [run for runs in elsewhere for run in runs if not is_instant_failure(run)]
+    owners = {run.owner for run in failures}
+    is_cleared = any(_speaks_for(failure, run) for failure in failures for run in sound)
+    return owners.pop() if len(owners) == 1 and not is_cleared else None
 
 
 def _shown(node: Node, snapshot: Snapshot, queue: Queue) -> Usefulness | None:
@@ -162,3 +191,44 @@ def _after(health: PoolHealth, shown: Usefulness, node: Node, fault: Fault | Non
     is_new = not fault.incident or fault.incident != health.incident
     cause = f"{node.host}: {fault.cause}"
     return PoolHealth(health.image, False, health.useless_nodes + is_new, cause, fault.incident)
+
+
+def _latest_failures(node: Node, snapshot: Snapshot) -> list[Run]:
+    return list(takewhile(is_instant_failure, reversed(snapshot.runs_on(node))))
+
+
+def _speaks_for(failure: Run, other: Run) -> bool:
+    """Whether a run is evidence about a failure. An older job may have had another script."""
+    is_no_older = other.job == failure.job or other.submitted_at >= failure.submitted_at
+    return other.owner == failure.owner and is_no_older
+
+
+def _runs_elsewhere(node: Node, snapshot: Snapshot) -> list[list[Run]]:
+    """Return each other host's runs. A task that has run for a while counts as a success."""
+    now, queue = snapshot.now, snapshot.queue
+    by_host = {name: list(runs) for name, runs in snapshot.runs.items()}
+    for name, host in queue.hosts.items() if queue else ():
+        by_host.setdefault(name, []).extend(
+            Run(work.job, work.request.owner, work.name, work.since, now, now - work.since, True)
+            for work in host.work
+            if now - work.since >= INSTANT
+        )
+    return [runs for name, runs in by_host.items() if name != node.host]
+
+
+def _chance_to_fail(run: Run, elsewhere: list[list[Run]]) -> float:
+    """Estimate how likely a run is to fail on a sound host, from the most similar jobs."""
+
+    def alike(is_alike: Callable[[Run], bool]) -> list[list[Run]]:
+        return [own for runs in elsewhere if (own := list(filter(is_alike, runs)))]
+
+    if same := alike(lambda other: other.name == run.name and _speaks_for(run, other)):
+        # Other black holes are no evidence, so a job that fails everywhere has none.
+        return _rate([runs for runs in same if not all(map(is_instant_failure, runs))])
+    return max(_rate(alike(partial(_speaks_for, run)) or elsewhere), UNLIKE_JOBS)
+
+
+def _rate(by_host: list[list[Run]]) -> float:
+    """Estimate the failure rate by Laplace's rule, so that a few good runs prove little."""
+    failed = [is_instant_failure(run) for runs in by_host for run in runs]
+    return 1 if all(failed) else (sum(failed) + 1) / (len(failed) + 2)

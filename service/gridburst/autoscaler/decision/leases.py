@@ -36,8 +36,7 @@ class DraftLease(NamedTuple):
 
 
 class LeaseSizer:
-    """A lease lasts for its jobs' expected run time plus the time to close the node, rounded up
-    to the end of a billing period."""
+    """Sizes a lease: boot, expected run time and closing time, rounded up to a billing period."""
 
     def __init__(self, snapshot: Snapshot, scaling: Scaling) -> None:
         self.runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)

@@ -44,7 +44,7 @@ def check_nodes(snapshot: Snapshot, scaling: Scaling) -> NodeChecks:
 
 
 def match_instances(snapshot: Snapshot) -> tuple[dict[str, Instance], tuple[Instance, ...]]:
-    """Each node's instance, and the instances that belong to no node."""
+    """Return each node's instance, and the orphans: instances that belong to no node."""
     unmatched = {instance.id: instance for instance in snapshot.instances or ()}
     tagged = {instance.node: instance.id for instance in unmatched.values()}
     matched = {}
@@ -102,7 +102,7 @@ def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling)
 
 
 def _unanswered(node: Node, snapshot: Snapshot) -> _Check:
-    """The launch call's outcome is unknown, and no instance is listed."""
+    """Check a node whose launch call had no answer, and for which no instance is listed."""
     age = snapshot.now - node.called_at
     if snapshot.instances is None or age < LISTING_LAG:
         return _Check(Settlement(node.id, node.settled_until))
@@ -158,7 +158,7 @@ def _has_joined(node: Node, snapshot: Snapshot) -> bool:
 
 
 def _is_cooling_down(node: Node, snapshot: Snapshot, scaling: Scaling) -> bool:
-    """Booting can leave a small instance over its queues' load thresholds for a while."""
+    """Whether a new node is still over its queues' load thresholds from booting."""
     host = snapshot.host_of(node)
     if not host or host.work or not host.unusable_because:
         return False

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from gridburst.autoscaler.decision.actions import Launch
 from gridburst.autoscaler.decision.health import is_stopped
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.cluster.host_types import PoolHostType
+from gridburst.cluster.host_types import PoolHostType, rework
 from gridburst.cluster.matching import Need
 from gridburst.cluster.reasons import Code
-from gridburst.cluster.spot import rework
 from gridburst.common.billing import Meter
 from gridburst.common.settings import Cloud, Pool
 from gridburst.common.states import NodeState

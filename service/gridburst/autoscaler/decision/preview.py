@@ -11,7 +11,7 @@ from gridburst.common.units import Micros, counted, dollars, micros
 
 
 def purchase(decision: Decision) -> Counter[str]:
-    """By pool, with the launches that are only put off to the next few ticks."""
+    """Count the launches by pool, with those that are deferred to the next few ticks."""
     return Counter(launch.pool.name for launch in decision.launches) + Counter(decision.deferred)
 
 
@@ -37,7 +37,7 @@ def intentions(decision: Decision, snapshot: Snapshot, settings: Settings) -> li
 
 
 def shadowed(decision: Decision, snapshot: Snapshot, settings: Settings) -> Decision:
-    """For a cluster with no node, where not launching and not asking is changing nothing."""
+    """Strip a decision of its launches and requests, and tell of them in its notes instead."""
     would_buy = (Code.BOOTING, Code.NEXT_BATCH, Code.ON_TRIAL, Code.ASKING)
     told = {
         job: because(Code.SHADOW) if reason.code in would_buy else reason

@@ -63,7 +63,7 @@ def provision(
     launched: Sequence[Launch],
     allocator: Allocator,
 ) -> Provisioning:
-    """`launched` are this tick's earlier launches, which use up addresses and `max_nodes`."""
+    """Place the demand, and order nodes. Those `launched` already count against the limits."""
     usable = {n: each for n, each in renewal.leases.items() if demand.wanted and n not in cordons}
     slots = free_slots(snapshot, usable, demand.matcher, settings.grid)
     offerings = Offerings(snapshot, settings.cloud, launched)

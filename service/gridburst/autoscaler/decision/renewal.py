@@ -98,7 +98,7 @@ def changed_leases(leases: Iterable[DraftLease]) -> tuple[Lease, ...]:
 def _without_headroom(
     node: Node, claim: Claim, queue: Queue | None, sizer: LeaseSizer
 ) -> DraftLease:
-    """While the queue cannot be read a node keeps its lease, and its heartbeat says if it works."""
+    """Cut a lease to what its node needs. If the queue is unknown, keep all of it."""
     if not queue:
         return DraftLease(claim, claim, node, wanted=node.reports_busy)
     running = queue.work_on(node.host)

@@ -30,7 +30,7 @@ class Reserved(NamedTuple):
 def honour_reservations(
     snapshot: Snapshot, settings: Settings, leases: Sequence[DraftLease], allocator: Allocator
 ) -> Reserved:
-    """`leases` are those of the nodes that the reservations have already."""
+    """Launch, open and close reserved nodes. `leases` are those of the ones that exist."""
     scaling, nodes = settings.scaling, [lease.node for lease in leases if lease.node]
     by_id, due_at = {each.id: each for each in snapshot.reservations}, []
     for each in snapshot.reservations:

@@ -48,7 +48,7 @@ class Node:
         return max(self.lease_until, self.told_until)
 
     def is_silent(self, now: Moment, heartbeat_seconds: Seconds) -> bool:
-        """Such a node cannot be counted on to hand money back, or to end itself."""
+        """Whether it has missed heartbeats, and so may not hand money back or end itself."""
         return self.heard_at is None or now - self.heard_at > MISSED_BEATS * heartbeat_seconds
 
 
@@ -63,7 +63,7 @@ class PoolHealth:
 
 @dataclass(frozen=True, slots=True)
 class CapacityTarget:
-    """An accepted plan, as it binds the autoscaler."""
+    """The number of a job's tasks to keep on nodes, as an accepted plan requires."""
 
     payer: Payer
     pool: str | None
@@ -74,7 +74,7 @@ class CapacityTarget:
 
 @dataclass(frozen=True, slots=True)
 class CapacityReservation:
-    """Nodes that were promised for a stretch of time. See `autoscaler.decision.reservations`."""
+    """Nodes that were promised for a stretch of time. See `reservations`."""
 
     id: int
     pool: str
@@ -128,6 +128,6 @@ class Snapshot:
         return self.queue.hosts.get(node.host or "") if self.queue else None
 
     def runs_on(self, node: Node) -> list[Run]:
-        """Its host name may have been another node's."""
+        """Return the runs since the node's launch. Its host name may have been another's."""
         runs = self.runs.get(node.host or "", ())
         return [run for run in runs if run.ended_at > node.meter.started_at]

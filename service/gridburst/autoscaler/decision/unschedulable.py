@@ -40,7 +40,7 @@ class Unschedulable:
         self.in_the_cloud = _with_their_like(self._declined[_CLOUD], pending)
 
     def remembering(self, local: Iterable[Work], cloud: Iterable[Work]) -> Mapping[str, Moment]:
-        """The next snapshot's `offered_at`, given the work that has room on a ready host now."""
+        """Return the next snapshot's `offered_at`, given the work that could start now."""
         if not self._queue_is_known:
             return self._ignored
         kept = [_key(work, place) for place, works in self._declined.items() for work in works]
@@ -57,5 +57,5 @@ def _with_their_like(declined: set[Work], pending: Iterable[Work]) -> set[int]:
 
 
 def _key(work: Work, place: str) -> str:
-    """An array that starts a task has made progress, and is a new case."""
+    """Name a job with its waiting tasks, so that an array that starts one is a new case."""
     return f"{work.job}.{work.tasks} {place}"

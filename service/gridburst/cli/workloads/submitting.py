@@ -12,8 +12,7 @@ import typer
 from gridburst.cli import client, plans
 from gridburst.cli.output import cell, headline
 from gridburst.cli.plans import choose
-from gridburst.cli.submit import read_deadline, send
-from gridburst.cli.waiting import await_end
+from gridburst.cli.submit import await_end, read_deadline, send
 from gridburst.common.errors import GridburstError, Invalid, Unavailable
 from gridburst.common.states import JobState
 from gridburst.common.units import Moment

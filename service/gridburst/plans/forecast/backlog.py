@@ -35,7 +35,7 @@ class Backlog:
         money: float,
         apart_from: int | None = None,
     ) -> None:
-        """The slots that the job `apart_from` now runs in are left out."""
+        """Start from the running jobs, leaving out the slots of the job `apart_from`."""
         self._now = now = snapshot.now
         self._queue = queue = snapshot.queue or Queue()
         self._scaling = scaling
@@ -82,13 +82,13 @@ class Backlog:
                 self.ends[work.job] = max(end, self.ends.get(work.job, 0))
 
     def runtime_of(self, work: Work) -> float:
-        """The likeliest, where a lease would take the longest."""
+        """Return a task's likeliest run time. Leases are sized by the longest instead."""
         expected = self._runtimes.expected(work)
         guess = expected * USE_OF_LIMIT if work.request.time_limit else expected
         return max(min(self._typical.get((work.request.owner, work.name), guess), expected), 1)
 
     def end_of(self, running: Work) -> float:
-        """One draw from how jobs end. Many draws show the early slots that a mean would hide."""
+        """Draw an end for a running task. Draws show the early slots that a mean would hide."""
         runtime, elapsed = self.runtime_of(running), max(self._now - running.since, 1)
         logs = NormalDist(math.log(runtime) - SCATTER**2 / 2, SCATTER)
         luck = (running.job + running.tasks.ranges[0].start) * _GOLDEN % 1
@@ -122,13 +122,13 @@ class Backlog:
 def _booked(
     nodes: Iterable[Node], reservations: Iterable[CapacityReservation]
 ) -> list[tuple[Node, Moment]]:
-    """The nodes that the market has sold, each with the moment when others may use it."""
+    """Return the reserved nodes, each with the moment when others may use it."""
     ends = {reservation.id: reservation.end for reservation in reservations}
     return [(node, ends[node.reservation]) for node in nodes if node.reservation in ends]
 
 
 def _turns_in_a_slot(queue: Queue) -> dict[int, float]:
-    """An array at its `-tc` keeps each of its slots for task after task."""
+    """Return, for each array with a `-tc`, how many tasks in a row each of its slots runs."""
     waiting = Counter[int]()
     for work in queue.pending:
         if work.job in queue.task_limits and work.activity is Activity.QUEUED:

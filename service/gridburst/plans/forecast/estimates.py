@@ -45,16 +45,16 @@ class Estimate:
 
     @property
     def funded(self) -> Seconds:
-        """Long enough that few tasks outlast their first lease."""
+        """The run time to fund: long enough that few tasks outlast their first lease."""
         return math.ceil(self.slow * (1 + self.scatter))
 
     def straggle(self, tasks: int, chance: float = 0.5) -> float:
-        """With this chance, the longest of so many tasks passes the mean by no more than this."""
+        """Return by how much, with this chance, the slowest task at most passes the mean."""
         deviations = NormalDist().inv_cdf(chance ** (1 / max(tasks, 1)))
         return self.seconds * max(math.expm1(self.scatter * (deviations - self.scatter / 2)), 0)
 
     def refined(self, finished: Sequence[Seconds], elapsed: Sequence[Seconds]) -> "Estimate":
-        """Short tasks end first, so those still running count too while they are the most."""
+        """Update the estimate. Running tasks count too, since the short ones finish first."""
         weight = 0 if self.source in (Source.H_RT, Source.ASSUMED) else PRIOR_TASKS
         if not finished:
             overdue = fmean([self.seconds, *(max(each, self.seconds) for each in elapsed)])

@@ -53,7 +53,7 @@ class Stage:
 
 
 class Forecast(NamedTuple):
-    """Moments are infinite if some task has nowhere to run. Costs count from now."""
+    """A finish and a cost from now, with ranges. The finish is infinite if a task cannot run."""
 
     earliest: float
     finish: float
@@ -66,7 +66,7 @@ class Forecast(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Nodes are bought in groups: one node for several tasks, or several nodes for one."""
+    """The group in which nodes are bought: one node for several tasks, or several for one."""
 
     host_type: PoolHostType
     nodes: int
@@ -109,7 +109,7 @@ def forecast(outlook: Outlook, stages: Sequence[Stage], pool: str | None, width:
 
 
 def most_at_once(outlook: Outlook, stage: Stage) -> float:
-    """Whatever the hosts: `-tc`, licences and quotas."""
+    """Return how many tasks `-tc`, licences and quotas let run at once."""
     need = outlook.need(stage.request)
     draws = need.draws if isinstance(need, Need) else ()
     limits = (stage.most_at_once, outlook.queue.config.tasks_per_array)
@@ -137,7 +137,7 @@ class _Run:
         return self
 
     def cost(self, funded: bool = False) -> Micros:
-        """An idle node is noticed at the next tick."""
+        """Return the nodes' cost from now, up to the tick that finds each of them idle."""
         extra = self._scaling.interval / 2 + (self._unused_lease if funded else 0)
         return sum(
             group.nodes * group.copies * max(cost - group.meter.cost(self._outlook.now), 0)
@@ -231,7 +231,7 @@ class _Run:
         return groups
 
     def _kept_groups(self, layout: Layout, start: float) -> list[_Group]:
-        """A node that is paid for by the hour may still be there for the next stage."""
+        """Return the nodes that are still there for the next stage, being paid by the hour."""
         kept = []
         for group in self._groups:
             goes_at = (
@@ -245,7 +245,7 @@ class _Run:
 
 
 def _at_most(groups: list[_Group], places: float) -> list[_Group]:
-    """A limit such as `-tc` can leave part of the last node empty."""
+    """Cut the groups down to so many places, which may leave the last node partly empty."""
     kept = []
     for group in groups:
         whole = int(min(group.copies, places // max(len(group.places), 1)))
@@ -259,7 +259,7 @@ def _at_most(groups: list[_Group], places: float) -> list[_Group]:
 
 
 def _finish(places: Counter[float], tasks: int, step: float) -> float:
-    """The first whole second by which the places have had time for every task."""
+    """Return the first whole second by which the places have had time for every task."""
     if not places:
         return math.inf
     first = math.floor(min(places))
@@ -279,7 +279,7 @@ def _fill(
     step: float,
     part: float,
 ) -> list[_Group]:
-    """Local hosts come first, so it is the last nodes that the last turn leaves without a task."""
+    """Work out how long each group is busy. The last nodes get no task in the last round."""
     surplus, filled = _done_by(finish, places, step) - stage.tasks, []
     for group in reversed(groups):
         turns = [(at, int((finish - at) // step)) for at in group.places if at + step <= finish]

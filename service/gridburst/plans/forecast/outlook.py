@@ -3,10 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from itertools import chain, takewhile
+from typing import NamedTuple
 
 from gridburst.autoscaler.decision import health
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
 from gridburst.budget.grants import Grants
+from gridburst.budget.overruns import OverrunRequest
 from gridburst.budget.scopes import SITE, Charges, Scope
 from gridburst.cluster.host_types import PoolHostType, local_host_type, pool_host_types
 from gridburst.cluster.instances import Power
@@ -14,15 +16,15 @@ from gridburst.cluster.matching import Matcher, Need
 from gridburst.cluster.queue import Activity, Queue, Request, Work
 from gridburst.cluster.reasons import PendingReason
 from gridburst.cluster.tasks import Tasks
-from gridburst.common.billing import Payer
+from gridburst.common.billing import NOBODY, Payer
 from gridburst.common.settings import Settings
 from gridburst.common.states import ARRIVING, SERVING, ApprovalState
-from gridburst.common.units import Micros
+from gridburst.common.units import Micros, Moment
 from gridburst.plans.forecast.backlog import Backlog
 
 
 class Outlook:
-    """For a job that is not in the queue yet, every waiting job is ahead."""
+    """The slots and money that one job can expect. A new job comes after all that wait."""
 
     def __init__(self, snapshot: Snapshot, settings: Settings, payer: Payer) -> None:
         self.now = snapshot.now
@@ -58,7 +60,7 @@ class Outlook:
         return any(work.job != self._payer.job for work in chain(on_nodes, queued))
 
     def running(self) -> dict[str, list[Work]]:
-        """Its own tasks, by host. One that spans hosts is listed under the first."""
+        """Return the job's running tasks by host. One that spans hosts is under its first."""
         first: dict[Tasks, tuple[str, Work]] = {}
         for name, host in reversed(list(self.queue.hosts.items())):
             first |= {work.tasks: (name, work) for work in host.work if work.job == self._payer.job}
@@ -81,7 +83,7 @@ class Outlook:
         return {node.host: node for node in self._snapshot.nodes if node.host}
 
     def own_nodes(self) -> list[Node]:
-        """Those that were bought for it, or that run its tasks."""
+        """Return the nodes that were bought for the job, or that run its tasks."""
         running = self.running()
         return [
             node
@@ -95,7 +97,7 @@ class Outlook:
         return needs if isinstance(needs, PendingReason) else needs[0]
 
     def local_places(self, request: Request) -> list[float]:
-        """When each share of the local hosts that could hold one task comes free, soonest first."""
+        """Return the moments, in order, at which local hosts have room for one more task."""
         if request not in self._local_places:
             by_host = defaultdict(list)
             for moment, host in sorted(self._backlog.local):
@@ -111,12 +113,12 @@ class Outlook:
         return self._local_places[request]
 
     def _shares(self, moments: list[float], slots: int) -> list[float]:
-        """Slots that come free one by one are mostly taken by smaller jobs before they add up."""
+        """Group free slots into tasks' worth, with a delay: smaller jobs take most at first."""
         shares = zip(moments[::slots], moments[slots - 1 :: slots], strict=False)
         return [last + (last - first) for first, last in shares]
 
     def new_nodes(self, host_type: PoolHostType, count: int, earliest: float) -> Counter[float]:
-        """When so many nodes could take tasks. Past `max_nodes`, they wait for others' slots."""
+        """Return when new nodes could take tasks. Past `max_nodes`, they wait for busy ones."""
         at_once = min(count, self._backlog.unbought_slots // host_type.slots)
         busy = sorted(self._backlog.cloud) if at_once < count else []
         later = busy[host_type.slots - 1 :: host_type.slots][: count - at_once]
@@ -132,7 +134,7 @@ class Outlook:
 
 
 def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
-    """A spot node may be taken back at any moment, so no forecast counts on one."""
+    """Return a matcher without spot pools, on which no forecast can count."""
     queue = snapshot.queue or Queue()
     pools = settings.priced_pools(snapshot.prices)
     usable = [pool for pool in pools if pool.price_per_hour and not pool.spot]
@@ -156,3 +158,32 @@ def money_to_count_on(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dic
         account.scope: balances.left(account, used[account], grants.ceiling(account, payer.job))
         for account in (balances.account(scope, now) for scope in balances.scopes_of(payer))
     }
+
+
+class Benefit(NamedTuple):
+    """When the last of a request's jobs is done; None if there is no end in sight."""
+
+    if_approved: Moment | None
+    if_denied: Moment | None
+
+
+def benefit(ask: OverrunRequest, snapshot: Snapshot, settings: Settings) -> Benefit:
+    if not snapshot.queue:
+        return Benefit(None, None)
+    waiting, matcher = snapshot.queue.pending, on_demand_matcher(snapshot, settings)
+    funded, unfunded = (Backlog(snapshot, settings.scaling, matcher, 0) for _ in range(2))
+    unfunded.money = max(money_to_count_on(snapshot, unfunded, NOBODY)[SITE], 0)
+    funded.money = unfunded.money + ask.amount
+    funded.serve(waiting)
+    unfunded.serve(waiting, ask.jobs)
+    planned = {job: each.finish_at for job, each in snapshot.targets.items() if each.finish_at}
+    still_waiting = ask.jobs & {work.job for work in waiting}
+    return Benefit(
+        _last([planned.get(job) or funded.ends.get(job, math.inf) for job in ask.jobs]),
+        # A job that only runs is asked for because its node would be ended under it.
+        _last([unfunded.ends.get(job, math.inf) for job in still_waiting] or [math.inf]),
+    )
+
+
+def _last(moments: list[float]) -> Moment | None:
+    return math.ceil(max(moments)) if math.isfinite(max(moments)) else None
