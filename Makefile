@@ -9,26 +9,37 @@ APT_INSTALL = $(APT_GET) update && $(APT_GET) install -y --no-install-recommends
 # The tests start Python hundreds of times, so each start must not compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-units trials lint tools requirements
+.PHONY: demo test test-slow test-outside-ci test-units test-e2e lint tools conda-tools requirements
 
 demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
 
-# The end-to-end tests have real daemons and deadlines, so they run apart from those that compute.
-test:
-	$(MAKE) -j2 lint test-units
-	$(BIN)/pytest -n 4 --dist loadgroup tests/e2e
+# End-to-end tests mostly wait, so many run at once, and lint and the unit tests use the CPU that
+# they leave. Those are `nice`, because the end-to-end tests have real daemons and deadlines.
+TOGETHER := --jobs --keep-going --output-sync --no-print-directory
+SANDBOXES ?= 8
+MARKED ?= not slow and not outside_ci
+
+test: .venv/warm tools
+	$(MAKE) $(TOGETHER) lint test-units test-e2e
+
+test-slow: .venv/warm tools conda-tools
+	$(MAKE) $(TOGETHER) test-units test-e2e MARKED='slow and not outside_ci'
+
+test-outside-ci: .venv/warm tools
+	@dpkg -s debootstrap >/dev/null 2>&1 || { $(APT_INSTALL) debootstrap; }
+	$(BIN)/pytest -m outside_ci
 
 test-units: .venv/installed tools
-	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/e2e
+	nice $(BIN)/pytest -m '$(MARKED)' -n 2 --dist worksteal --ignore tests/e2e
 
-trials: .venv/installed tools
-	$(BIN)/pytest -m trial
+test-e2e: .venv/warm tools
+	$(BIN)/pytest -m '$(MARKED)' -n $(SANDBOXES) --dist loadgroup --no-loadscope-reorder tests/e2e
 
 lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 	$(BIN)/lint-imports
 
 .venv/installed: pyproject.toml requirements.txt
@@ -40,6 +51,12 @@ lint: .venv/installed
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
+# Unpack Grid Engine and compile the Python once. Otherwise every test worker would do both.
+.venv/warm: .venv/installed
+	$(BIN)/gridburst sandbox run true
+	$(BIN)/pytest --collect-only -qq >/dev/null || true # the real run reports any error
+	@touch $@
+
 # The tests start each of these daemons for themselves, so no VPN service is left enabled.
 # Playwright's driver needs libatomic1.
 TOOLS := chromium-headless-shell postgresql sudo shellcheck systemd tcpdump nftables frr \
@@ -49,6 +66,15 @@ NEW_SERVICES = $(filter frr strongswan,$(MISSING:charon-systemd=strongswan))
 tools:
 	@test -z "$(MISSING)" || { $(APT_INSTALL) $(MISSING); }
 	@test -z "$(NEW_SERVICES)" -o ! -d /run/systemd/system || $(SUDO) systemctl disable --now $(NEW_SERVICES)
+
+# Debian 12's Packer and Compose are too old, and its nginx would start as a service.
+CONDA ?= micromamba
+conda-tools: .venv/conda/installed
+.venv/conda/installed: .venv/installed
+	@command -v $(CONDA) >/dev/null || { echo "Install micromamba, or try: make CONDA=conda"; false; }
+	$(CONDA) create --quiet --yes --prefix $(abspath $(@D)) --override-channels --channel conda-forge \
+		packer=1.9.5 docker-compose nginx
+	@touch $@
 
 requirements:
 	uv pip compile pyproject.toml --all-extras --group dev --generate-hashes --universal \

@@ -25,15 +25,27 @@ os.environ |= {
 }
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
+    """Mark PostgreSQL variants as slow unless their SQL matters, and put long tests first."""
     for item in items:
-        if item.get_closest_marker("postgres_in_trials") and "[postgres" in item.name:
-            item.add_marker(pytest.mark.trial)
+        if _database_of(item) == "postgres" and not item.get_closest_marker("sql_matters"):
+            item.add_marker(pytest.mark.slow)
+    items.sort(key=_expected_seconds, reverse=True)
+
+
+def _database_of(item):
+    return item.callspec.params.get("database") if hasattr(item, "callspec") else None
+
+
+def _expected_seconds(item):
+    marker = item.get_closest_marker("lasts")
+    return marker.args[0] if marker else 0
 
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    """A real PostgreSQL of our own, on a Unix socket."""
+    """Start a private PostgreSQL on a Unix socket, and give its URL."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
     as_user = {"user": "nobody"} if os.getuid() == 0 else {}  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:

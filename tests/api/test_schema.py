@@ -14,7 +14,7 @@ from tests.world.world import World
 
 
 @pytest.mark.parametrize(
-    "examples", [5, pytest.param(150, marks=[pytest.mark.trial, pytest.mark.timeout(1800)])]
+    "examples", [5, pytest.param(150, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
 )
 def test_no_server_error(tmp_path, examples):
     world = World({"state_dir": str(tmp_path)}, local_slots=1, budget={"cap": "0.2"})

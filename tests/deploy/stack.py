@@ -1,4 +1,4 @@
-"""The stack as CloudFormation would fill it in, and as much of IAM as its policy uses."""
+"""Fill in the CloudFormation template, and evaluate the parts of IAM that its policy uses."""
 
 import re
 from fnmatch import fnmatchcase

@@ -33,9 +33,10 @@ BREAKS_SUDO = (
 )
 
 
-def program(name, source="Debian"):
-    found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
-    return found or pytest.fail(f"install {name} from {source}")
+def program(name, target="tools"):
+    """Find a program, or fail with the make target that installs it."""
+    found = shutil.which(name, path=f"{sys.prefix}/conda/bin:{os.environ['PATH']}:/usr/sbin")
+    return found or pytest.fail(f"run `make {target}` to install {name}")
 
 
 def run(*command, **options):
@@ -105,11 +106,11 @@ def test_the_service_is_started_by_the_interpreter_that_sudos_rule_names(file):
 
 
 def compose(*options, **variables):
-    command = (program("docker-compose", "conda-forge"), *options, "config", "--format=json")
+    command = (program("docker-compose", "conda-tools"), *options, "config", "--format=json")
     return json.loads(run(*OFFLINE, *command, env={"PATH": os.defpath} | variables))["services"]
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_compose_gives_the_service_a_database_with_no_default_password(monkeypatch):
     assert compose()["database"]["environment"]["POSTGRES_PASSWORD"] == ""
     services = compose(POSTGRES_PASSWORD="p@ss/word")
@@ -122,7 +123,7 @@ def test_compose_gives_the_service_a_database_with_no_default_password(monkeypat
     assert f"@{port['host_ip']}:{port['published']}/" in load_settings(None).service.database
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_composes_sandbox_needs_no_password_and_opens_its_dashboard_to_this_machine_only():
     sandbox = compose("--profile=sandbox")["sandbox"]
     (port,) = sandbox["ports"]
@@ -132,11 +133,11 @@ def test_composes_sandbox_needs_no_password_and_opens_its_dashboard_to_this_mach
     assert f"GRIDBURST_SERVICE__LISTEN=0.0.0.0:{port['target']} " in dockerfile
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["amd64", "arm64"])
 def test_packer_validates_the_template(tmp_path, architecture):
     """Packer 1.9 has the Amazon plugin built in, so this leaves out the file that fetches it."""
-    packer = (*OFFLINE, program("packer", "conda-forge, at version 1.9"))
+    packer = (*OFFLINE, program("packer", "conda-tools"))
     environment = NO_AWS | {"PATH": os.defpath, "HOME": str(tmp_path)}
     (tmp_path / "gridburst.whl").touch()
     variables = {
@@ -152,7 +153,7 @@ def test_packer_validates_the_template(tmp_path, architecture):
     run(*packer, "fmt", "-check", "-diff", "ami", env=environment)
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_behind_the_proxy_the_log_in_cookie_is_secure(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         outer, inner = (f"127.0.0.1:{each.getsockname()[1]}" for each in (a, b))
@@ -169,7 +170,7 @@ def test_behind_the_proxy_the_log_in_cookie_is_secure(tmp_path):
         f'cloud.region = "us-east-1"\n[service]\nlisten = "{inner}"\n'
         f'node_listen = "127.0.0.1:0"\nstate_dir = "{tmp_path}"\n'
     )
-    proxy = [program("nginx", "conda-forge"), "-e", "stderr", "-p", tmp_path, "-c", "nginx.conf"]
+    proxy = [program("nginx", "conda-tools"), "-e", "stderr", "-p", tmp_path, "-c", "nginx.conf"]
     (tmp_path / "var/tmp/nginx").mkdir(parents=True)
     serve = [sys.executable, "-m", "gridburst", "serve", "--no-autoscaler", "--config=site.toml"]
     trust = ssl.create_default_context(cafile=tmp_path / "certificate.pem")

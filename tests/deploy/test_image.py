@@ -1,4 +1,4 @@
-"""The provisioning script, run for real in a fresh Debian, whose programs then serve a sandbox."""
+"""Run the provisioning script in a fresh Debian, and boot a sandbox's nodes from the result."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import pytest
 from gridburst.sandbox import layout
 from tests.e2e.sandbox import running_sandbox, until
 
-pytestmark = [pytest.mark.trial, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.outside_ci, pytest.mark.timeout(1800)]
 
 SETUP = "useradd --uid 1000 --no-create-home ann; echo from the site >/opt/greeting"
 JOB = """#!/bin/sh
@@ -35,7 +35,7 @@ def run(*command, **options):
 
 
 def apart(*command):
-    """What it mounts or starts ends with it."""
+    """Run a command in its own namespaces, so that its mounts and processes end with it."""
     return run("unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", *command)
 
 
@@ -52,7 +52,7 @@ def debian_mirror():
 
 
 def upload(folder):
-    """What Packer would, and the workloads' wheels, so that pip needs no settings in there."""
+    """Gather the files that Packer would upload, and wheels so that pip can work offline."""
     shutil.copytree("ami", folder)
     shutil.copy("requirements.txt", folder)
     (folder / "site/hosts").write_text(f"{layout.MASTER_ADDRESS} {layout.MASTER}")

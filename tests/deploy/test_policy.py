@@ -1,4 +1,4 @@
-"""The policy against the code. The judge is a model of IAM, not AWS."""
+"""Check the IAM policy against the calls that the code makes, with a model of IAM, not AWS."""
 
 import ast
 from pathlib import Path
@@ -32,7 +32,7 @@ def production_sources():
 
 
 def calls_in(sources):
-    """Every operation that is named, of every service for which a client is made."""
+    """Find the AWS operations that the source names, for each service that it has a client of."""
     services, names = set(), set()
     for node in (node for source in sources for node in ast.walk(ast.parse(source))):
         match node:
@@ -57,7 +57,7 @@ def launch_request(cloud=CLOUD, subnet="subnet-a", spot=False):
 
 
 def questions(request):
-    """What EC2 asks IAM about a launch: an action, a resource and its condition keys."""
+    """List what EC2 asks IAM about a launch: each action, resource and its condition keys."""
     tags = {
         each["ResourceType"]: {f"aws:RequestTag/{tag['Key']}": tag["Value"] for tag in each["Tags"]}
         for each in request["TagSpecifications"]
@@ -159,7 +159,7 @@ def test_each_description_is_allowed_in_this_region_only():
 
 
 def test_each_launch_condition_is_one_that_aws_defines_for_its_resource():
-    """A key that the resource lacks is never true, so it would refuse every launch."""
+    """A condition on a key that the resource lacks is never true, and refuses every launch."""
     catalogue = load_resource(AdditionalSpecs, "Policies.json")["ec2"]["Resources"]
     for each in (each for each in statements() if each["Action"] == "ec2:RunInstances"):
         keys = {key.replace(CLUSTER_TAG, "${TagKey}") for key in conditions(each)}

@@ -24,7 +24,7 @@ read -r end
 class Hosts(ExitStack):
     def boot(self):
         if missing := [each for each in PROGRAMS if not shutil.which(each, path=PATH)]:
-            pytest.fail(f"run `make vpn` to install {', '.join(missing)}")
+            pytest.fail(f"run `make tools` to install {', '.join(missing)}")
         namespaces = ("--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
         process = self.enter_context(
             subprocess.Popen(

@@ -1,4 +1,7 @@
-"""Drive a real sandbox from outside. Run as a module, this is the command inside that obeys."""
+"""Start a real sandbox and drive it from a test.
+
+This module also runs inside the sandbox, where it executes the calls that the test sends.
+"""
 
 import os
 import pickle
@@ -8,7 +11,7 @@ import sys
 import tempfile
 import time
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -25,6 +28,7 @@ SETTINGS = {
     "sandbox": {"local_slots": 0},
     "pool": [POOL],
 }
+LAST_STATE = "tail -n 150 /run/gridburst/service.log; timeout 20 qstat -f -u '*' || true"
 
 
 @contextmanager
@@ -33,19 +37,26 @@ def running_sandbox(folder, prefix=(), quiet=False, **settings):
     config.write_text(tomli_w.dumps(merged(SETTINGS, settings)))
     run = [*prefix, sys.executable, "-m", "gridburst", "sandbox", "run", "--config", config, "--"]
     with subprocess.Popen(
-        [*run, sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        [*run, sys.executable, "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Linux may divide the CPU by session, so give each its own share
     ) as process:
-        sandbox = Sandbox(process, folder)
+        sandbox = None
         try:
+            sandbox = Sandbox(process, folder)
             yield sandbox
         finally:
-            if not quiet:
-                print(sandbox.sh("tail -n 150 /run/gridburst/service.log; qstat -f -u '*' || true"))
+            if not sandbox or sandbox.is_busy:
+                process.kill()  # a call that hangs inside must not hang the teardown too
+            elif not quiet:
+                print(sandbox.sh(LAST_STATE))
 
 
 class Sandbox:
     def __init__(self, process, folder):
         self._process, self.folder = process, folder
+        self.is_busy = False  # stays true if the test's time limit interrupts a call
         self.env = self.call(_environment)
         self.url, self.token = self.env["GRIDBURST_URL"], self.env["GRIDBURST_TOKEN"]
         self.api = self.client(self.token)
@@ -55,10 +66,13 @@ class Sandbox:
         return httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=60)
 
     def call(self, function, *arguments):
-        """Run a module-level function inside."""
+        """Run a module-level function inside the sandbox, and return its value."""
+        assert not self.is_busy, "an earlier call in this sandbox never returned"
+        self.is_busy = True
         pickle.dump((function, arguments), self._process.stdin)
         self._process.stdin.flush()
         failure, value = pickle.load(self._process.stdout)
+        self.is_busy = False
         assert not failure, failure
         return value
 
@@ -114,10 +128,16 @@ class Sandbox:
 
     def start_service(self, prefix=""):
         self.sh(f"setsid -f {prefix} gridburst serve >>/run/gridburst/service.log 2>&1 </dev/null")
+        until(self._answers)  # far cheaper to repeat than the command
         until(lambda: self.run("gridburst status").returncode == 0)
+
+    def _answers(self):
+        with suppress(httpx.TransportError):
+            return self.api.get("/status").is_success
 
 
 def until(condition, within=120):
+    """Poll `condition` and return its first true value. Fail after `within` seconds."""
     deadline = time.monotonic() + within
     while not (value := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
@@ -127,14 +147,14 @@ def until(condition, within=120):
 
 @contextmanager
 def open_to_all():
-    """A folder that every Unix user may work in, which pytest's own are not."""
+    """Make a folder that every Unix user may work in. pytest's own folders are private."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o1777)
         yield Path(folder)
 
 
 def opened_up(scratch):
-    """A command prefix under which any user can reach this Python and this checkout."""
+    """Return a command prefix under which any user can reach this Python and this checkout."""
     needed = {Path(sys.base_prefix), Path.cwd()}
     closed = {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 1}
     lines = []
@@ -180,7 +200,7 @@ def _post_to_ec2(path, body):
     httpx.post(os.environ["AWS_ENDPOINT_URL"] + path, json=body).raise_for_status()
 
 
-def _obey():
+def _serve_calls():
     while sys.stdin.buffer.peek():
         function, arguments = pickle.load(sys.stdin.buffer)
         try:
@@ -192,4 +212,4 @@ def _obey():
 
 
 if __name__ == "__main__":
-    _obey()
+    _serve_calls()

@@ -1,4 +1,4 @@
-"""What a real Grid Engine makes of nodes that are lost, cannot work, or cannot be deleted."""
+"""Nodes that are lost, cannot run jobs or cannot be deleted, on a real Grid Engine."""
 
 from tests.e2e.sandbox import until
 from tests.e2e.test_demand import why

@@ -1,4 +1,4 @@
-"""The main job, on a real Grid Engine. A billing period of 60 s at $3.60 an hour costs $0.06."""
+"""Buy and retire nodes on a real Grid Engine. A 60 s period at $3.60 an hour costs $0.06."""
 
 import base64
 import subprocess
@@ -23,7 +23,7 @@ def fill_local_slots(sandbox):
 
 
 def results(sandbox, jobs):
-    """Each job's host, `failed` and `exit_status`, as Grid Engine recorded them."""
+    """Return each job's recorded host, `failed` and `exit_status`, or None until all have ended."""
     lines = sandbox.sh("cat $SGE_ROOT/default/common/accounting || true").splitlines()
     rows = (line.split(":") for line in lines if not line.startswith("#"))
     found = {int(row[5]): (row[1], row[11], row[12]) for row in rows}
@@ -128,7 +128,7 @@ def test_a_job_that_lands_on_a_node_being_retired_survives(new_sandbox):
     assert len(sandbox.instances()) == 1
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_parallel_job_spans_new_nodes_and_a_node_is_no_admin_host(new_sandbox):
     sandbox = new_sandbox()
     script = "#$ -cwd -j y -pe mpi 5\nwc -l <$PE_HOSTFILE\n$SGE_BINARY_PATH/qconf -am evil\n"

@@ -21,7 +21,7 @@ def sandbox(tmp_path_factory):
 
 @pytest.fixture(params=[1280, 390], ids=["desktop", "phone"])
 def visitor(request, page, sandbox):
-    """Logged in by keyboard, on the way to the submit form."""
+    """A page that has logged in by keyboard and shows the submit form."""
     page.set_viewport_size({"width": request.param, "height": 800})
     trouble = []
     page.on("pageerror", trouble.append)

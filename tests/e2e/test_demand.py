@@ -1,4 +1,4 @@
-"""What a real Grid Engine would start, and so what is worth buying."""
+"""Nodes are bought only for jobs that a real Grid Engine would start on them."""
 
 import json
 from decimal import Decimal
@@ -25,6 +25,8 @@ def add_project(sandbox, name):
 
 
 def why(sandbox, job, phrase):
+    """Wait until `gridburst why` prints the phrase, and return all that it printed."""
+    until(lambda: phrase in sandbox.api.get(f"/jobs/{job}/why").text)  # cheaper to repeat
     return until(lambda: phrase in (text := sandbox.run(f"gridburst why {job}").stdout) and text)
 
 
@@ -89,7 +91,7 @@ def test_local_only_work_stays_off_free_cloud_slots(new_sandbox, as_root, open_f
     assert {host for host, *_ in until(lambda: results(sandbox, private))} == {"local1"}
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_shadow_mode_and_plan_change_nothing(new_sandbox):
     sandbox = new_sandbox(scaling={"shadow": True})
     dump = "qconf -sel; qconf -sul; qconf -sq all.q; qconf -shgrp @gridburst.small"
@@ -101,7 +103,7 @@ def test_shadow_mode_and_plan_change_nothing(new_sandbox):
     assert (sandbox.instances(), sandbox.sh(dump)) == ([], before)
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_live_run_and_the_replay_of_its_accounting_file_agree(new_sandbox):
     sandbox = new_sandbox(sandbox={"local_slots": 2})
     jobs = sandbox.qsub("sleep 75", times=2)

@@ -1,4 +1,4 @@
-"""What we rely on in EC2, asked alike of the sandbox's endpoint and of the in-memory fake."""
+"""Check the EC2 behaviour that we rely on, in both the sandbox's EC2 and the in-memory fake."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Things die, for real. The pool bills by the second, at $0.001."""
+"""Kill or cut off the service, nodes and qmaster under real jobs. Nodes cost $0.001 a second."""
 
 import json
 from decimal import Decimal
@@ -54,7 +54,7 @@ def test_after_kill_9_of_the_service_every_node_goes_by_itself_within_the_cap(ne
     assert sandbox.job(endless)["state"] == "queued"
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_restart_within_the_allowance_loses_no_running_job(new_sandbox):
     sandbox = new_sandbox()
     # It outlives the lease that its node booted with, which was sized for five seconds of work.
@@ -86,7 +86,7 @@ def test_a_killed_nodes_rerunnable_job_finishes_elsewhere_and_the_other_fails(ne
     assert sandbox.sh(shared) == configuration
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
     sandbox = new_sandbox(jobs={"max_requeues": 1})
     job = start(sandbox, '#$ -r y -pe mpi 8\n[ "$RESTARTED" = 1 ] || sleep 600')
@@ -97,7 +97,7 @@ def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
     assert sandbox.ended(job)["state"] == "succeeded"
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_parallel_job_that_loses_its_first_node_restarts_though_a_slot_is_free(new_sandbox):
     sandbox = new_sandbox(pool=[POOL | {"slots": 1, "billing": "10m", "price_per_hour": 1}])
     sandbox.ended(sandbox.submit("#$ -cwd -pe mpi 3\ntrue\n"))
@@ -114,7 +114,7 @@ def test_a_parallel_job_that_loses_its_first_node_restarts_though_a_slot_is_free
     assert states.get(old["id"]) != "ready"
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_spot_notice_closes_the_node_and_its_job_is_requeued(new_sandbox):
     sandbox = new_sandbox(pool=[POOL | {"spot": True}])
     job = start(sandbox, '#$ -r y\n[ "$RESTARTED" = 1 ] || sleep 600')
@@ -125,7 +125,7 @@ def test_a_spot_notice_closes_the_node_and_its_job_is_requeued(new_sandbox):
     assert sandbox.nodes("?all=true")[-1]["reason"] == "EC2 reclaimed the spot instance"
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_cut_network_runs_no_job_twice(new_sandbox):
     sandbox = new_sandbox()
     job = start(sandbox, "#$ -r y\necho began; sleep 25; touch nearly; sleep 5")
@@ -138,7 +138,7 @@ def test_a_cut_network_runs_no_job_twice(new_sandbox):
     assert len(sandbox.instances()) == 1
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_sandbox):
     sandbox = new_sandbox(grid={"timeout": "4s"})
     job = start(sandbox, "sleep 45")
@@ -158,7 +158,7 @@ def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_
     assert (sandbox.folder / "count").read_text() == "ran\n"
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["panics", "lacks a mount"])
 def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, tmp_path, fault):
     paths = [str(tmp_path), "/data/missing"] if fault == "lacks a mount" else []
@@ -176,7 +176,7 @@ def test_a_broken_image_trips_the_breaker_and_its_console_is_kept(new_sandbox, t
     assert ("it cannot mount" if mounts else "had not joined") in node["reason"]
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_lost_launch_reply_buys_once_and_the_log_holds_no_secret(new_sandbox):
     sandbox = new_sandbox()
     lost = {"action": "RunInstances", "code": "InternalError", "after": True}

@@ -14,6 +14,7 @@ from gridburst.config import merged, validate
 from gridburst.setup.doctor import examine
 from gridburst.site import Site
 from tests.e2e.sandbox import POOL, running_sandbox, settings_inside, until
+from tests.e2e.test_demand import why
 from tests.e2e.test_same_as_qsub import RENAME, configured, new_jsv
 
 DUMP = """
@@ -23,7 +24,7 @@ qconf -sq all.q; qconf -se global; cat /etc/hosts
 
 
 def commands():
-    """The page's own, from where `gridburst` is first used."""
+    """Return the install page's shell blocks that begin with a `gridburst` command."""
     blocks = re.findall(r"(?s)```sh\n(.*?)```", Path("docs/install.md").read_text())
     return [block for block in blocks if re.match("gridburst ", block)]
 
@@ -60,7 +61,7 @@ def test_the_page_leads_to_a_first_burst_and_back(new_sandbox, as_root, open_fol
     exports = "".join(f"export {name}='{value}'\n" for name, value in stand_ins.items())
     settings, cell, checks, canary, drain, uninstall = commands()
     serve = "gridburst serve >>/run/gridburst/service.log 2>&1 </dev/null & service=$!\n"
-    serve += "until curl -sf $GRIDBURST_URL/healthz; do sleep 1; done\n"
+    serve += "timeout 120 sh -c 'until curl -sf $GRIDBURST_URL/healthz; do sleep 1; done'\n"
     again = "gridburst grid install\ngridburst grid install --json\n"
     page = [settings, cell, again, serve, checks, f"cd {open_folder}\n", canary, drain]
     said = sandbox.sh("set -e\n" + exports + "".join([*page, "kill $service\n", uninstall]))
@@ -79,7 +80,7 @@ def healthy(tmp_path_factory):
 
 
 def failures(changes, user):
-    """Run inside: the checks that fail under these settings."""
+    """Return the doctor's checks that fail under these settings. This runs in the sandbox."""
     table = tomllib.loads(Path(os.environ["GRIDBURST_CONFIG"]).read_text())
     with Site.visit(validate(merged(table, changes), None)) as site:
         return {each.check: each.found for each in examine(site, [user]) if not each.ok}
@@ -130,7 +131,7 @@ def test_the_rest_of_doctors_checks_fail_on_a_broken_site_where_nothing_is_bough
 
     until(lambda: set(healthy.get("/status")["tunnels"].values()) == {False})
     (job,) = healthy.qsub("true")
-    until(lambda: "no tunnel" in healthy.run(f"gridburst why {job}").stdout)
+    why(healthy, job, "no tunnel")
     assert "gridburst_tunnel_up" in healthy.api.get(f"{healthy.url}/metrics").text
     assert healthy.instances() == []
 

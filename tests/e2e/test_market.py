@@ -54,7 +54,7 @@ def qsub(sandbox, user, options):
 
 @pytest.mark.xdist_group(__name__)
 def test_two_projects_bid_for_a_slot_and_a_cloud_contract_is_delivered(sandbox):
-    """All of this must happen before the slot ends, so it uses nothing that is slow to start."""
+    """This uses the API rather than the browser, because it must finish before the slot ends."""
     start = (int(time.time()) // SLOT + 3) * SLOT
     for project, value, wanted in (
         ("climate", 1, item(start) | {"service": "small"}),
@@ -237,7 +237,7 @@ def test_a_market_that_is_off_replaces_a_reservation_under_way_and_settles(new_s
     assert not any(Decimal(each["escrowed"]) for each in sandbox.get("/market/balances")["items"])
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_contract_whose_local_host_stops_is_refunded(new_sandbox):
     market = {"enabled": True, "slot": "5m", "horizon": "1h", "grace": "5s"}
     sandbox = new_sandbox(market=market, sandbox={"local_slots": 2})

@@ -41,7 +41,7 @@ def kill_a_node_half_way(sandbox, job):
     sandbox.sabotage(f"instances/{sandbox.nodes()[0]['instance_id']}/crash")
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_40_task_array_meets_its_deadline_within_15_percent_of_the_quote(new_sandbox):
     # A quote pays for `boot_time`, so it is set as a site would: a little above the real 2 s.
     sandbox = new_sandbox(**SITE, scaling={"boot_time": "5s"})
@@ -55,7 +55,7 @@ def test_a_40_task_array_meets_its_deadline_within_15_percent_of_the_quote(new_s
     assert sandbox.money()["spent"] == pytest.approx(quote, rel=Decimal("0.15"))
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_with_a_node_killed_half_way_a_rerunnable_array_is_still_in_time(new_sandbox):
     sandbox = new_sandbox(**SITE)
     plan = offer(sandbox, "#$ -r y\n" + SWEEP, within=110, runtime=12)
@@ -64,7 +64,7 @@ def test_with_a_node_killed_half_way_a_rerunnable_array_is_still_in_time(new_san
     assert (plan["state"], was_in_time(sandbox, plan)) == ("succeeded", True)
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_with_a_node_killed_under_other_tasks_their_rerun_is_offered_in_time(new_sandbox):
     sandbox = new_sandbox(**SITE)
     plan = offer(sandbox, SWEEP, within=240, runtime=12)
@@ -81,7 +81,7 @@ def test_with_a_node_killed_under_other_tasks_their_rerun_is_offered_in_time(new
     assert (plan["state"], was_in_time(sandbox, plan)) == ("succeeded", True)
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_denied_overrun_spends_nothing_past_the_cap(new_sandbox):
     sandbox = new_sandbox(**SITE, budget={"cap": "0.07"})
     plan = offer(sandbox, SWEEP.replace("1-40", "1-24"), within=60, runtime=12)

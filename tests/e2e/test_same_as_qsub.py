@@ -139,7 +139,7 @@ def assert_same_job(sandbox, script, arguments=""):
 
 
 def new_jsv(sandbox, action):
-    """Each has a new name, so that qmaster cannot go on with the last one."""
+    """Write a JSV script under a new name, so that qmaster cannot keep using the last one."""
     file = sandbox.folder / f"verifier{len(list(sandbox.folder.glob('verifier*')))}"
     file.write_text(JSV.format(action))
     file.chmod(0o755)
@@ -276,7 +276,7 @@ def test_a_job_goes_in_when_qmaster_has_no_session_to_give(sandbox):
     post(sandbox, f"#$ -sync y -jsv {new_jsv(sandbox, RENAME)}\n")  # this ends the helper
 
     def is_out_of_sessions():
-        """Each call takes one more, and keeps it."""
+        """Open one more session and keep it. Return whether qmaster has refused one yet."""
         holder = "echo $$ >>holders; exec qsub -sync y -b y true 2>>refusals"
         sandbox.sh('touch refusals; setsid -f sh -c "$(cat)" >/dev/null 2>&1', holder)
         return "event client" in sandbox.sh("cat refusals")

@@ -101,7 +101,7 @@ def test_a_node_sees_only_programs_and_the_declared_mounts(new_sandbox, tmp_path
     assert output_of(sandbox, script) == ["GATTACA", "read-only", "imported"]
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_with_no_mounts_declared_a_node_shares_the_usual_folders(new_sandbox):
     sandbox = new_sandbox()
     folders = f"/tmp /var/tmp /home {Path.home()} {Path.cwd()} {sys.prefix}"
@@ -112,7 +112,7 @@ def test_with_no_mounts_declared_a_node_shares_the_usual_folders(new_sandbox):
     )
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_variable_puts_the_dashboard_on_a_chosen_address(new_sandbox, monkeypatch):
     with socket.create_server(("127.0.0.2", 0)) as taken:
         address = f"127.0.0.2:{taken.getsockname()[1]}"
@@ -132,7 +132,7 @@ def test_a_machine_without_namespaces_is_told_what_to_do():
     assert b"--privileged" in done.stderr
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_an_ordinary_user_can_burst_starting_from_an_empty_cache(open_folder):
     command = [GRIDBURST, "sandbox", "run", "--", "sh", "-ec", BURST]
     uid = os.getuid() or 65534

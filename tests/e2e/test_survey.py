@@ -48,7 +48,7 @@ def test_a_survey_bursts_with_the_results_of_a_local_one_and_qsub_can_finish_it(
     assert again["curves"] == findings["curves"]
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 @pytest.mark.skipif(not DAVIDSON.exists(), reason="the public data is absent")
 def test_the_default_survey_of_real_posts_survives_a_killed_node(new_sandbox):

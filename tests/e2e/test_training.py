@@ -1,10 +1,9 @@
-"""A real parallel job, whose two ranks are on a cloud node each."""
+"""Train as a real parallel job, with each of two ranks on its own cloud node."""
 
 import json
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
 
 from tests.e2e.sandbox import POOL, until
 
@@ -26,8 +25,10 @@ def loss(scores, labels):
 TRAIN = "gridburst train digits.npz --code gated.py --epochs 4 --precision float64 --json"
 
 
-@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.trial)])
+@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.slow)])
 def test_a_job_on_two_nodes_loses_one_and_resumes_to_the_same_weights(new_sandbox, victim):
+    from sklearn.datasets import load_digits  # at the top, it would slow every worker's start
+
     sandbox = new_sandbox(pool=[POOL | {"slots": 1}])
     folder, (x, y) = sandbox.folder, load_digits(return_X_y=True)
     np.savez(folder / "digits.npz", x=x, y=y)

@@ -1,4 +1,4 @@
-"""The generated configuration, in real strongSwan and FRR."""
+"""Run the generated VPN configuration in real strongSwan and FRR."""
 
 import json
 import re
@@ -63,13 +63,13 @@ def assert_unit_is_sound(host):
 
 
 def start_job(sandbox, text, then=""):
-    """Return its host. The script, of many packets, can reach a node only over the network."""
+    """Start a job and return its host. Its script carries `text` in many packets to the node."""
     (job,) = sandbox.qsub(f"echo $(hostname)\n{then}\n" + f"# {text}\n" * 500, "-N job")
     output = sandbox.folder / f"job.o{job}"
     return until(lambda: output.exists() and output.read_text().strip())
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_node_behind_the_vpn_runs_jobs_unseen_and_outlives_a_tunnel(hosts, new_sandbox, tmp_path):
     sandbox, vpn = new_sandbox(), Vpn(hosts, tmp_path)
     vpn.divide(sandbox)

@@ -81,7 +81,7 @@ class Vpn:
         self.gateway.start("/etc/gridburst-vpn/up")
 
     def tunnels_in_use(self):
-        """The campus's choice, and AWS's."""
+        """Return the number of the tunnel that the campus routes through, and that of AWS's."""
         out = learned_routes(self.gateway).get(str(VPC))
         back = learned_routes(self.router).get(str(CAMPUS))
         return (
@@ -90,11 +90,14 @@ class Vpn:
         )
 
     def cut(self, number):
-        """Silently: neither end is told."""
+        """Drop all of a tunnel's packets, without telling either end."""
         self.internet.sh(f"ip link set endpoint{number} nomaster")
 
     def divide(self, sandbox):
-        """Nodes are plugged into the sandbox's bridge, so that goes to AWS's side."""
+        """Put the VPN between the sandbox's cluster and its nodes.
+
+        New nodes join the sandbox's bridge, so that bridge moves to AWS's side.
+        """
         pid = process_in(sandbox)
         cable(pid, "to-gateway", self.gateway.pid, "to-sandbox")
         cable(pid, "to-router", self.router.pid, "to-sandbox")
@@ -138,7 +141,7 @@ class Vpn:
         """)
 
     def _start_router(self):
-        """Like AWS it prefers one tunnel, and says so by MED. Its hold time is shorter."""
+        """Start AWS's BGP router. It prefers one tunnel by MED, with a shorter hold time."""
         lines = []
         for number in (1, 2):
             lines += [f"route-map med{number} permit 1", f"set metric {number * 100}", "exit"]
@@ -157,7 +160,7 @@ def _add_network(host, name, address):
 
 
 def _proposals(number):
-    """The endpoint accepts only what the stack tells AWS to."""
+    """Return the IKE and ESP ciphers that the stack tells AWS to accept on this tunnel."""
     (connection,) = resources("EC2::VPNConnection")
     options = connection["Properties"]["VpnTunnelOptionsSpecifications"][number - 1]
 
