@@ -135,7 +135,3 @@ def _unprivileged(command: Sequence[str]) -> list[str]:
 
 def _exit_status(returncode: int) -> int:
     return returncode if returncode >= 0 else 128 - returncode
-
-
-if __name__ == "__main__":
-    main()

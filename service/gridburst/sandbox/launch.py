@@ -18,6 +18,8 @@ from gridburst.sandbox import layout, packages
 from gridburst.sandbox.defaults import with_defaults
 
 _NAMESPACES = ("--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")
+# Importing moto makes many objects and little garbage, so collections are put off.
+_INSIDE = "import gc; gc.set_threshold(20_000); from gridburst.sandbox.inside import main; main()"
 
 
 def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
@@ -39,7 +41,7 @@ def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
         tomli_w.dump(table, settings)
         settings.seek(0)
         descriptors = (door.fileno(), settings.fileno())
-        inside = [sys.executable, "-P", "-m", "gridburst.sandbox.inside", str(tree)]
+        inside = [sys.executable, "-P", "-c", _INSIDE, str(tree)]
         process = subprocess.Popen(
             ["setpriv", "--pdeathsig=KILL", *unshare, *inside, *map(str, descriptors), *command],
             env=_environment(),
