@@ -63,7 +63,11 @@ class Sandbox:
 
     def client(self, token):
         headers = {"Authorization": f"Bearer {token}"}
-        return httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=60)
+        # The service closes a connection after 5 idle seconds, which would race with its reuse.
+        limits = httpx.Limits(keepalive_expiry=1)
+        return httpx.Client(
+            base_url=f"{self.url}/api/v1", headers=headers, timeout=60, limits=limits
+        )
 
     def call(self, function, *arguments):
         """Run a module-level function inside the sandbox, and return its value."""

@@ -1,13 +1,14 @@
 """The dashboard in Chromium, on a real Grid Engine, at two widths."""
 
 import re
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.sandbox import running_sandbox, until
 
-pytestmark = pytest.mark.xdist_group(__name__)
+pytestmark = [pytest.mark.xdist_group(__name__), pytest.mark.lasts(140)]
 
 HOSTILE = "<img src=x onerror=document.title=1>"
 
@@ -49,6 +50,18 @@ def cancel(page, job_page):
     expect(page.get_by_role("heading", level=1)).to_contain_text("cancelled")
 
 
+def answer_as_shown(page, answer):
+    """Press the button. Return False if the request had grown, and the page shows it afresh.
+
+    A plan needs more money as its deadline nears, and nobody may approve a sum unseen.
+    """
+    with page.expect_navigation():
+        page.get_by_role("button", name=answer).click()
+    grown = page.get_by_role("alert").filter(has_text="now asks for")
+    expect(page.locator("#history td").or_(grown).first).to_be_visible()
+    return not grown.is_visible()
+
+
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -70,7 +83,7 @@ def test_a_plan_is_chosen_approved_and_cancelled_and_another_is_denied(visitor, 
         page.get_by_role("link", name="Approvals").click()
         expect(page.get_by_role("heading", name=re.compile("more: done at"))).to_be_visible()
         assert fits(page)
-        page.get_by_role("button", name=answer).click()
+        until(partial(answer_as_shown, page, answer))
         expect(page.locator("#history td").first).to_have_text(outcome)
         if outcome == "approved":
             page.get_by_role("link", name="Nodes").click()
