@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ from hypothesis import settings
 
 from tests.world.scratch import empty_database
 from tests.world.world import World
+
+gc.set_threshold(20_000)  # as the `gridburst` command does; the default wastes CPU
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")

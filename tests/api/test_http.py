@@ -11,8 +11,6 @@ from gridburst.server import create_app
 from gridburst.store.tables import Role
 from tests.world.world import HOURLY, World
 
-pytestmark = pytest.mark.postgres_in_trials
-
 JOB = {"script": "{}", "workdir": "/"}
 
 

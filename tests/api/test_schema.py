@@ -12,11 +12,13 @@ from gridburst.server import create_app
 from gridburst.store.tables import Role
 from tests.world.world import World
 
+EXAMPLES_PER_OPERATION = 150
 
-@pytest.mark.parametrize(
-    "examples", [5, pytest.param(150, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
-)
-def test_no_server_error(tmp_path, examples):
+
+@pytest.mark.slow
+@pytest.mark.lasts(300)
+@pytest.mark.timeout(1800)
+def test_no_server_error(tmp_path):
     world = World({"state_dir": str(tmp_path)}, local_slots=1, budget={"cap": "0.2"})
     world.accept(world.offer(900, {"tasks": 9, "runtime": 200}), "overrun")
     world.run(200)
@@ -24,16 +26,13 @@ def test_no_server_error(tmp_path, examples):
     operations = [each.ok() for each in api.get_all_operations()]
     assert len(operations) > 25
     for operation in operations:
-        check(
-            operation,
-            tokens.create_token(world.site.database, world.site.clock, "daemon", Role.ADMIN)[1],
-            examples,
-        )
+        _, token = tokens.create_token(world.site.database, world.site.clock, "daemon", Role.ADMIN)
+        check(operation, token)
 
 
-def check(operation, token, examples):
+def check(operation, token):
     @given(one_of(operation.as_strategy(generation_mode=mode) for mode in GenerationMode))
-    @settings(max_examples=examples, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=EXAMPLES_PER_OPERATION, suppress_health_check=list(HealthCheck))
     def call(case):
         headers = {"Authorization": f"Bearer {token}"}
         case.call_and_validate(headers=headers, checks=[not_a_server_error])

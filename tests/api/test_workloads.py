@@ -20,8 +20,6 @@ from tests.survey.builders import GRID, SAMPLE
 from tests.world.grid import FakeGrid
 from tests.world.world import ADMIN, OTHER_MEMBER, World
 
-pytestmark = pytest.mark.postgres_in_trials
-
 NAMES = ["survey-prepare", "survey-tasks", "survey-summary"]
 
 

@@ -9,8 +9,6 @@ from gridburst.plans import operations as plans
 from gridburst.store.tables import NoticeRow
 from tests.world.world import EVERYTHING, MEMBER, POOL
 
-pytestmark = pytest.mark.postgres_in_trials
-
 HOOK = {"webhook": "http://127.0.0.1:9/", "webhook_secret": "a secret of some length"}
 
 

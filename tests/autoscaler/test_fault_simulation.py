@@ -1,4 +1,4 @@
-"""Seeded runs of the production tick and store under faults; and the checker can fail."""
+"""Run the production tick and store under seeded faults, and show that the checker can fail."""
 
 import math
 from collections import Counter
@@ -18,19 +18,22 @@ from tests.world.grid import FakeGrid
 from tests.world.world import HOURLY
 
 SEEDS = range(200)
+QUICK_SEEDS = (*range(10), 354)  # for `make test`; add any seed that gives a finding
+SLOW_SEEDS = [pytest.param(n, marks=pytest.mark.slow) for n in SEEDS if n not in QUICK_SEEDS]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*QUICK_SEEDS, *SLOW_SEEDS])
 def test_no_overspend_leak_lost_job_or_double_submission(seed):
     findings, _ = run_seed(seed)
     assert findings == []
 
 
 def is_caught(phrase, first=0):
-    """Search the seeds. Any will do; `first` only skips ahead to a likely one."""
+    """Return whether any seed gives a finding with this phrase. The search begins at `first`."""
     return any(phrase in finding for seed in SEEDS[first:] for finding in run_seed(seed)[0])
 
 
+@pytest.mark.slow
 def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
     def only_past_spend_counts(allocator, *_):
         balances = allocator.balances
@@ -42,18 +45,21 @@ def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
     assert is_caught("overspent")
 
 
+@pytest.mark.slow
 def test_the_checker_catches_a_launch_without_its_token(monkeypatch):
     launch = EC2.launch
     monkeypatch.setattr(EC2, "launch", lambda ec2, call: launch(ec2, call | {"ClientToken": ""}))
     assert is_caught("twice", first=24)
 
 
+@pytest.mark.slow
 def test_the_checker_catches_a_retirement_without_its_second_look(monkeypatch):
     look = actuate.close_and_look
     monkeypatch.setattr(actuate, "close_and_look", lambda site, hosts: look(site, hosts) & set())
     assert is_caught("terminated under a job")
 
 
+@pytest.mark.slow
 def test_the_checker_catches_a_job_that_is_deleted_by_force(monkeypatch):
     def delete_by_force(grid, tasks, note):
         for job in map(grid.task, tasks):
@@ -63,6 +69,7 @@ def test_the_checker_catches_a_job_that_is_deleted_by_force(monkeypatch):
     assert is_caught("was cut short, and looks successful")
 
 
+@pytest.mark.slow
 def test_the_checker_catches_a_pool_that_never_stops(monkeypatch):
     monkeypatch.setattr(health, "_after", lambda before, *_: before)
     assert is_caught("useless nodes")
@@ -70,7 +77,7 @@ def test_the_checker_catches_a_pool_that_never_stops(monkeypatch):
 
 @pytest.mark.parametrize("is_bounded", [True, False])
 def test_the_checker_catches_a_power_off_that_waits_for_the_campus(new_world, is_bounded):
-    """Few seeds have it when the service is dead too and the cap is spent, so this sets it up."""
+    """Hang a power-off with the service dead and the cap spent, which few seeds do by chance."""
     world = new_world(budget={"cap": "1"}, pool=[HOURLY])
     world.grid.qsub(runtime=10**6)
     world.run(300)

@@ -12,8 +12,6 @@ from gridburst.budget.ledger import Ledger
 from gridburst.store.tables import BalanceRow
 from tests.world.world import BUGS, POOL
 
-pytestmark = pytest.mark.postgres_in_trials
-
 NO_HEADROOM = {"outage_allowance": 0}
 
 

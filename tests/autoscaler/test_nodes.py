@@ -52,7 +52,6 @@ def test_a_removal_that_is_cut_off_is_finished(world, step):
     assert checker.leaks(world) == []
 
 
-@pytest.mark.postgres_in_trials
 def test_a_failed_termination_is_charged_and_retried_and_spoils_no_other(world):
     world.grid.qsub(4)
     world.run(30)

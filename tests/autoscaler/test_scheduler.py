@@ -21,6 +21,7 @@ class Counted:
         return self.ticks.acquire(timeout=within)
 
 
+@pytest.mark.sql_matters
 def test_one_service_leads_and_the_standby_takes_over(new_world):
     world = new_world(scaling={"interval": "1s"})
     leader = Counted(world)

@@ -7,8 +7,6 @@ from tests.world import checker
 from tests.world.cloud import error
 from tests.world.world import ADMIN, POOL
 
-pytestmark = pytest.mark.postgres_in_trials
-
 
 def test_three_useless_nodes_stop_their_pool_until_it_is_resumed(world):
     world.grid.prolog_fails = True

@@ -36,13 +36,13 @@ def together(*calls):
         list(pool.map(run, calls))
 
 
+@pytest.mark.sql_matters
 def test_an_overrun_raises_one_request_and_not_one_a_tick(capped):
     (request,) = capped.approvals()
     assert (request.amount, request.jobs) == ("6.00", list(range(9, 21)))
     assert len(capped.ec2.boxes) == 4
 
 
-@pytest.mark.postgres_in_trials
 def test_an_approval_buys_the_rest_and_a_second_one_adds_nothing(capped):
     request = capped.answer()
     budgets.answer(capped.site, ADMIN, request.id, approve=True)
@@ -70,6 +70,7 @@ def test_silence_is_no_even_before_a_tick_has_noticed(capped):
     assert len(capped.ec2.boxes) == 4
 
 
+@pytest.mark.sql_matters
 def test_a_request_that_has_grown_is_not_approved_unseen(capped):
     capped.grid.qsub(2)
     capped.run(60)
@@ -84,6 +85,7 @@ def test_a_request_is_withdrawn_when_its_jobs_have_gone(capped):
     assert [request.state for request in capped.approvals()] == ["withdrawn"]
 
 
+@pytest.mark.sql_matters
 def test_a_grant_is_tied_to_its_jobs(capped):
     capped.answer()
     for job in capped.grid.queued()[8:]:
@@ -116,6 +118,7 @@ def test_at_the_cap_dispatch_stops_and_then_jobs_are_requeued_with_the_reason(ne
     assert checker.real_cost(world) == world.budget()["spent"] == 1
 
 
+@pytest.mark.sql_matters
 def test_a_lease_over_midnight_is_charged_to_both_days(new_world):
     world = new_world(start=MIDNIGHT - 1800, budget={"cap": "5", "period": "day"})
     world.grid.qsub(runtime=3540)
@@ -125,6 +128,7 @@ def test_a_lease_over_midnight_is_charged_to_both_days(new_world):
     assert Decimal("0.5") <= world.budget()["spent"] < Decimal("0.54")
 
 
+@pytest.mark.sql_matters
 def test_a_grant_lapses_with_its_period(new_world):
     world = new_world(start=MIDNIGHT - 7200, budget={"cap": "0", "period": "day"}, pool=[HOURLY])
     world.grid.qsub()
@@ -161,7 +165,6 @@ def test_a_service_that_starts_under_a_slow_clock_still_books_the_time_that_it_w
     assert world.budget()["spent"] >= checker.real_cost(world)
 
 
-@pytest.mark.postgres_in_trials
 def test_a_projects_overrun_is_for_its_owner_and_others_go_on(new_world):
     projects = {"maps": {"cap": "1", "owners": [MEMBER.user]}}
     world = new_world(budget={"projects": projects}, pool=[HOURLY])
@@ -204,11 +207,13 @@ def test_a_job_past_its_own_cap_does_not_take_its_neighbour_down(new_world):
     assert world.budget("job:2")["spent"] == 0
 
 
+@pytest.mark.sql_matters
 def test_racing_answers_grant_once(capped):
     together(*[lambda: budgets.answer(capped.site, ADMIN, 1, approve=True)] * 8)
     assert capped.budget()["approved"] == 6
 
 
+@pytest.mark.sql_matters
 def test_racing_controllers_cannot_overspend(new_world):
     world = new_world(budget={"cap": "4"}, pool=[HOURLY])
     world.grid.qsub(20)
@@ -216,6 +221,7 @@ def test_racing_controllers_cannot_overspend(new_world):
     assert (len(world.ec2.boxes), len(world.approvals())) == (4, 1)
 
 
+@pytest.mark.sql_matters
 def test_a_controller_that_has_lost_its_lock_spends_nothing(new_world):
     world = new_world(budget={"cap": "4"}, pool=[HOURLY])
     world.grid.qsub(20)
@@ -232,6 +238,7 @@ def test_a_controller_that_has_lost_its_lock_spends_nothing(new_world):
     assert len(world.ec2.boxes) == 4
 
 
+@pytest.mark.sql_matters
 def test_the_export_adds_up_by_instance_and_project_and_holds_no_formula(new_world):
     world = new_world(pool=[HOURLY])
     world.grid.qsub(slots=2, project="maps")
@@ -245,7 +252,6 @@ def test_the_export_adds_up_by_instance_and_project_and_holds_no_formula(new_wor
 
 
 @pytest.mark.parametrize(("pool", "cap", "runtime"), [(HOURLY, "6", 3000), (POOL, "3.6", 1800)])
-@pytest.mark.postgres_in_trials
 def test_the_last_money_starts_no_more_jobs_than_it_can_finish(new_world, pool, cap, runtime):
     world = new_world(budget={"cap": cap}, pool=[pool | {"slots": 1, "max_nodes": 5}])
     world.grid.qsub(15, runtime=runtime, h_rt=runtime + 10)
@@ -301,7 +307,6 @@ def test_ticks_from_cron_end_a_hung_node_before_it_passes_the_cap(new_world):
     assert checker.real_cost(world) == 1
 
 
-@pytest.mark.postgres_in_trials
 def test_ticks_from_cron_give_a_first_lease_that_reaches_the_next_tick(new_world):
     world = new_world(scaling={"interval": "10m", "outage_allowance": 0})
     world.blind_seconds = 600

@@ -1,5 +1,7 @@
 """Nodes that are lost, cannot run jobs or cannot be deleted, on a real Grid Engine."""
 
+import pytest
+
 from tests.e2e.sandbox import until
 from tests.e2e.test_demand import why
 from tests.e2e.test_failures import only_instance
@@ -9,6 +11,7 @@ def alarms(sandbox):
     return " ".join(sandbox.get("/status")["alarms"])
 
 
+@pytest.mark.slow
 def test_a_job_that_is_cut_short_holds_its_dependents_until_it_has_run_again(new_sandbox):
     sandbox = new_sandbox()
     (job,) = sandbox.qsub("[ -e half ] || { touch half; sleep 600; }; touch whole", "-S /bin/sh")
@@ -26,6 +29,7 @@ def test_a_job_that_is_cut_short_holds_its_dependents_until_it_has_run_again(new
     assert until(lambda: sandbox.sh("cat seen 2>/dev/null || true")) == "whole"
 
 
+@pytest.mark.slow
 def test_a_calendar_buys_nothing_and_a_failing_prolog_three_nodes(new_sandbox):
     sandbox = new_sandbox()
     sandbox.sh("cat >cal && qconf -Acal cal", "calendar_name shut\nyear NONE\nweek mon-sun=off\n")
@@ -44,6 +48,7 @@ def test_a_calendar_buys_nothing_and_a_failing_prolog_three_nodes(new_sandbox):
     assert len(sandbox.instances()) == 3
 
 
+@pytest.mark.slow
 def test_a_host_that_is_still_referred_to_ends_and_its_name_serves_again(new_sandbox):
     sandbox = new_sandbox()
     sandbox.sh("cat >all && qconf -Ahgrp all", "group_name @allhosts\nhostlist NONE\n")
@@ -59,6 +64,8 @@ def test_a_host_that_is_still_referred_to_ends_and_its_name_serves_again(new_san
     until(sandbox.is_clean)
 
 
+@pytest.mark.slow
+@pytest.mark.lasts(130)
 def test_a_prolog_that_sends_every_job_back_stops_the_pool(new_sandbox):
     sandbox = new_sandbox()
     sandbox.sh("cat >prolog; chmod +x prolog", "#!/bin/sh\nsleep 2; exit 99\n")

@@ -39,6 +39,7 @@ def attribute(instance, name):
     return boto3.client("ec2").describe_instance_attribute(InstanceId=instance, Attribute=name)
 
 
+@pytest.mark.lasts(90)
 def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(new_sandbox):
     sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC)
     fill_local_slots(sandbox)
@@ -69,6 +70,7 @@ def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(
     assert (sandbox.money()["spent"], sandbox.money()["reserved"]) == (10 * PERIOD_COST, 0)
 
 
+@pytest.mark.lasts(110)
 def test_a_cap_worth_four_periods_buys_four_and_the_rest_after_an_approval(new_sandbox, page):
     sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC, budget={"cap": "0.24"})
     page.goto(f"{sandbox.url}/approvals")
@@ -110,6 +112,7 @@ def tick_while_a_job_lands(folder):
     return [move.to for move in Controller(site).tick().moves]
 
 
+@pytest.mark.lasts(60)
 def test_a_job_that_lands_on_a_node_being_retired_survives(new_sandbox):
     # Scheduled ticks are an hour apart, so that the test says when each one falls.
     sandbox = new_sandbox(scaling={"interval": "1h"})

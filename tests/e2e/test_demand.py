@@ -30,6 +30,7 @@ def why(sandbox, job, phrase):
     return until(lambda: phrase in (text := sandbox.run(f"gridburst why {job}").stdout) and text)
 
 
+@pytest.mark.lasts(70)
 def test_only_jobs_that_a_node_would_start_buy_one_and_why_names_the_rest(new_sandbox):
     sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=[SMALL, LARGE])
     sandbox.sh(f"set -e; {COMPLEXES} cat >quota", QUOTA)
@@ -64,6 +65,7 @@ def test_only_jobs_that_a_node_would_start_buy_one_and_why_names_the_rest(new_sa
     assert sorted(each["pool"] for each in sandbox.nodes("?all=true")) == ["large", *["small"] * 2]
 
 
+@pytest.mark.slow
 def test_local_only_work_stays_off_free_cloud_slots(new_sandbox, as_root, open_folder):
     sandbox = new_sandbox(
         sandbox={"local_slots": 1, "users": ["medic"]},
@@ -104,6 +106,7 @@ def test_shadow_mode_and_plan_change_nothing(new_sandbox):
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(110)
 def test_a_live_run_and_the_replay_of_its_accounting_file_agree(new_sandbox):
     sandbox = new_sandbox(sandbox={"local_slots": 2})
     jobs = sandbox.qsub("sleep 75", times=2)

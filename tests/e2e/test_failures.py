@@ -29,6 +29,7 @@ def only_instance(sandbox):
     return instance["InstanceId"]
 
 
+@pytest.mark.lasts(90)
 def test_after_kill_9_of_the_service_every_node_goes_by_itself_within_the_cap(new_sandbox):
     sandbox = new_sandbox(budget={"cap": "0.15"})
     endless = sandbox.submit("#$ -cwd -pe smp 2 -r y\nsleep 600\n")
@@ -55,6 +56,7 @@ def test_after_kill_9_of_the_service_every_node_goes_by_itself_within_the_cap(ne
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(110)
 def test_a_restart_within_the_allowance_loses_no_running_job(new_sandbox):
     sandbox = new_sandbox()
     # It outlives the lease that its node booted with, which was sized for five seconds of work.
@@ -126,6 +128,7 @@ def test_a_spot_notice_closes_the_node_and_its_job_is_requeued(new_sandbox):
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(70)
 def test_a_cut_network_runs_no_job_twice(new_sandbox):
     sandbox = new_sandbox()
     job = start(sandbox, "#$ -r y\necho began; sleep 25; touch nearly; sleep 5")
@@ -139,6 +142,7 @@ def test_a_cut_network_runs_no_job_twice(new_sandbox):
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(80)
 def test_a_stopped_qmaster_buys_and_retires_nothing_and_loses_no_submission(new_sandbox):
     sandbox = new_sandbox(grid={"timeout": "4s"})
     job = start(sandbox, "sleep 45")

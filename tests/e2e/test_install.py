@@ -41,6 +41,8 @@ def stack(cloud):
     return json.dumps({"Stacks": [{"Outputs": listed}]})
 
 
+@pytest.mark.slow
+@pytest.mark.lasts(70)
 def test_the_page_leads_to_a_first_burst_and_back(new_sandbox, as_root, open_folder):
     sandbox = new_sandbox(pool=[], sandbox={"users": ["ann"]})
     sandbox.kill_service()

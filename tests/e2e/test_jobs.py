@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e.sandbox import running_sandbox, until
 
-pytestmark = pytest.mark.xdist_group(__name__)
+pytestmark = [pytest.mark.xdist_group(__name__), pytest.mark.lasts(150)]
 
 
 @pytest.fixture(scope="module")

@@ -53,6 +53,7 @@ def qsub(sandbox, user, options):
 
 
 @pytest.mark.xdist_group(__name__)
+@pytest.mark.lasts(100)
 def test_two_projects_bid_for_a_slot_and_a_cloud_contract_is_delivered(sandbox):
     """This uses the API rather than the browser, because it must finish before the slot ends."""
     start = (int(time.time()) // SLOT + 3) * SLOT
@@ -152,6 +153,8 @@ def queue(sandbox):
     return jobs
 
 
+@pytest.mark.slow
+@pytest.mark.lasts(110)
 def test_qmaster_survives_part_done_arrays_at_a_contracts_end_with_the_service_dead(new_sandbox):
     sandbox, script = trading(new_sandbox), '[ "$SGE_TASK_ID" = 1 ] || exec sleep 6001'
     start = (int(time.time()) // SLOT + 3) * SLOT
@@ -194,6 +197,7 @@ def test_qmaster_survives_part_done_arrays_at_a_contracts_end_with_the_service_d
     assert len(sandbox.instances()) == 1  # the job that was moved in bought nothing
 
 
+@pytest.mark.slow
 def test_a_reservation_that_would_expire_is_replaced_with_its_jobs_as_they_were(new_sandbox):
     sandbox = trading(new_sandbox)
     start = (int(time.time()) // SLOT + 40) * SLOT
@@ -210,6 +214,8 @@ def test_a_reservation_that_would_expire_is_replaced_with_its_jobs_as_they_were(
     assert queue(sandbox) == {free: ({"qw"}, number + 2), held: ({"hqw"}, number + 2)}
 
 
+@pytest.mark.slow
+@pytest.mark.lasts(90)
 def test_a_market_that_is_off_replaces_a_reservation_under_way_and_settles(new_sandbox):
     sandbox = trading(new_sandbox)
     start = (int(time.time()) // SLOT + 2) * SLOT
@@ -238,6 +244,7 @@ def test_a_market_that_is_off_replaces_a_reservation_under_way_and_settles(new_s
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(70)
 def test_a_contract_whose_local_host_stops_is_refunded(new_sandbox):
     market = {"enabled": True, "slot": "5m", "horizon": "1h", "grace": "5s"}
     sandbox = new_sandbox(market=market, sandbox={"local_slots": 2})

@@ -27,6 +27,8 @@ def on_the_node(sandbox, command):
     return sandbox.sh(f"nsenter --target {agent} --preserve-credentials --mount --pid {command}")
 
 
+@pytest.mark.slow
+@pytest.mark.lasts(110)
 def test_an_execd_is_restarted_under_a_job_and_one_that_cannot_start_ends_the_node(sandbox):
     (job,) = sandbox.qsub(f"{WAIT.format('go')}; cat /proc/self/oom_score_adj >score; exit 7")
     until(sandbox.running)
@@ -52,6 +54,7 @@ def test_an_execd_is_restarted_under_a_job_and_one_that_cannot_start_ends_the_no
     assert len(sandbox.instances()) == 1
 
 
+@pytest.mark.slow
 def test_without_the_service_a_node_that_holds_only_slave_slots_stays(sandbox):
     sandbox.sh(LOOSE)
     sandbox.qsub(WAIT.format("never"), "-pe loose 2")

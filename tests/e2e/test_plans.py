@@ -42,6 +42,7 @@ def kill_a_node_half_way(sandbox, job):
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(100)
 def test_a_40_task_array_meets_its_deadline_within_15_percent_of_the_quote(new_sandbox):
     # A quote pays for `boot_time`, so it is set as a site would: a little above the real 2 s.
     sandbox = new_sandbox(**SITE, scaling={"boot_time": "5s"})
@@ -56,6 +57,7 @@ def test_a_40_task_array_meets_its_deadline_within_15_percent_of_the_quote(new_s
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(100)
 def test_with_a_node_killed_half_way_a_rerunnable_array_is_still_in_time(new_sandbox):
     sandbox = new_sandbox(**SITE)
     plan = offer(sandbox, "#$ -r y\n" + SWEEP, within=110, runtime=12)
@@ -65,6 +67,7 @@ def test_with_a_node_killed_half_way_a_rerunnable_array_is_still_in_time(new_san
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(150)
 def test_with_a_node_killed_under_other_tasks_their_rerun_is_offered_in_time(new_sandbox):
     sandbox = new_sandbox(**SITE)
     plan = offer(sandbox, SWEEP, within=240, runtime=12)
@@ -82,6 +85,7 @@ def test_with_a_node_killed_under_other_tasks_their_rerun_is_offered_in_time(new
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(170)
 def test_a_denied_overrun_spends_nothing_past_the_cap(new_sandbox):
     sandbox = new_sandbox(**SITE, budget={"cap": "0.07"})
     plan = offer(sandbox, SWEEP.replace("1-40", "1-24"), within=60, runtime=12)

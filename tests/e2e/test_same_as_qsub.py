@@ -9,7 +9,7 @@ import pytest
 from gridburst.grid.script import Understood
 from tests.e2e.sandbox import running_sandbox, until
 
-pytestmark = pytest.mark.xdist_group(__name__)
+pytestmark = [pytest.mark.xdist_group(__name__), pytest.mark.lasts(180)]
 
 ACCEPTED = {
     "no options": "echo hi\n",

@@ -37,6 +37,7 @@ def processes_in(namespace):
     return [path for path in Path("/proc").glob("[0-9]*/ns/pid") if link(path) == namespace]
 
 
+@pytest.mark.slow
 def test_two_run_at_once_and_even_kill_9_leaves_nothing(tmp_path):
     inside = "readlink /proc/self/ns/pid; qconf -sql; qconf -spl | xargs; read _; exit 7"
     first, second = (
@@ -80,6 +81,7 @@ def output_of(sandbox, script):
     return sandbox.sh(f"gridburst output {job}").splitlines()
 
 
+@pytest.mark.slow
 def test_a_node_sees_only_programs_and_the_declared_mounts(new_sandbox, tmp_path_factory, tmp_path):
     reference, private = (tmp_path_factory.mktemp(name) for name in ("reference", "private"))
     (reference / "genome").write_text("GATTACA\n")
@@ -133,6 +135,7 @@ def test_a_machine_without_namespaces_is_told_what_to_do():
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(60)
 def test_an_ordinary_user_can_burst_starting_from_an_empty_cache(open_folder):
     command = [GRIDBURST, "sandbox", "run", "--", "sh", "-ec", BURST]
     uid = os.getuid() or 65534
@@ -144,6 +147,8 @@ def test_an_ordinary_user_can_burst_starting_from_an_empty_cache(open_folder):
     assert (int(who), host[:3]) == (uid, "ip-")
 
 
+@pytest.mark.slow
+@pytest.mark.lasts(60)
 def test_the_wheel_works_outside_the_checkout(tmp_path):
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path)
     run(sys.executable, "-m", "venv", tmp_path / "env")

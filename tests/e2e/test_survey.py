@@ -25,6 +25,8 @@ def assert_as_local(sandbox, command, findings):
     assert findings | {"usage": None} == local | {"usage": None, "id": "s1", "cost": ANY}
 
 
+@pytest.mark.slow
+@pytest.mark.lasts(120)
 def test_a_survey_bursts_with_the_results_of_a_local_one_and_qsub_can_finish_it(new_sandbox, page):
     sandbox = new_sandbox(pool=[POOL | {"max_nodes": 1}])
     sample, grid = EXAMPLES / "posts.csv", f"--grid {shlex.quote(str(EXAMPLES / 'grid.toml'))}"
@@ -51,6 +53,7 @@ def test_a_survey_bursts_with_the_results_of_a_local_one_and_qsub_can_finish_it(
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 @pytest.mark.skipif(not DAVIDSON.exists(), reason="the public data is absent")
+@pytest.mark.lasts(600)
 def test_the_default_survey_of_real_posts_survives_a_killed_node(new_sandbox):
     sandbox = new_sandbox(pool=[POOL | {"max_nodes": 1}])
     command = survey("run", DAVIDSON, "")

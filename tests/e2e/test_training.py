@@ -25,7 +25,8 @@ def loss(scores, labels):
 TRAIN = "gridburst train digits.npz --code gated.py --epochs 4 --precision float64 --json"
 
 
-@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", [1, 0])
 def test_a_job_on_two_nodes_loses_one_and_resumes_to_the_same_weights(new_sandbox, victim):
     from sklearn.datasets import load_digits  # at the top, it would slow every worker's start
 

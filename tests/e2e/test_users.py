@@ -46,6 +46,7 @@ def test_jobs_run_as_their_owners_and_see_no_secret_of_the_services(sandbox):
     assert "bob cannot enter" in apis["bob"].post("/jobs", json=elsewhere).json()["detail"]
 
 
+@pytest.mark.slow
 def test_a_hung_helper_harms_only_its_user_and_leaves_no_process(as_root, open_folder):
     settings = {"sandbox": {"users": ["alice", "bob"]}, "grid": {"timeout": "10s"}}
     with running_sandbox(open_folder, **settings) as sandbox, ThreadPoolExecutor(50) as pool:
@@ -79,6 +80,7 @@ def test_a_hung_helper_harms_only_its_user_and_leaves_no_process(as_root, open_f
         assert {each.status_code for each in pool.map(post, [bob] * 50, [HELD] * 50)} == {201}
 
 
+@pytest.mark.slow
 def test_an_unprivileged_service_acts_as_users_through_the_shipped_sudo_rule(as_root, open_folder):
     rule = Path("deploy/sudoers").read_text().replace("/opt/gridburst/bin/python", sys.executable)
     rule = rule.replace("%gridburst-users", "%alice, %root")

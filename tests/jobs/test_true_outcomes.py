@@ -5,8 +5,6 @@ import pytest
 from gridburst.jobs import operations as jobs
 from tests.world.world import EVERYTHING, MEMBER
 
-pytestmark = pytest.mark.postgres_in_trials
-
 
 def task_states(world, job):
     return [task.state for task in jobs.list_tasks(world.site, MEMBER, job, None, EVERYTHING).items]

@@ -67,6 +67,7 @@ def test_a_booking_keeps_its_money_and_its_nodes_from_other_jobs(new_world):
     assert not checker.leaks(world) and not checker.unbooked(world, world.budget()["spent"])
 
 
+@pytest.mark.sql_matters
 def test_the_ledger_itself_counts_a_hold(new_world):
     market = Trading(world := new_world(**CLOUD | {"budget": {"cap": "2"}}))
     market.buy("genomics", 2, nodes(1))

@@ -22,6 +22,7 @@ def market(tmp_path):
     assert market.world.violations == []
 
 
+@pytest.mark.sql_matters
 def test_the_better_bid_gets_a_reservation_and_the_seller_is_paid_at_its_end(new_world):
     market = Trading(new_world(**SETTINGS))
     market.sell()

@@ -19,8 +19,6 @@ from gridburst.autoscaler import operations as autoscaler
 from gridburst.notify import sender
 from tests.world.world import ADMIN, EVERYTHING
 
-pytestmark = pytest.mark.postgres_in_trials
-
 SECRET = "a secret of some length"
 
 

@@ -14,8 +14,6 @@ from tests.world import checker
 from tests.world.sweeps import run_sweep
 from tests.world.world import ADMIN, HOURLY, MEMBER, OTHER_MEMBER, POOL
 
-pytestmark = pytest.mark.postgres_in_trials
-
 SWEEP = {"tasks": 24, "runtime": 300}
 HOUR = 3600
 

@@ -9,8 +9,6 @@ from gridburst.plans import operations as plans
 from tests.plans.test_plans import HOUR, SWEEP, finish
 from tests.world.world import MEMBER, POOL
 
-pytestmark = pytest.mark.postgres_in_trials
-
 
 @pytest.fixture
 def world(new_world):

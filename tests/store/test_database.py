@@ -14,6 +14,8 @@ from gridburst.store.nodes import live_nodes
 from gridburst.store.tables import LedgerRow
 from tests.world.world import HOURLY, NOON, World
 
+pytestmark = pytest.mark.sql_matters
+
 
 def test_the_migrations_build_the_tables_that_the_code_expects(world):
     assert optional.modules("gridburst.{}.tables")
