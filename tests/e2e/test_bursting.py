@@ -109,7 +109,7 @@ def tick_while_a_job_lands(folder):
         close(hosts)
 
     site.grid.hosts.close = close_too_late
-    return [move.to for move in Controller(site).tick().moves]
+    return [each.to for each in Controller(site).tick().transitions]
 
 
 @pytest.mark.lasts(60)
