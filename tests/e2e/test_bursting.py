@@ -1,4 +1,4 @@
-"""The main job, on a real Grid Engine. A billing period of 60 s at $3.60 an hour costs $0.06."""
+"""Buy and retire nodes on a real Grid Engine. A 60 s period at $3.60 an hour costs $0.06."""
 
 import base64
 import subprocess
@@ -23,7 +23,7 @@ def fill_local_slots(sandbox):
 
 
 def results(sandbox, jobs):
-    """Each job's host, `failed` and `exit_status`, as Grid Engine recorded them."""
+    """Return each job's recorded host, `failed` and `exit_status`, or None until all have ended."""
     lines = sandbox.sh("cat $SGE_ROOT/default/common/accounting || true").splitlines()
     rows = (line.split(":") for line in lines if not line.startswith("#"))
     found = {int(row[5]): (row[1], row[11], row[12]) for row in rows}
@@ -39,6 +39,7 @@ def attribute(instance, name):
     return boto3.client("ec2").describe_instance_attribute(InstanceId=instance, Attribute=name)
 
 
+@pytest.mark.lasts(90)
 def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(new_sandbox):
     sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC)
     fill_local_slots(sandbox)
@@ -69,6 +70,7 @@ def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(
     assert (sandbox.money()["spent"], sandbox.money()["reserved"]) == (10 * PERIOD_COST, 0)
 
 
+@pytest.mark.lasts(110)
 def test_a_cap_worth_four_periods_buys_four_and_the_rest_after_an_approval(new_sandbox, page):
     sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC, budget={"cap": "0.24"})
     page.goto(f"{sandbox.url}/approvals")
@@ -107,9 +109,10 @@ def tick_while_a_job_lands(folder):
         close(hosts)
 
     site.grid.hosts.close = close_too_late
-    return [move.to for move in Controller(site).tick().moves]
+    return [each.to for each in Controller(site).tick().transitions]
 
 
+@pytest.mark.lasts(60)
 def test_a_job_that_lands_on_a_node_being_retired_survives(new_sandbox):
     # Scheduled ticks are an hour apart, so that the test says when each one falls.
     sandbox = new_sandbox(scaling={"interval": "1h"})
@@ -128,7 +131,7 @@ def test_a_job_that_lands_on_a_node_being_retired_survives(new_sandbox):
     assert len(sandbox.instances()) == 1
 
 
-@pytest.mark.trial
+@pytest.mark.slow
 def test_a_parallel_job_spans_new_nodes_and_a_node_is_no_admin_host(new_sandbox):
     sandbox = new_sandbox()
     script = "#$ -cwd -j y -pe mpi 5\nwc -l <$PE_HOSTFILE\n$SGE_BINARY_PATH/qconf -am evil\n"
