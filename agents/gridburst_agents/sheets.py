@@ -26,6 +26,7 @@ _DELIMITERS = "\t;,"
 """The first wins a tie, so that `1,5;2,5` is two numbers."""
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**22
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 _DECLARATION = re.compile(r'"?sep=([^"\n])"?[,;\t]*(?=\n)', re.IGNORECASE)
 
 
@@ -145,11 +146,17 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
 def _find_header(rows: list[Row], missing: Callable[[Row], int]) -> Row:
     """Return the first row that lacks the fewest names and is as wide as a typical row.
 
-    A title may mention the names too, but it is narrower than the table.
+    A title may mention the names too, but it is narrower than the table. So may a row of values,
+    but it holds numbers too.
     """
     width = max(2, median_high(len(row.cells) for row in rows[:_SAMPLE_LINES]))
-    candidates = rows[: MAX_TITLE_ROWS + 1]
-    return min(candidates, key=lambda row: (missing(row), -min(len(row.cells), width)))
+    nameless = missing(Row(0, []))
+
+    def unlikeness(row: Row) -> tuple[int, bool, bool, int]:
+        is_values = missing(row) < nameless and any(map(_NUMBER.fullmatch, row.cells))
+        return missing(row), len(row.cells) == 1, is_values, -min(len(row.cells), width)
+
+    return min(rows[: MAX_TITLE_ROWS + 1], key=unlikeness)
 
 
 def _find_delimiter(text: str) -> str:

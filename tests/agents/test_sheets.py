@@ -106,3 +106,9 @@ def test_names_that_differ_only_in_case_are_told_apart_only_on_request(table):
     assert found.column("text", prefer_exact=True) == 1
     with pytest.raises(WorkloadError, match="2 columns named 'text'"):
         found.column("text")
+
+
+def test_a_row_of_values_that_holds_a_columns_name_is_not_taken_for_the_header(tmp_path):
+    (path := tmp_path / "wide.csv").write_text("a,label\n1,x,3\n2,label,4\n3,y,5\n4,x,6\n")
+    with pytest.raises(WorkloadError, match="line 2 has 3 cells, but the header has 2"):
+        read_table(path, ["label"])

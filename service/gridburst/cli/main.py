@@ -11,12 +11,7 @@ from gridburst_agents.errors import WorkloadError
 
 MODULES = (
     *("submit", "jobs", "plans", "budget", "autoscaler", "service", "preview"),
-    *(
-        "setup",
-        "canary",
-        "vpn",
-        "simulate",
-    ),
+    *("setup", "canary", "vpn", "simulate"),
     *("workloads.survey", "workloads.train", "workloads.speedup", "market"),
 )
 

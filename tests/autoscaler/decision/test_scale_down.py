@@ -1,5 +1,6 @@
 import pytest
 
+from gridburst.cluster.instances import Instance, Power
 from gridburst.cluster.queue import Activity
 from gridburst.common.states import NodeState
 from tests.autoscaler.decision.builders import decision, job, node, transitions
@@ -60,3 +61,15 @@ def test_a_draining_node_is_revived_before_a_new_one_is_bought():
     result = decision([job()], nodes=[node(state=NodeState.DRAINING, running=[job()])])
     assert [transition.to for transition in result.transitions] == [NodeState.REOPENING]
     assert result.launches == ()
+
+
+@pytest.mark.parametrize(
+    ("end_reason", "reclaimed"), [("the spot market took it", True), ("/spot was full", False)]
+)
+def test_a_reclaim_is_told_by_its_code_and_not_by_its_wording(end_reason, reclaimed):
+    value, host = node(age=60, running=[job()])
+    ended = Instance(
+        "i-n1", "n1", "small", Power.GONE, NOON - 60, None, NOON, end_reason, reclaimed
+    )
+    (transition,) = decision(nodes=[(value, host)], snapshot={"instances": (ended,)}).transitions
+    assert transition.lost != reclaimed

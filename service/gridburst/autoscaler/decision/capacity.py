@@ -34,10 +34,8 @@ def find_cordons(
 
     Grid Engine fills any free slot, so they must be closed.
     """
-    runtimes, in_use = (
-        Runtimes(snapshot.runtimes, scaling.assumed_runtime),
-        {n.pool for n in leases},
-    )
+    runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)
+    in_use = {node.pool for node in leases}
     candidates = {
         each.pool.name: [
             *islice((w.work for w in demand.wanted if each in w.need.pools), CORDON_SAMPLE)

@@ -46,11 +46,9 @@ def find_demand(snapshot: Snapshot, settings: Settings, backoff: Unschedulable) 
 def _sort_out(
     queue: Queue, matcher: Matcher, backoff: Unschedulable
 ) -> tuple[list[Wanted], dict[int, PendingReason]]:
-    wanted, passed_over, limits = (
-        list[Wanted](),
-        dict[int, PendingReason](),
-        LimitTally(matcher.limits),
-    )
+    wanted: list[Wanted] = []
+    passed_over: dict[int, PendingReason] = {}
+    limits = LimitTally(matcher.limits)
     started = queue.running_tasks() + queue.cut_short_tasks()
     for work in queue.pending:
         job, _, activity, _, request, numbers, _ = work

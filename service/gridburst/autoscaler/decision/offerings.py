@@ -60,17 +60,11 @@ class Offerings:
         """Yield the pools that could supply a task's missing pieces, best first, with a subnet."""
         ranking = self._ranking(need, pieces, runtime, backlog_slots)
         # Small nodes would use up the addresses and leave jobs waiting, so larger ones go first.
-        if (
-            ranking
-            and ranking[0].slots_used * (left := sum(self._addresses.values())) < backlog_slots
-        ):
-            ranking = sorted(
-                ranking, key=lambda offering: -min(offering.slots_used * left, backlog_slots)
-            )
+        left = sum(self._addresses.values())
+        if ranking and ranking[0].slots_used * left < backlog_slots:
+            ranking = sorted(ranking, key=lambda each: -min(each.slots_used * left, backlog_slots))
         if preferred_pool:
-            ranking = sorted(
-                ranking, key=lambda offering: offering.host_type.pool.name != preferred_pool
-            )
+            ranking = sorted(ranking, key=lambda each: each.host_type.pool.name != preferred_pool)
         for offering in ranking:
             if (subnet := self.subnet_for(offering.host_type.pool, offering.nodes)) is not None:
                 yield offering, subnet
@@ -99,13 +93,8 @@ class Offerings:
             return Code.POOL_STOPPED
         if len(self._ranking(need, pieces, runtime, 0)) < len(ranking):
             return Code.TOO_LONG_FOR_SPOT
-        if not (
-            counts := [
-                offering.nodes
-                for offering in ranking
-                if self.has_room(offering.host_type.pool, offering.nodes)
-            ]
-        ):
+        counts = [each.nodes for each in ranking if self.has_room(each.host_type.pool, each.nodes)]
+        if not counts:
             return Code.AT_MAX_NODES
         if max(self._addresses.values()) < min(counts):
             return Code.NO_ADDRESSES
@@ -118,16 +107,12 @@ class Offerings:
             costs = {}
             for host_type, fit in need.pools.items():
                 pool, count = host_type.pool, -(-pieces // fit.most)
-                if pool.price_per_hour and (
-                    host_type.longest is None or runtime < host_type.longest
-                ):
+                fits_in_time = host_type.longest is None or runtime < host_type.longest
+                if pool.price_per_hour and fits_in_time:
                     sharers = 1 if need.exclusive else max(min(fit.most // pieces, most_sharers), 1)
                     share = (1 + STRANDING * math.log2(sharers)) / sharers
                     cost = float(pool.price_per_hour) * count * share * rework(pool, runtime)
-                    costs[
-                        Offering(
-                            host_type, pool.meter(self._now), count, fit.most * need.shape.slots
-                        )
-                    ] = cost
+                    slots_used = fit.most * need.shape.slots
+                    costs[Offering(host_type, pool.meter(self._now), count, slots_used)] = cost
             self._rankings[key] = sorted(costs, key=costs.__getitem__)
         return self._rankings[key]

@@ -139,9 +139,8 @@ class _Provisioner:
             need, missing, runtime, self._backlog_slots, pool
         ):
             claim = self._sizer.for_new_node(offering.meter, work)
-            if (
-                funding := self._allocator.allocate(*[claim] * offering.nodes)
-            ) is not Funding.SHORT:
+            funding = self._allocator.allocate(*[claim] * offering.nodes)
+            if funding is not Funding.SHORT:
                 on_nodes = sum(host.place is not None for host, _, _ in placement)
                 deferral = self._admission.deferral(need, offering, on_nodes, funding)
                 placement += self._order(need, missing, offering, subnet, claim, deferral)
@@ -201,9 +200,8 @@ class _Provisioner:
     def _count_on(self, node: Node | NewNode, work: Work) -> None:
         """Extend a lease for a task that is expected to start there, or else to the next tick."""
         lease, sizer = self._result.leases[node]._replace(wanted=True), self._sizer
-        lease = extend(
-            lease, until := sizer.for_waiting_task(lease, work), work.payer, self._allocator
-        )
+        until = sizer.for_waiting_task(lease, work)
+        lease = extend(lease, until, work.payer, self._allocator)
         if lease.claim.until < until:
             lease = keep_alive(lease, lease.claim.payer, sizer, self._allocator)
         self._result.leases[node] = lease

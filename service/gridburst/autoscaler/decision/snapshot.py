@@ -108,9 +108,7 @@ class Snapshot:
     health: Mapping[str, PoolHealth] = field(default_factory=dict)  # a pool left out is trusted
     runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)  # the latest few, by host
     launch_limit: float = LAUNCHES_PER_TICK
-    offered_at: Mapping[str, Moment] = field(
-        default_factory=dict
-    )  # see `autoscaler.decision.unschedulable`
+    offered_at: Mapping[str, Moment] = field(default_factory=dict)  # see `unschedulable`
     failed_boots: int = 0  # since the last node that joined
     halted_because: str | None = None  # why nothing may be bought
     clock_is_checked: bool = True  # against AWS's, since the service started
