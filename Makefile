@@ -9,7 +9,8 @@ APT_INSTALL = $(APT_GET) update && $(APT_GET) install -y --no-install-recommends
 # The tests start Python hundreds of times, so each start must not compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-outside-ci test-units test-e2e lint tools conda-tools requirements
+.PHONY: demo test test-slow test-lowest test-outside-ci test-units test-e2e lint tools conda-tools \
+	requirements
 
 demo: .venv/installed
 	@$(BIN)/gridburst sandbox run --config examples/demo.toml -- $(BIN)/python examples/demo.py
@@ -25,6 +26,21 @@ test: .venv/warm tools
 
 test-slow: .venv/warm tools conda-tools
 	$(MAKE) $(TOGETHER) test-units test-e2e MARKED='slow and not outside_ci'
+
+# The tests that use the most of each dependency, on the lowest versions that pyproject.toml allows.
+LOWEST := .venv/lowest
+test-lowest: .venv/warm tools
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --all-extras \
+		-r pyproject.toml --editable .
+	$(BIN)/uv pip install --quiet --python $(LOWEST) pytest pytest-timeout hypothesis
+	$(LOWEST)/bin/gridburst --help >/dev/null
+	$(LOWEST)/bin/gridburst sandbox run gridburst status
+	$(LOWEST)/bin/pytest -q tests/test_config.py tests/store/test_database.py tests/api/test_http.py \
+		tests/api/test_market_routes.py tests/api/test_classify.py tests/survey/test_input.py \
+		tests/market/auction/test_clearing.py tests/backprop/test_data.py \
+		tests/backprop/test_commands.py::test_speedup_takes_constants_and_prices_and_plots_them \
+		'tests/backprop/test_commands.py::test_each_layout_learns_the_digits[star-3]'
 
 test-outside-ci: .venv/warm tools
 	@dpkg -s debootstrap >/dev/null 2>&1 || { $(APT_INSTALL) debootstrap; }
@@ -76,6 +92,6 @@ conda-tools: .venv/conda/installed
 		packer=1.9.5 docker-compose nginx
 	@touch $@
 
-requirements:
-	uv pip compile pyproject.toml --all-extras --group dev --generate-hashes --universal \
+requirements: .venv/installed
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --generate-hashes --universal \
 		--python-version 3.11 --no-header --no-annotate --quiet --output-file requirements.txt

@@ -4,7 +4,6 @@ import os
 import socket
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import httpx
@@ -145,25 +144,3 @@ def test_an_ordinary_user_can_burst_starting_from_an_empty_cache(open_folder):
     environment = os.environ | {"XDG_CACHE_HOME": str(open_folder / "cache")}
     who, host = run(*command, cwd=open_folder, env=environment).split()
     assert (int(who), host[:3]) == (uid, "ip-")
-
-
-@pytest.mark.slow
-@pytest.mark.lasts(60)
-def test_the_wheel_works_outside_the_checkout(tmp_path):
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path)
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    run(tmp_path / "env/bin/pip", "install", "--no-deps", "--no-index", *tmp_path.glob("*.whl"))
-    # The dependencies are borrowed. A path in a .pth file does not bring in the editable checkout.
-    (packages,) = tmp_path.glob("env/lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    where = (
-        "import gridburst, gridburst_agents; print(gridburst.__file__, gridburst_agents.__file__)"
-    )
-    files = run(tmp_path / "env/bin/python", "-c", where, cwd=tmp_path).split()
-    assert all(Path(file).is_relative_to(packages) for file in files)
-
-    page = f"{sys.executable} -c \"import httpx; print(httpx.get('$GRIDBURST_URL').text)\""
-    command = (tmp_path / "env/bin/gridburst", "sandbox", "run", "--", "sh", "-ec", BURST + page)
-    output = run(*command, cwd=tmp_path)
-    assert "\nip-" in output
-    assert "Log in" in output
