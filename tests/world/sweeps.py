@@ -131,7 +131,7 @@ class ArrayCluster(Cluster):
             node.longest = NO_LIMIT - self.local_only
         super().dispatch()
         kind = (offered[0].slots, NO_LIMIT) if offered else None
-        left = [self._dequeue(kind) for _ in range(len(self._lines.get(kind, ())))]
+        left = [self._dequeue(kind) for _ in range(len(self._buckets.get(kind, ())))]
         self.unstarted.extendleft(reversed(left))
         self.sweep_started += len(offered) - len(left)
 
