@@ -17,8 +17,9 @@ from gridburst.api.app import create_api
 from gridburst.api.listener import create_listener
 from gridburst.autoscaler.enrolment import listener_identity
 from gridburst.autoscaler.extensions import load_extensions
+from gridburst.autoscaler.reloading import reload
 from gridburst.autoscaler.scheduler import Scheduler
-from gridburst.common.errors import Invalid
+from gridburst.common.errors import GridburstError, Invalid
 from gridburst.common.settings import Settings
 from gridburst.common.units import utc
 from gridburst.notify import sender
@@ -28,17 +29,22 @@ from gridburst.web.app import add_dashboard
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, autoscale: bool) -> None:
+def serve(settings: Settings, file: Path | None, autoscale: bool) -> None:
     """Serve until SIGINT or SIGTERM. Nodes keep their leases, so a restart harms no job."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     _log_as_json()
 
     with closing(Site.open(settings)) as site, ExitStack() as stack:
+        site.settings_file = file and file.absolute()
+        signal.signal(
+            signal.SIGHUP, lambda *_: threading.Thread(target=_reload, args=[site]).start()
+        )
         stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
         stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
-        outbox = (site.database, site.clock, settings, stopping)
+        outbox = (site.database, site.clock, lambda: site.settings, stopping)
         threading.Thread(target=sender.run, args=outbox, daemon=True).start()
         for extension in load_extensions(site):
             threading.Thread(target=extension.run, args=(stopping,), daemon=True).start()
@@ -54,6 +60,13 @@ def create_app(site: Site) -> FastAPI:
     app = create_api(site)
     add_dashboard(app)
     return app
+
+
+def _reload(site: Site) -> None:
+    try:
+        reload(site, "SIGHUP")
+    except GridburstError as error:
+        log.error("%s", error)
 
 
 def _config(app: FastAPI, certificate: Path | None = None) -> uvicorn.Config:

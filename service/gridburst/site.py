@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from gridburst.clock import Clock
@@ -25,6 +26,7 @@ class Site:
     cloud: EC2
     clock: Clock
     request_tick: Callable[[], None] = lambda: None
+    settings_file: Path | None = None
 
     def __post_init__(self) -> None:
         self.history = AccountingHistory(self.grid)
@@ -49,6 +51,14 @@ class Site:
             cloud = EC2(settings.cloud, site_row(session).installation)
             clock = Clock(not_before=latest_settlement(session))
         return cls(settings, database, GridEngine(settings), cloud, clock)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings for the same database, cell and region."""
+        self.grid.configure(settings)
+        self.cloud.configure(settings.cloud)
+        if (settings.pools, settings.cloud) != (self.settings.pools, self.settings.cloud):
+            self.prices = PriceList(self.cloud, settings.pools)
+        self.settings = settings
 
     def close(self) -> None:
         self.grid.close()

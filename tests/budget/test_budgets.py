@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from gridburst.autoscaler.tick import Controller
+from gridburst.budget import answers
 from gridburst.budget import operations as budgets
 from gridburst.common.errors import Conflict, Forbidden
 from tests.world import checker
@@ -45,7 +46,7 @@ def test_an_overrun_raises_one_request_and_not_one_a_tick(capped):
 
 def test_an_approval_buys_the_rest_and_a_second_one_adds_nothing(capped):
     request = capped.answer()
-    budgets.answer(capped.site, ADMIN, request.id, approve=True)
+    answers.answer(capped.site, ADMIN, request.id, approve=True)
     capped.run_until(capped.settled)
     assert len(capped.ec2.boxes) == 10
     assert capped.budget() == {"cap": 4, "approved": 6, "spent": 10, "reserved": 0}
@@ -54,7 +55,7 @@ def test_an_approval_buys_the_rest_and_a_second_one_adds_nothing(capped):
 def test_a_denial_is_final(capped):
     request = capped.answer(approve=False)
     with pytest.raises(Conflict):
-        budgets.answer(capped.site, ADMIN, request.id, approve=True)
+        answers.answer(capped.site, ADMIN, request.id, approve=True)
     capped.run(1200)
     assert (len(capped.approvals()), len(capped.ec2.boxes)) == (1, 4)
 
@@ -75,7 +76,7 @@ def test_a_request_that_has_grown_is_not_approved_unseen(capped):
     capped.grid.qsub(2)
     capped.run(60)
     with pytest.raises(Conflict, match=r"now asks for \$7\.00"):
-        budgets.answer(capped.site, ADMIN, 1, approve=True, at_most=6_000_000)
+        answers.answer(capped.site, ADMIN, 1, approve=True, shown=answers.Shown(6_000_000))
 
 
 def test_a_request_is_withdrawn_when_its_jobs_have_gone(capped):
@@ -187,13 +188,13 @@ def test_a_members_approval_of_their_own_job_cannot_pass_the_sites_cap(new_world
     world.tick()
     requests = {request.scope: request.id for request in world.pending()}
     assert requests.keys() == {"site", "user:daemon", "job:1"}
-    budgets.answer(world.site, MEMBER, requests.pop("job:1"), approve=True)
+    answers.answer(world.site, MEMBER, requests.pop("job:1"), approve=True)
     for request in requests.values():
         world.run(60)
         assert not world.ec2.boxes
         with pytest.raises(Forbidden):
-            budgets.answer(world.site, MEMBER, request, approve=True)
-        budgets.answer(world.site, ADMIN, request, approve=True)
+            answers.answer(world.site, MEMBER, request, approve=True)
+        answers.answer(world.site, ADMIN, request, approve=True)
     world.run(60)
     assert len(world.ec2.boxes) == 1
 
@@ -209,7 +210,7 @@ def test_a_job_past_its_own_cap_does_not_take_its_neighbour_down(new_world):
 
 @pytest.mark.sql_matters
 def test_racing_answers_grant_once(capped):
-    together(*[lambda: budgets.answer(capped.site, ADMIN, 1, approve=True)] * 8)
+    together(*[lambda: answers.answer(capped.site, ADMIN, 1, approve=True)] * 8)
     assert capped.budget()["approved"] == 6
 
 
@@ -244,7 +245,7 @@ def test_the_export_adds_up_by_instance_and_project_and_holds_no_formula(new_wor
     world.grid.qsub(slots=2, project="maps")
     world.grid.qsub(slots=2, project="=cmd()")
     world.run_until(world.settled)
-    rows = csv.DictReader(budgets.ledger_csv(world.site, ADMIN, None, None).splitlines())
+    rows = csv.DictReader(budgets.ledger_csv(world.site, ADMIN, budgets.THIS_PERIOD).splitlines())
     assert {(row["instance_id"], row["project"], row["cost"]) for row in rows} == {
         ("i-0000", "maps", "1.00"),
         ("i-0001", "'=cmd()", "1.00"),

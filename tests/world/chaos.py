@@ -8,7 +8,7 @@ from fractions import Fraction
 from sqlalchemy import func, select
 
 from gridburst.autoscaler import operations as autoscaler
-from gridburst.budget import operations as budgets
+from gridburst.budget import answers
 from gridburst.store.tables import ApprovalRow, Entry, LedgerRow
 from gridburst_agents.node import power
 from tests.world import checker
@@ -146,7 +146,7 @@ class Run:
     def _answer(self, request, approve):
         with self.world.database.read() as session:
             amounts = session.get_one(ApprovalRow, request.id).amounts
-        budgets.answer(self.world.site, ADMIN, request.id, approve)
+        answers.answer(self.world.site, ADMIN, request.id, approve)
         if not approve:
             self.unfunded.update(request.jobs)
         for day, amount in amounts.items() if approve else ():

@@ -9,6 +9,8 @@ from itertools import count
 
 from botocore.exceptions import ClientError, ReadTimeoutError
 
+from gridburst.common.units import utc
+
 LISTED_AFTER_END = 3600
 
 
@@ -71,6 +73,7 @@ class FakeEC2Client:
         self.down = False
         self.tunnels = {"198.51.100.1": ("UP", 1), "198.51.100.2": ("UP", 1)}  # with their routes
         self.stamps_ends = True
+        self.spot_prices = {}  # by the moment from which each holds
         self.on_launch = lambda box: None
         self._by_token = {}
 
@@ -121,7 +124,12 @@ class FakeEC2Client:
     def get_paginator(self, _):
         return self
 
-    def paginate(self, Filters, PaginationConfig):
+    def paginate(self, Filters, PaginationConfig=None, **spot_query):
+        if spot_query:
+            self._enter("describe_spot_price_history", spot_query)
+            changes = self.spot_prices.items()
+            history = [{"Timestamp": utc(at), "SpotPrice": price} for at, price in changes]
+            return [{"SpotPriceHistory": history}]
         self._enter("describe_instances", Filters)
         (wanted,) = Filters
         key, (value,) = wanted["Name"].removeprefix("tag:"), wanted["Values"]
@@ -170,6 +178,7 @@ class FakeEC2Client:
             "InstanceId": box.id,
             "LaunchTime": datetime.fromtimestamp(box.started_at, UTC),
             "Tags": box.request["TagSpecifications"][0]["Tags"],
+            "Placement": {"AvailabilityZone": "us-east-1a"},
         }
         if box.on:
             return described | {"State": {"Name": "running"}, "PrivateIpAddress": box.address}

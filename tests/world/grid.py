@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from gridburst.cluster.complexes import Complex
 from gridburst.cluster.configuration import ClusterConfig, Environment
 from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
-from gridburst.cluster.tasks import Result, Tasks
+from gridburst.cluster.tasks import SINGLE, Result, Tasks
 from gridburst.common.errors import Invalid, NotFound, Unavailable
+from gridburst.common.settings import UNFUNDED
 from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.script import Understood
@@ -16,7 +17,7 @@ from tests.world.reservations import FakeReservations
 
 FLUSH_SECONDS = 15
 ENVIRONMENTS = {"smp": Environment("$pe_slots"), "mpi": Environment("$fill_up")}
-CONFIG = ClusterConfig({"local_only": Complex("==")}, environments=ENVIRONMENTS)
+CONFIG = ClusterConfig({"local_only": Complex("==")}, environments=ENVIRONMENTS, can_bar_jobs=True)
 PROLOG_FAILED = "its queue is in error: failed in prolog"
 
 
@@ -44,6 +45,8 @@ class Job:
     held: bool = False
     task_limit: int = 0
     local_only: bool = False
+    barred: bool = False
+    priority: int = 0
     reservation: int | None = None
     spans_hosts: bool = False
     shares: dict = field(default_factory=dict)  # its slots by host, if it spans them
@@ -55,9 +58,16 @@ class Job:
 
 
 @dataclass
+class Run:
+    job: Job
+    slots: dict  # by host
+    start: int
+    end: int | None = None
+
+
+@dataclass
 class ExecHost:
     slots: int
-    spot: bool = False
     up: bool = False
     closed: bool = False
     slowness: int = 1
@@ -74,11 +84,13 @@ class ExecHost:
 class FakeGrid:
     def __init__(self, world, local_slots):
         self.world = world
-        self.hosts = self
+        self.hosts = self.permits = self
         self.reservations = FakeReservations(self)
         self.exec_hosts = {"local": ExecHost(local_slots, up=True)}
         self.jobs = {}
-        self.spot_users = ()
+        self.quota = None  # the permits by host, once the service has written any
+        self.has_jsv = False  # which refuses `qalter -l`
+        self.runs = []  # every job's every run
         self.down = False
         self.latency = 0  # seconds that each command takes
         self.prolog_fails = False  # on the hosts that are created meanwhile
@@ -114,16 +126,19 @@ class FakeGrid:
     def on(self, host):
         return [job for job in self.queued() if job.host == host or host in job.shares]
 
+    def _in_order(self):
+        return sorted((job for job in self.queued() if not job.host), key=lambda job: -job.priority)
+
     def schedule(self):
         if self.down:
             return
         self.reservations.schedule()
-        waiting = [job for job in self.queued() if not job.host and job.startable]
+        waiting = [job for job in self._in_order() if job.startable]
         for name in self.exec_hosts if waiting else ():
             free = self._usable(name)
             for job in waiting if free else ():
                 fits = not (job.host or job.spans_hosts) and job.slots <= free
-                if fits and self._may_start(job, name):
+                if fits and self._may_start(job) and job.slots <= self._permitted(job, name):
                     self._start(job, name)
                     free -= job.slots
         for job in waiting:
@@ -144,6 +159,7 @@ class FakeGrid:
             self.exec_hosts[name].up = False
         for job in self.on(name):
             job.running, job.cut_short = False, True
+            self._end_run(job)
 
     # What the service calls.
 
@@ -151,7 +167,11 @@ class FakeGrid:
         rerunnable = frozenset(job.number for job in self.queued() if job.rerun)
         limits = {job.number: job.task_limit for job in self.queued() if job.task_limit}
         in_reservations = frozenset(job.number for job in self.queued() if job.reservation)
-        queue = replace(self.read_listing(), config=CONFIG, in_reservations=in_reservations)
+        queue = replace(
+            self.read_listing(),
+            config=replace(CONFIG, can_bar_jobs=not self.has_jsv),
+            in_reservations=in_reservations,
+        )
         for box in self.world.ec2.running() if queue.pending else ():
             is_useless = (host := queue.hosts.get(box.host)) and host.unusable_because
             is_excused = box.spot_notice or self.world.disk_full  # it may go for that reason
@@ -171,7 +191,7 @@ class FakeGrid:
             )
             for name, host in self.exec_hosts.items()
         }
-        pending = tuple(_work(job) for job in self.queued() if not job.host)
+        pending = tuple(_work(job) for job in self._in_order())
         self.world.step("queue read")
         return Queue(hosts, pending)
 
@@ -229,10 +249,13 @@ class FakeGrid:
         for task in self.tasks(job):
             task.task_limit = at_once
 
-    def set_resources(self, job, resources):
+    def set_resources(self, jobs, resources):
         self._enter("set_resources")
-        for task in self.tasks(job):
-            task.local_only = "local_only" in dict(resources)
+        if self.has_jsv:
+            raise Unavailable("qalter -l failed: the JSV does not allow that")
+        names = dict(resources)
+        for task in (task for job in jobs for task in self.tasks(job)):
+            task.local_only, task.barred = "local_only" in names, UNFUNDED in names
 
     def release(self, job, deleting):
         self._enter("release")
@@ -283,16 +306,20 @@ class FakeGrid:
         for job in self.on(host):
             self._leave(job, "purged", None)
 
-    def allow_on_spot(self, users):
-        self._enter("allow_on_spot")
-        self.spot_users = users
+    def enforce(self, permits, longest, can_bar):
+        if permits != self.quota:
+            self._enter("enforce")
+        self.quota = permits
+
+    def configure(self, settings):
+        pass
 
     def bar_local_work(self, hosts):
         self._enter("bar_local_work")
 
-    def create(self, host, resources, spot):
+    def create(self, host, resources):
         self._enter("create")
-        fresh = ExecHost(resources["slots"], spot, closed=True, in_error=self.prolog_fails)
+        fresh = ExecHost(resources["slots"], closed=True, in_error=self.prolog_fails)
         self.exec_hosts.setdefault(host, fresh)
 
     def admit(self, hosts, pool):
@@ -324,31 +351,48 @@ class FakeGrid:
         if self.down:
             raise Unavailable("qmaster does not answer.")
 
-    def _may_start(self, job, host):
+    def _may_start(self, job):
         at_limit = job.task_limit and job.task_limit <= sum(
             bool(task.host) or (task.held and task.cut_short) for task in self.tasks(job.number)
         )
-        barred = job.reservation or (job.local_only and host != "local")
-        welcome = not self.exec_hosts[host].spot or job.owner in self.spot_users
-        return welcome and not (job.held or at_limit or barred)
+        return not (job.held or at_limit or job.reservation)
+
+    def _permitted(self, job, host):
+        """Return the slots that the quota set and the host's `h_rt` leave the job on a host."""
+        if host == "local" or (self.quota is None and not job.local_only):
+            return math.inf
+        permits = () if job.local_only or job.barred else self.quota.get(host, ())
+        if not (own := [each for each in permits if each.job_class == _class_of(job)]):
+            return 0
+        limits = [each.time_limit or math.inf for each in (permits if job.slots > 1 else own)]
+        used = (each.slots_on(host) for each in self.on(host) if _class_of(each) == _class_of(job))
+        return max(own[0].slots - sum(used), 0) if (job.h_rt or 0) <= max(limits) else 0
 
     def _start(self, job, host):
         if job.running:
             self.world.violations.append(f"job {job.id} ran twice at once")
         job.host, job.started_at, job.running, job.cut_short = host, self.world.now, True, False
         job.starts += 1
+        self.runs.append(Run(job, job.shares or {host: job.slots}, self.world.now))
+        self.world.on_start(job)
+
+    def _end_run(self, job):
+        for run in (run for run in self.runs if run.job is job and run.end is None):
+            run.end = self.world.now
 
     def _fill_up(self, job):
         shares = {}
-        for name in filter(lambda name: self._may_start(job, name), self.exec_hosts):
-            if share := min(self._usable(name), job.slots - sum(shares.values())):
+        for name in self.exec_hosts if self._may_start(job) else ():
+            free = min(self._usable(name), self._permitted(job, name))
+            if share := min(free, job.slots - sum(shares.values())):
                 shares[name] = share
         if sum(shares.values()) == job.slots:
-            self._start(job, next(iter(shares)))
             job.shares = shares
+            self._start(job, next(iter(shares)))
 
     def _reschedule(self, job):
         if job.host:
+            self._end_run(job)
             self._account(job, Result("Grid Engine requeued it", conclusive=False))
             job.running &= not self.exec_hosts[job.host].up  # only a host in touch can kill it
             job.host, job.shares = None, {}
@@ -370,13 +414,19 @@ class FakeGrid:
 
     def _leave(self, job, ending, result):
         job.ending, job.running = ending, False
+        self._end_run(job)
         if result:
             self._account(job, result)
 
     def _account(self, job, result):
         who = (job.number, job.task, job.owner, job.name, job.submitted_at)
         record = Record(*who, result, self.world.now, may_be_deletion=result.exit_status == 137)
+        record = replace(record, project=job.project, slots=job.slots, time_limit=job.h_rt)
         self._accounting.append((self.world.now + FLUSH_SECONDS, record))
+
+
+def _class_of(job):
+    return job.owner, job.project, job.spans_hosts or job.slots > 1
 
 
 def _work(job, host=None):
@@ -384,11 +434,13 @@ def _work(job, host=None):
     slots = job.slots_on(host)
     waiting = Activity.HELD if job.held else Activity.QUEUED
     asks = (("local_only", "true"),) if job.local_only else ()
+    request = Request(job.owner, slots, job.project, job.h_rt, environment, resources=asks)
     return Work(
         job=job.number,
         name=job.name,
         activity=Activity.RUNNING if job.host else waiting,
         since=job.started_at if job.host else job.submitted_at,
-        request=Request(job.owner, slots, job.project, job.h_rt, environment, resources=asks),
-        tasks=Tasks.of([job.task]),
+        request=request._replace(is_barred=job.barred),
+        tasks=Tasks.of([job.task]) if job.task else SINGLE,
+        priority=job.priority,
     )

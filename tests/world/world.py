@@ -15,6 +15,7 @@ from gridburst.autoscaler import enrolment
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.tick import Controller
+from gridburst.budget import answers
 from gridburst.budget import operations as budgets
 from gridburst.clock import Clock
 from gridburst.cloud.ec2 import EC2
@@ -86,6 +87,7 @@ class World:
         self.disk_full = False
         self.violations = []
         self.on_step = lambda name: None
+        self.on_start = lambda job: None
         self.grid = FakeGrid(self, local_slots)
         self.ec2 = FakeEC2Client(self)
         self.database = database or Database(self.settings.service)
@@ -199,14 +201,14 @@ class World:
         return jobs.get_job(self.site.database, ADMIN, job)
 
     def pending(self):
-        return budgets.list_approvals(self.site, ADMIN, ApprovalState.PENDING, EVERYTHING).items
+        return answers.list_approvals(self.site, ADMIN, ApprovalState.PENDING, EVERYTHING).items
 
     def approvals(self):
-        return budgets.list_approvals(self.site, ADMIN, None, EVERYTHING).items
+        return answers.list_approvals(self.site, ADMIN, None, EVERYTHING).items
 
     def answer(self, approve=True, caller=ADMIN):
         (request,) = self.pending()
-        return budgets.answer(self.site, caller, request.id, approve)
+        return answers.answer(self.site, caller, request.id, approve)
 
     def budget(self, scope="site"):
         (view,) = (each for each in budgets.budgets(self.site, ADMIN) if each.scope == scope)

@@ -5,6 +5,7 @@ from fastapi.responses import PlainTextResponse
 
 from gridburst.api.context import NO_NUL, Name, TheCaller, TheSite, TheWindow
 from gridburst.autoscaler import operations as autoscaler
+from gridburst.autoscaler import reloading
 from gridburst.store.paging import Page
 
 router = APIRouter(tags=["operations"])
@@ -53,6 +54,13 @@ def pause(site: TheSite, caller: TheCaller) -> autoscaler.Status:
 def resume(site: TheSite, caller: TheCaller) -> autoscaler.Status:
     autoscaler.resume(site, caller)
     return autoscaler.status(site)
+
+
+@router.post("/reload")
+def reload(site: TheSite, caller: TheCaller) -> reloading.Reloaded:
+    """Read the settings file again. A bad file changes nothing."""
+    caller.require_admin("reload the settings")
+    return reloading.reload(site, caller.user)
 
 
 @router.post("/drain")

@@ -1,10 +1,12 @@
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
-from gridburst.api.context import Id, TheCaller, TheSite, TheWindow
+from gridburst.api.context import LARGEST_NUMBER, Id, Name, TheCaller, TheSite, TheWindow
+from gridburst.budget import answers
 from gridburst.budget import operations as budgets
 from gridburst.common.states import ApprovalState
 from gridburst.common.units import micros
@@ -14,9 +16,27 @@ router = APIRouter(tags=["money"])
 
 
 class Consent(BaseModel):
+    """The request as you saw it, so that your answer applies to no more."""
+
     amount: Decimal | None = Field(
         default=None, ge=0, le=10**12, description="refuse if the request has grown beyond this"
     )
+    jobs: list[int] | None = Field(default=None, description="answer only for these")
+
+    def shown(self) -> answers.Shown:
+        amount = None if self.amount is None else micros(self.amount)
+        return answers.Shown(amount, None if self.jobs is None else set(self.jobs))
+
+
+class TopUp(BaseModel):
+    amount: Decimal = Field(ge=0, le=10**9, decimal_places=6)
+
+
+async def _days(since: date | None = None, before: date | None = None) -> budgets.Days:
+    return budgets.Days(since, before)
+
+
+TheDays = Annotated[budgets.Days, Depends(_days)]
 
 
 @router.get("/budget")
@@ -31,34 +51,46 @@ def list_budgets(site: TheSite, caller: TheCaller, window: TheWindow) -> Page[bu
     return window.of_list(budgets.budgets(site, caller), lambda budget: budget)
 
 
+@router.post("/budgets/{scope}/top-up")
+def top_up(site: TheSite, caller: TheCaller, scope: Name, body: TopUp) -> budgets.Budget:
+    """Add to a budget for this period, and undo its denials."""
+    return budgets.top_up(site, caller, scope, micros(body.amount))
+
+
 @router.get("/spend")
-def list_spend(site: TheSite, caller: TheCaller, window: TheWindow) -> Page[budgets.Spend]:
-    """By project and user, in the present period."""
-    return window.of_list(budgets.spend(site, caller), lambda spend: spend)
+def list_spend(
+    site: TheSite,
+    caller: TheCaller,
+    window: TheWindow,
+    days: TheDays,
+    by: budgets.Grouping = "user",
+    job: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)] = None,
+) -> Page[budgets.Spend]:
+    """By project and user, or by job too. By default the present period, or all of one `job`."""
+    return budgets.spend(site, caller, window, days, by, job)
 
 
 @router.get("/approvals")
 def list_approvals(
     site: TheSite, caller: TheCaller, window: TheWindow, state: ApprovalState | None = None
-) -> Page[budgets.Approval]:
-    return budgets.list_approvals(site, caller, state, window)
+) -> Page[answers.Approval]:
+    return answers.list_approvals(site, caller, state, window)
 
 
 @router.post("/approvals/{id}/approve")
 def approve(
     site: TheSite, caller: TheCaller, id: Id, consent: Consent | None = None
-) -> budgets.Approval:
-    at_most = micros(consent.amount) if consent and consent.amount is not None else None
-    return budgets.answer(site, caller, id, approve=True, at_most=at_most)
+) -> answers.Approval:
+    return answers.answer(site, caller, id, True, (consent or Consent()).shown())
 
 
 @router.post("/approvals/{id}/deny")
-def deny(site: TheSite, caller: TheCaller, id: Id) -> budgets.Approval:
-    return budgets.answer(site, caller, id, approve=False)
+def deny(
+    site: TheSite, caller: TheCaller, id: Id, consent: Consent | None = None
+) -> answers.Approval:
+    return answers.answer(site, caller, id, False, (consent or Consent()).shown())
 
 
 @router.get("/ledger.csv", response_class=Response)
-def export_ledger(
-    site: TheSite, caller: TheCaller, since: date | None = None, before: date | None = None
-) -> Response:
-    return Response(budgets.ledger_csv(site, caller, since, before), media_type="text/csv")
+def export_ledger(site: TheSite, caller: TheCaller, days: TheDays) -> Response:
+    return Response(budgets.ledger_csv(site, caller, days), media_type="text/csv")

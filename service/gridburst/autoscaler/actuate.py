@@ -70,14 +70,15 @@ class Teardown:
         self._nodes = nodes
         self._alarms = alarms
 
+    def end_leases(self) -> None:
+        """End the nodes that are due. Call this before Grid Engine, which may be slow."""
+        with self._alarms.catching():
+            terminate(self._site, self._nodes.in_state(NodeState.TERMINATING))
+
     def advance(self) -> None:
-        """Run each step. Expired leases are ended first, since Grid Engine may be slow."""
-        for step in (self._end_leases, self._close_and_retire, self._vacate, self._retry_removal):
+        for step in (self._close_and_retire, self._vacate, self._retry_removal):
             with self._alarms.catching():
                 step()
-
-    def _end_leases(self) -> None:
-        terminate(self._site, self._nodes.in_state(NodeState.TERMINATING))
 
     def _close_and_retire(self) -> None:
         nodes = self._nodes

@@ -24,8 +24,7 @@ class Commitments:
 
     targets: Mapping[int, CapacityTarget] = field(default_factory=dict)  # by job
     reservations: tuple[CapacityReservation, ...] = ()
-    runtimes: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # see `Snapshot`
-    typical: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)
+    typical: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # see `Snapshot`
     requests: frozenset[Request] = frozenset()  # to read the configuration for, though none waits
     is_complete: bool = True
 
@@ -71,7 +70,6 @@ def gather_commitments(
     return Commitments(
         targets={job: target for each in found for job, target in each.targets.items()},
         reservations=tuple(reservation for each in found for reservation in each.reservations),
-        runtimes={key: seconds for each in found for key, seconds in each.runtimes.items()},
         typical={key: seconds for each in found for key, seconds in each.typical.items()},
         requests=frozenset(request for each in found for request in each.requests),
         is_complete=all(each.is_complete for each in found),

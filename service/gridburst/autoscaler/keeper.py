@@ -73,7 +73,7 @@ class LeaseKeeper:
                     transition_node(site.settings, session, row, blamed, snapshot.now)
                 ledger = Ledger(session, site.settings.budget, snapshot.now)
                 for lease in decision.leases:
-                    ledger.lease(rows[lease.node], lease.until, lease.payer)
+                    ledger.lease(rows[lease.node], lease.until, lease.shares)
                 ledger.flush()
             due = (row for row in rows.values() if row.state is NodeState.TERMINATING)
             terminate(site, [row for row in due if row.ended_at is None])

@@ -11,6 +11,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from gridburst.autoscaler.actuate import BATCH, LiveNodes
+from gridburst.autoscaler.gate import Gate
 from gridburst.autoscaler.record import identify
 from gridburst.budget.ledger import Ledger
 from gridburst.cloud.refusals import Blame, Refused
@@ -28,8 +29,9 @@ _ENDING = (NodeState.TERMINATING, NodeState.VACATING)
 
 
 class Launcher:
-    def __init__(self, site: Site, nodes: LiveNodes, alarms: Alarms) -> None:
+    def __init__(self, site: Site, nodes: LiveNodes, gate: Gate, alarms: Alarms) -> None:
         self._site = site
+        self._gate = gate
         self._nodes = nodes
         self._alarms = alarms
         self._refused: dict[tuple[str, str], Refused] = {}  # by pool and subnet
@@ -130,7 +132,7 @@ class Launcher:
             return False
         try:
             resources = {"slots": row.slots, **row.resources}
-            self._site.grid.hosts.create(row.host or "", resources, row.spot)
+            self._site.grid.hosts.create(row.host or "", resources)
         except Unavailable as error:
             self._alarms.raise_(str(error))
             self._admission_failures += 1
@@ -139,6 +141,7 @@ class Launcher:
 
     def _open(self, pool: str, rows: Sequence[NodeRow]) -> None:
         hosts = self._site.grid.hosts
+        self._gate.ensure_closed()
         hosts.admit([row.host or "" for row in rows], pool)
         if booked := [
             row.host or "" for row in rows if row.reservation and row.state is NodeState.BOOTING

@@ -13,16 +13,17 @@ from gridburst.autoscaler.extensions import Extension, gather_commitments
 from gridburst.autoscaler.halts import why_halt
 from gridburst.autoscaler.isolation import passed_over
 from gridburst.budget import approvals, ledger
+from gridburst.budget.groups import home_project
 from gridburst.clock import Clock
 from gridburst.cloud.ec2 import Listing
 from gridburst.cluster.instances import Instance, Power, Tunnel
-from gridburst.cluster.queue import Activity, Queue, Request
+from gridburst.cluster.queue import Activity, Queue, Request, Work
 from gridburst.common.alarms import Alarms
 from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import NodeState
 from gridburst.common.units import Moment
 from gridburst.site import Site
-from gridburst.store.database import live_nodes, site_row
+from gridburst.store.database import LIVE, live_nodes, site_row
 from gridburst.store.tables import BackoffRow, JobRow, NodeRow
 
 
@@ -32,6 +33,8 @@ def observe(
     """Take a snapshot. The configuration is also read for the `quoted` requests."""
     with site.database.read() as session:
         planned = gather_commitments(extensions, session, site.clock.now(), alarms).requests
+        if session.scalar(select(NodeRow.id).where(LIVE).limit(1)):
+            planned |= {Request(owner="")}  # running jobs are funded up to their queue's limit
     # The queue is read last, since it is the one whose age can waste money.
     listing: Listing | None = None
     queue: Queue | None = None
@@ -58,8 +61,9 @@ def observe(
             known,
             queue=queue and _with_what_we_know(session, queue, site.settings),
             instances=_unsettled(session, listing.ours) if listing else None,
-            runtimes={**site.history.longest(work), **known.runtimes},
+            runtimes=site.history.longest(work),
             typical={**site.history.typical(work), **known.typical},
+            batches=site.history.siblings(queue, known.now) if queue else {},
             prices=prices,
             addresses=addresses,
             tunnels=tunnels,
@@ -90,7 +94,6 @@ def recall(
         instances=None,
         nodes=tuple(map(_as_node, live_nodes(session))),
         approvals=approvals.in_force(session, budget, now),
-        runtimes=committed.runtimes,
         typical=committed.typical,
         targets=committed.targets,
         reservations=committed.reservations,
@@ -123,7 +126,23 @@ def _list_instances(site: Site) -> Listing:
 
 def _with_what_we_know(session: Session, queue: Queue, settings: Settings) -> Queue:
     queue = _less_worn_out(session, _holding_unidentified(session, queue), settings)
-    return replace(queue, cut_short=requeue.held_jobs(session))
+    return replace(
+        _with_home_projects(queue, settings.budget), cut_short=requeue.held_jobs(session)
+    )
+
+
+def _with_home_projects(queue: Queue, budget: Budget) -> Queue:
+    """Give each job without `-P` the project that its owner's Unix group stands for."""
+    owners = {work.request.owner for work in queue.all_work()} if budget.projects else ()
+    homes = {owner: home_project(budget, owner) for owner in owners}
+    if not any(homes.values()):
+        return queue
+
+    def at_home(works: Iterable[Work]) -> tuple[Work, ...]:
+        return tuple(work._replace(home_project=homes[work.request.owner]) for work in works)
+
+    hosts = {name: replace(host, work=at_home(host.work)) for name, host in queue.hosts.items()}
+    return replace(queue, hosts=hosts, pending=at_home(queue.pending))
 
 
 def _less_worn_out(session: Session, queue: Queue, settings: Settings) -> Queue:

@@ -169,7 +169,7 @@ def _node_view(used: dict[str | None, int], now: Moment, row: NodeRow) -> Node:
     by_period = not (row.ended_at or row.meter.per_second)
     extra = {
         "slots_used": 0 if row.ended_at else used.get(row.host, 0),
-        "cost": dollars(row.meter.cost(row.settled_until)),
+        "cost": dollars(row.meter.cost(row.settled_until) - (row.refunded or 0)),
         "bills_again_at": utc(row.meter.boundary(now + 1)) if by_period else None,
     }
     return Node.model_validate(row).model_copy(update=extra)

@@ -1,7 +1,7 @@
 """Write a decision down, in one transaction, before any of it is carried out."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy.orm import Session
@@ -16,15 +16,17 @@ from gridburst.autoscaler.extensions import Extension
 from gridburst.autoscaler.halts import BREAKER_FAILURES
 from gridburst.budget import approvals
 from gridburst.budget.ledger import Ledger
-from gridburst.cloud.ec2 import Request
+from gridburst.cloud.ec2 import Request, bid_of
 from gridburst.cluster.configuration import host_name
 from gridburst.cluster.instances import Instance, Power
+from gridburst.cluster.permits import Permit
 from gridburst.common.alarms import Alarms
-from gridburst.common.billing import NOBODY, Payer
+from gridburst.common.billing import NOBODY, Payer, midnight
 from gridburst.common.errors import Conflict, Unavailable
 from gridburst.common.settings import Budget, Pool, Settings
 from gridburst.common.states import ApprovalState, NodeState
 from gridburst.common.units import Moment
+from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.helpers import unix_account
 from gridburst.notify import outbox
 from gridburst.site import Site
@@ -43,11 +45,17 @@ REFUSED = (
 )
 
 
+class Recorded(NamedTuple):
+    calls: Sequence[str]  # the nodes for which EC2 is to be called
+    permits: Mapping[str, Sequence[Permit]]  # by node, where the ledger has granted their money
+
+
 class _Image(NamedTuple):
     """What a launch needs from outside, looked up before the transaction opens."""
 
     root_volume: Request
     uids: dict[str, int]
+    accounting_end: Cursor  # the node's runs are recorded after this
 
 
 def record(
@@ -57,15 +65,16 @@ def record(
     decision: Decision,
     epoch: int | None,
     alarms: Alarms,
-) -> list[str]:
-    """Store the decision, and return the nodes for which EC2 is now to be called."""
+) -> Recorded:
+    """Store the decision, and return what is now to be done."""
     if epoch is None:
         raise Unavailable(f"Nothing can be recorded. {alarms.messages[0]}")
     image = None
     if decision.launches:
         with alarms.catching():
             users = site.settings.nodes.required_users
-            image = _Image(site.cloud.root_volume(), {u: unix_account(u).pw_uid for u in users})
+            uids = {user: unix_account(user).pw_uid for user in users}
+            image = _Image(site.cloud.root_volume(), uids, site.grid.accounting_end() or Cursor())
 
     now = snapshot.now
     with site.database.write() as session:
@@ -78,7 +87,7 @@ def record(
         for node, instance in match_instances(snapshot)[0].items():
             identify(rows[node], instance)
         for settle in decision.settlements:
-            ledger.settle(rows[settle.node], settle.until, settle.ended)
+            ledger.settle(rows[settle.node], settle.until, settle.ended, settle.users)
         # The keeper may have ended a lease since the snapshot.
         seen = {node.id for node in snapshot.nodes if rows[node.id].state is node.state}
         for transition in decision.transitions:
@@ -87,8 +96,10 @@ def record(
         _record_review(site.settings, session, snapshot, decision.review, alarms)
         for instance in decision.orphans:
             _adopt(site.settings.priced_pools(snapshot.prices), session, ledger, instance, now)
+        permits = {node: own for node, own in decision.permits.items() if node in seen}
         for lease in decision.leases:
-            if lease.node in seen and not ledger.lease(rows[lease.node], lease.until, lease.payer):
+            if lease.node in seen and not ledger.lease(rows[lease.node], lease.until, lease.shares):
+                permits.pop(lease.node, None)
                 alarms.raise_(REFUSED)
         for row in rows.values():
             row.retire_margin = row.retire_margin or site.settings.scaling.retire_margin
@@ -100,6 +111,7 @@ def record(
                 is_on = not held or any(e.release_hold(session, ledger, held) for e in extensions)
                 if is_on and (new := _intend(site, session, ledger, launch, image, now)):
                     calls.append(new)
+                    permits[new.id] = launch.permits
                 else:
                     alarms.raise_(REFUSED)
         for row in calls:
@@ -107,11 +119,11 @@ def record(
         ledger.flush()
         _record_approvals(session, site.settings.budget, snapshot, decision)
         _forget_departed(session, snapshot)
-        return [row.id for row in calls]
+        return Recorded([row.id for row in calls], permits)
 
 
 def identify(row: NodeRow, instance: Instance) -> None:
-    row.instance_id, row.request = instance.id, None
+    row.instance_id, row.zone, row.request = instance.id, instance.zone or row.zone, None
     if instance.address and not row.host:
         row.host = host_name(instance.address)
 
@@ -157,7 +169,7 @@ def _intend(
     row.state, row.reason, row.reservation = NodeState.LAUNCHING, launch.reason, launch.reservation
     row.resources, row.image = dict(launch.resources), image_of(launch.pool, site.settings.cloud)
     row.retire_margin = site.settings.scaling.retire_margin
-    if not ledger.lease(row, launch.lease_until, launch.payer):
+    if not ledger.lease(row, launch.lease_until, launch.shares):
         return None
     token = new_secret()
     row.told_until, row.enrolment_hash = launch.needed_until, digest(token)
@@ -167,6 +179,9 @@ def _intend(
     row.request = site.cloud.launch_request(
         row.id, launch.pool, launch.subnet, image.root_volume, script
     )
+    row.instance_type, row.bid = launch.pool.instance_type, bid_of(row.request)
+    if not site_row(session).usage_cursor:
+        site_row(session).usage_cursor = image.accounting_end._asdict()
     session.add(row)
     events.note(session, row.subject, row.reason, now, row.state)
     return row
@@ -216,6 +231,7 @@ def _new_row(
         lease_until=launched_at,
         told_until=launched_at,
         settled_until=launched_at,
+        unshared_from=midnight(launched_at),
     )
 
 
@@ -231,6 +247,7 @@ def _record_approvals(
     answered = {row.scope for row in pending.values() if row.state is not ApprovalState.PENDING}
     for closing in decision.closed_approvals:
         if (row := pending[closing.approval]).scope not in answered:
+            row.jobs = row.jobs if closing.only_for is None else sorted(closing.only_for)
             approvals.close(session, row, closing.to, closing.reason, snapshot.now)
     for request in decision.overruns:
         if request.scope not in answered:

@@ -1,11 +1,11 @@
-"""Deal with the jobs that Grid Engine still shows on a node that is gone.
+"""Deal with the jobs that Grid Engine still shows on a node that is gone, or has no money.
 
 Deleting such a job would be recorded as a success, and would start the jobs that depend on it.
 So it is requeued if it may run again, and otherwise held for its owner to release or delete.
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -29,13 +29,27 @@ _HELD = select(InterruptionRow.grid_id, InterruptionRow.cause).where(_IS_OPEN, I
 
 
 def requeue_jobs(site: Site, node: NodeRow, queue: Queue) -> Queue:
-    """Clear the node's host, and return the queue as it is afterwards.
+    """Clear the host of a node that is gone, and return the queue as it is afterwards."""
+    cause = f"{node.host} ended under it: {node.end_cause or node.reason}"
+    _drain_partners(site, node, queue)
+    return _interrupt(site, node, _on(node.host, queue), cause, queue)
+
+
+def evict(site: Site, node: NodeRow, job: int, reason: str) -> None:
+    """Take one job off a node that goes on running."""
+    queue = site.grid.read_listing()
+    if owners := {task: who for task, who in _on(node.host, queue).items() if task[0] == job}:
+        _interrupt(site, node, owners, f"it was stopped on {node.host}: {reason}", queue)
+        site.request_tick()
+
+
+def _interrupt(
+    site: Site, node: NodeRow, owners: Mapping[TaskId, str], cause: str, queue: Queue
+) -> Queue:
+    """Requeue or hold these tasks, and return the queue as it is afterwards.
 
     Each outcome is stored before Grid Engine is told, since after that the task is not here.
     """
-    cause = f"{node.host} ended under it: {node.end_cause or node.reason}"
-    _drain_partners(site, node, queue)
-    owners = _on(node.host, queue)
     earlier = _earlier_interruptions(site.database, node, owners)
     fresh = {task for task in owners if earlier[task] < site.settings.jobs.max_requeues}
 
@@ -58,9 +72,13 @@ def requeue_jobs(site: Site, node: NodeRow, queue: Queue) -> Queue:
         store({task: f"{cause}, and {why[task]}" for task in left}, held=True)
         site.grid.hold_back(left, cause)
         queue = site.grid.read_listing()
-    if (left := sorted(_on(node.host, queue))) and owners.keys() >= set(left):
+    there = _on(node.host, queue).keys()
+    if (left := sorted(owners.keys() & there)) and (owners.keys() >= there or not node.ended_at):
         store(dict.fromkeys(left, f"{cause}, and it is interactive"))
-        site.grid.hosts.purge(node.host or "")
+        if node.ended_at:
+            site.grid.hosts.purge(node.host or "")
+        else:
+            site.grid.delete(left)
         queue = site.grid.read_listing()
     return queue
 

@@ -7,10 +7,12 @@ from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from gridburst.autoscaler.tick import Controller
 from gridburst.common.errors import GridburstError
+from gridburst.common.settings import Scaling
 from gridburst.config import cron_trigger
 from gridburst.site import Site
 
@@ -32,12 +34,8 @@ class Scheduler:
         )
 
     def start(self) -> None:
-        scaling = self._site.settings.scaling
-        trigger = (
-            cron_trigger(scaling.cron)
-            if scaling.cron
-            else IntervalTrigger(seconds=scaling.interval)
-        )
+        self._scaling = self._site.settings.scaling
+        trigger = _trigger(self._scaling)
         # One tick may wait behind the one that runs, and however late it is, it is not dropped.
         self._job = self._scheduler.add_job(
             self._tick, trigger, misfire_grace_time=None, coalesce=True, max_instances=2
@@ -61,6 +59,9 @@ class Scheduler:
     def _tick(self) -> None:
         site, wake_at = self._site, None
         scaling = site.settings.scaling
+        if scaling != self._scaling:
+            self._scaling = scaling
+            self._job.reschedule(_trigger(scaling))
         try:
             if self._lead():
                 wake_at = self._controller.tick().wake_at
@@ -92,3 +93,7 @@ class Scheduler:
             self._alarm_clock = threading.Timer(seconds, self.tick_now)
             self._alarm_clock.daemon = True
             self._alarm_clock.start()
+
+
+def _trigger(scaling: Scaling) -> BaseTrigger:
+    return cron_trigger(scaling.cron) if scaling.cron else IntervalTrigger(seconds=scaling.interval)

@@ -12,17 +12,22 @@ from gridburst.autoscaler.decision.decide import decide
 from gridburst.autoscaler.decision.preview import shadowed
 from gridburst.autoscaler.decision.snapshot import LAUNCHES_PER_TICK, Snapshot
 from gridburst.autoscaler.extensions import load_extensions
+from gridburst.autoscaler.gate import Gate, warn_of_risks
 from gridburst.autoscaler.isolation import decide_regardless
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.launcher import Launcher
 from gridburst.autoscaler.observe import observe
 from gridburst.autoscaler.record import record
-from gridburst.autoscaler.requeue import follow_interruptions
+from gridburst.autoscaler.requeue import evict, follow_interruptions
+from gridburst.autoscaler.usage import follow_usage
 from gridburst.budget import approvals
+from gridburst.budget.chargeback import share_out
 from gridburst.budget.totals import audit
+from gridburst.budget.warnings import warn_of_low_budgets
 from gridburst.cluster.queue import Activity, Queue
 from gridburst.common.alarms import Alarms, describe
 from gridburst.common.errors import Conflict, Unavailable
+from gridburst.common.settings import LocalOnly
 from gridburst.common.units import Moment, Seconds
 from gridburst.grid.helpers import hurried
 from gridburst.jobs.sync import sync_jobs
@@ -35,7 +40,7 @@ class Controller:
     def __init__(self, site: Site) -> None:
         self._site = site
         self.extensions = load_extensions(site)
-        self._has_barred = False
+        self._barred: LocalOnly | None = None
         self._launch_limit = LAUNCHES_PER_TICK
         self.keeper: LeaseKeeper | None = None  # of the tick that is under way
 
@@ -64,7 +69,7 @@ class Controller:
         snapshot = replace(snapshot, launch_limit=self._launch_limit, blind_seconds=blind_seconds)
         decision = decide_regardless(self._decide, snapshot, site.settings.scaling, alarms)
         try:
-            calls = record(site, self.extensions, snapshot, decision, epoch, alarms)
+            calls, permits = record(site, self.extensions, snapshot, decision, epoch, alarms)
         except Unavailable:
             terminate_unrecorded(site, snapshot, decision, alarms)
             raise
@@ -72,8 +77,8 @@ class Controller:
             with alarms.catching():
                 follow_interruptions(site, snapshot.queue, alarms)
         with alarms.catching():
-            self._steer(snapshot, decision)
-        self._act(calls, alarms)
+            self._bar_local_work(snapshot)
+        self._act(decision, calls, Gate(site, snapshot.queue, permits), alarms)
         with hurried():
             with alarms.catching():
                 sync_jobs(site, snapshot.queue, began, decision.pending_reasons, alarms)
@@ -81,19 +86,42 @@ class Controller:
                 with alarms.catching():
                     extension.after_tick(snapshot, decision, alarms)
         with alarms.catching():
+            follow_usage(site, snapshot.queue, snapshot.now, alarms)
+            share_out(site, alarms)
+        with alarms.catching():
             audit(site.database, site.clock, site.settings, alarms)
         self._report(snapshot, decision, began, alarms)
         return decision
 
-    def _act(self, calls: Sequence[str], alarms: Alarms) -> None:
+    def _act(self, decision: Decision, calls: Sequence[str], gate: Gate, alarms: Alarms) -> None:
         """End nodes and then launch others, so that a host name is freed before it is reused."""
         nodes = LiveNodes(self._site)
-        Teardown(self._site, nodes, alarms).advance()
+        teardown = Teardown(self._site, nodes, alarms)
+        teardown.end_leases()
         with alarms.catching():
-            made = Launcher(self._site, nodes, alarms).advance(calls)
+            gate.change_bars(decision.bars, alarms)
+        self._enforce(gate, nodes, alarms)
+        for eviction in decision.evictions:
+            with alarms.catching():
+                evict(self._site, nodes.rows[eviction.node], eviction.job, eviction.reason)
+        teardown.advance()
+        with alarms.catching():
+            made = Launcher(self._site, nodes, gate, alarms).advance(calls)
             # The next tick records about as many launches as it will have time for.
             limit = made if made < len(calls) else self._launch_limit + BATCH
             self._launch_limit = min(max(limit, BATCH), LAUNCHES_PER_TICK)
+        if gate.is_in_force:
+            self._enforce(gate, nodes, alarms)
+
+    def _enforce(self, gate: Gate, nodes: LiveNodes, alarms: Alarms) -> None:
+        """Put the permits in force. If that fails, no job is blamed for not having started."""
+        try:
+            if nodes.rows:
+                gate.enforce(nodes.rows.values())
+        except Unavailable as error:
+            alarms.raise_(str(error))
+            with alarms.catching(), self._site.database.write() as session:
+                site_row(session).offered_at = {}
 
     def _decide(self, snapshot: Snapshot) -> Decision:
         settings = self._site.settings
@@ -103,17 +131,12 @@ class Controller:
             return decide(replace(snapshot, halted_because="shadow mode is on"), settings)
         return shadowed(decide(snapshot, settings), snapshot, settings)
 
-    def _steer(self, snapshot: Snapshot, decision: Decision) -> None:
-        """Tell Grid Engine who may use the nodes."""
-        hosts = self._site.grid.hosts
-        if not snapshot.queue:
-            return
-        if decision.spot_users is not None:
-            hosts.allow_on_spot(decision.spot_users)
-        if not self._has_barred:  # the settings may have changed since these were admitted
-            if admitted := snapshot.queue.hosts.keys() & {node.host for node in snapshot.nodes}:
-                hosts.bar_local_work(sorted(admitted))
-            self._has_barred = True
+    def _bar_local_work(self, snapshot: Snapshot) -> None:
+        """Update the hosts' exclusions, since they may have joined under other settings."""
+        if snapshot.queue and self._barred != (local_only := self._site.settings.local_only):
+            if joined := snapshot.queue.hosts.keys() & {node.host for node in snapshot.nodes}:
+                self._site.grid.hosts.bar_local_work(sorted(joined))
+            self._barred = local_only
 
     def _take_epoch(self, alarms: Alarms) -> int | None:
         """Take a fencing token: only the newest tick may spend, even if an older one runs on."""
@@ -140,6 +163,10 @@ class Controller:
                 "queue": _tally(queue) if queue else None,
                 "tunnels": {tunnel.address: tunnel.up for tunnel in snapshot.tunnels},
             }
+            warned = before.get("at_risk", [])
+            report["at_risk"] = [payer.job for payer in decision.at_risk] if queue else warned
+            warn_of_risks(session, self._site.settings, decision.at_risk, set(warned), now)
+            warn_of_low_budgets(session, self._site.settings, snapshot.balances, snapshot.now)
             row.report, row.pending_reasons, row.ticked_at = report, pending_reasons, now
             if decision.overruns:
                 approvals.announce(session, self._site.settings, now)
@@ -148,6 +175,8 @@ class Controller:
     def _report_failure(self, error: Exception, alarms: Alarms) -> None:
         """Store the alarms but not `ticked_at`, so that the service soon shows as unhealthy."""
         alarms.raise_(f"The tick failed, so nothing is bought. {describe(error)}")
+        with alarms.catching():
+            Gate(self._site, None, {}).ensure_closed()
         with alarms.catching(), self._site.database.write() as session:
             row = site_row(session)
             row.report = (row.report or {}) | {"alarms": list(alarms.messages)}

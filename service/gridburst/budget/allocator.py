@@ -1,146 +1,201 @@
 """Allocate the budgets' money within one decision."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cache
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from gridburst.budget.grants import Grants
-from gridburst.budget.scopes import Account, Balances, Charges, Scope, money_left
-from gridburst.common.billing import Meter, Payer
+from gridburst.budget.scopes import SITE, Account, Balances, Scope
+from gridburst.common.billing import NOBODY, Meter, Payer, Shares
 from gridburst.common.units import Micros, Moment
+
+AMPLE = 0.5
+"""Bets are made while less than this part of a budget is used. The rest covers their failing."""
+
+_NONE: Mapping[Any, Moment] = MappingProxyType({})
 
 
 class Funding(Enum):
     NOW = auto()
-    SOON = auto()  # once nodes have given up headroom that they were told of, or have ended
+    SOON = auto()  # once nodes have given up time that they were told of, or have ended
     SHORT = auto()
 
 
+class Use(Enum):
+    """What money is wanted for."""
+
+    RUNNING = auto()  # a task that has started
+    RESUMING = auto()  # a task that the last tick let onto a node, and that has yet to start
+    STARTING = auto()  # any other. It cannot have the money that running tasks are short of
+
+
 class Claim(NamedTuple):
-    """A node's running time from `start` to `until`, at a payer's expense."""
+    """The money that is set aside for one node's time from `start` on.
+
+    Any payer may come to have the node to itself, so each of its budgets sets the whole price
+    aside. A budget that several payers share, such as the site's, does so once.
+    """
 
     meter: Meter
-    payer: Payer
     start: Moment
-    until: Moment
-    told_until: Moment = 0  # money up to here cannot be reused yet, even if it is not needed
+    shares: Shares = _NONE
+    ends: Mapping[Scope, Moment] = _NONE  # how far each budget pays
+    held: Mapping[Scope, Moment] = _NONE  # how far its money cannot be reused yet, needed or not
+
+    @property
+    def until(self) -> Moment:
+        return self.ends.get(SITE, 0)
 
 
 Amounts = dict[Account, Micros]
+Extensions = Sequence[tuple[Claim, Moment]]
+"""Claims, each with the moment that it is to reach."""
 
 
 class Allocator:
-    """One decision's money. Only `commit`, `allocate`, `redeem` and `earmark` change it."""
+    """One decision's money. Only `commit`, `hold`, `allocate`, `redeem` and `earmark` change it."""
 
-    def __init__(self, balances: Balances, grants: Grants) -> None:
+    def __init__(self, balances: Balances, grants: Grants, now: Moment) -> None:
         self.balances = balances
         self.grants = grants
+        self._now = now
         taken = balances.spent + balances.booked
         self._needed: Amounts = defaultdict(int, taken)
         self._held: Amounts = defaultdict(int, taken)  # needed, or not reusable yet
         self._earmarked: Amounts = defaultdict(int)
-        self._capped_jobs = {int(scope.name) for scope in balances.caps if scope.kind == "job"}
-        self._priced: dict[tuple[object, ...], Charges] = {}
+        # A burst asks the same of thousands of jobs.
+        self._price = cache(balances.price)
+        self.scopes_of = cache(balances.scopes_of)
 
-    def commit(self, claim: Claim) -> None:
-        """Count a claim as allocated, whether or not the money is there."""
-        self._book(*self._needed_and_held(claim))
+    def commit(self, amounts: Amounts) -> None:
+        """Count money as used, whether or not it is there."""
+        _add(self._needed, amounts)
+        _add(self._held, amounts)
 
-    def allocate(
-        self, *claims: Claim, replacing: Claim | None = None, running: bool = False
-    ) -> Funding:
-        """Commit the claims unless money is SHORT. `running` is for a job that has started."""
-        needed, held = self._difference(claims, replacing)
-        funding = self._funding(needed, held, claims[0], replacing, running)
+    def hold(self, claim: Claim) -> None:
+        """Count a claim that an earlier tick granted, whether or not the money is still there."""
+        for scope in {*claim.ends, *claim.held}:
+            until = claim.ends.get(scope, 0)
+            _add(self._needed, self._price(scope, claim.meter, claim.start, until))
+            until = max(until, claim.held.get(scope, 0))
+            _add(self._held, self._price(scope, claim.meter, claim.start, until))
+
+    def allocate(self, extensions: Extensions, payer: Payer, use: Use) -> Funding:
+        """Commit the money for all of the extensions, unless it is SHORT."""
+        needed, held = self.extra(extensions, payer), self._extra_held(extensions, payer)
+        funding = self._funding(needed, held, extensions, payer, use)
         if funding is not Funding.SHORT:
-            self._book(needed, held)
+            _add(self._needed, needed)
+            _add(self._held, held)
         return funding
 
-    def redeem(self, claim: Claim, hold: Mapping[Moment, Micros]) -> bool:
-        """Commit a claim in place of money that was held for it, if the difference can be paid."""
-        extra = Counter(self._charges(claim, claim.until))
-        extra.subtract(self.balances.charges(claim.payer, hold))
+    def funding(self, extensions: Extensions, payer: Payer, use: Use) -> Funding:
+        """Return what `allocate` would."""
+        needed, held = self.extra(extensions, payer), self._extra_held(extensions, payer)
+        return self._funding(needed, held, extensions, payer, use)
+
+    def extended(self, claim: Claim, payer: Payer, until: Moment) -> Claim:
+        """Return the claim as it is once the payer has set money aside up to that moment."""
+        ends = {scope: max(until, claim.ends.get(scope, 0)) for scope in self.scopes_of(payer)}
+        share = {} if payer == NOBODY else {payer: max(until, claim.shares.get(payer, 0))}
+        return claim._replace(shares={**claim.shares, **share}, ends={**claim.ends, **ends})
+
+    def redeem(self, meter: Meter, until: Moment, payer: Payer, hold: Mapping[int, Micros]) -> bool:
+        """Commit a new node in place of money that was held for it, if the rest can be paid."""
+        extra = Counter(self.extra([(Claim(meter, meter.started_at), until)], payer))
+        extra.subtract(self.balances.charges(payer, hold))
         fits = all(self._held[each] + extra[each] <= self.balances.limit(each) for each in extra)
-        if affordable := fits and not self.overdrawn(extra, claim.payer.job, launching=True):
-            self._book(extra, extra)
+        if affordable := fits and not self.overdrawn(extra, payer.job, Use.STARTING):
+            self.commit(extra)
         return affordable
 
     def earmark(self, amounts: Amounts) -> None:
-        """Keep launches from taking money that running jobs are short of."""
+        """Keep waiting jobs from taking money that running jobs are short of."""
         _add(self._earmarked, amounts)
 
     def allocated(self, account: Account) -> Micros:
         return self._needed[account]
 
-    def extra(self, claims: Sequence[Claim], replacing: Claim | None) -> Amounts:
-        """Return what the claims cost beyond the one that they replace."""
-        return self._difference(claims, replacing)[0]
+    def left(self, account: Account, job: int, bought_at: Moment | None = None) -> Micros:
+        ceiling = self.grants.ceiling(account, job, bought_at)
+        return self.balances.left(account, self._needed[account], ceiling)
 
-    def funding(self, claim: Claim, replacing: Claim) -> Funding:
-        """Return what `allocate` would."""
-        return self._funding(*self._difference([claim], replacing), claim, replacing, False)
+    def extra(self, extensions: Extensions, payer: Payer) -> Amounts:
+        """Return what the extensions cost the payer's budgets, beyond what those have set aside."""
+        extra: Amounts = defaultdict(int)
+        for claim, until in extensions:
+            for scope in self.scopes_of(payer):
+                if until > (start := claim.ends.get(scope, 0)):
+                    _add(extra, self._price(scope, claim.meter, max(start, claim.start), until))
+        return extra
 
     def overdrawn(
-        self, extra: Amounts, job: int, launching: bool = False, bought_at: Moment | None = None
+        self, extra: Amounts, job: int, use: Use, bought_at: Moment | None = None
     ) -> list[Scope]:
         """Return the budgets that cannot pay these amounts for this job."""
-        scopes = set()
-        for account, amount in extra.items():
-            earmarked = self._earmarked[account] if launching else 0
-            used, cap = self._needed[account], self.balances.caps[account.scope] - earmarked
-            if amount > 0 and used + amount > cap:
-                approved = self.balances.approved[account] + earmarked
-                ceiling = self.grants.ceiling(account, job, bought_at)
-                if amount > money_left(cap, used, approved, ceiling):
-                    scopes.add(account.scope)
-        return sorted(scopes)
+        kept = self._earmarked if use is Use.STARTING else {}
+        return _scopes(
+            account
+            for account, amount in extra.items()
+            if amount > 0 and amount + kept.get(account, 0) > self.left(account, job, bought_at)
+        )
+
+    def out_of_reach(self, cost: Amounts, job: int, unspent: bool = True) -> list[Scope]:
+        """Return the budgets that could not pay this even if no other job held any money.
+
+        With `unspent` off, return those that could not pay it in a whole fresh period.
+        """
+        return _scopes(
+            account
+            for account, amount in cost.items()
+            if amount
+            > self.balances.left(
+                account, self.balances.spent[account] * unspent, self.grants.ceiling(account, job)
+            )
+        )
+
+    def is_ample(self, payer: Payer) -> bool:
+        """Whether each of the payer's budgets has the money to cover a bet that fails."""
+        return all(
+            self._needed[account] < AMPLE * (self._needed[account] + self.left(account, payer.job))
+            for account in self._accounts(payer)
+        )
 
     def _funding(
-        self, needed: Amounts, held: Amounts, claim: Claim, replacing: Claim | None, running: bool
+        self, needed: Amounts, held: Amounts, extensions: Extensions, payer: Payer, use: Use
     ) -> Funding:
-        bought_at = claim.meter.started_at if running else None
-        if self.overdrawn(needed, claim.payer.job, replacing is None, bought_at):
+        bought_at = None if use is Use.STARTING else max(c.meter.started_at for c, _ in extensions)
+        if self.overdrawn(needed, payer.job, use, bought_at):
+            return Funding.SHORT
+        # Time that an overrun has paid for is not free to a job that the overrun is not for.
+        accounts = () if use is Use.RUNNING else self._accounts(payer)
+        if any(self.left(account, payer.job, bought_at) < 0 for account in accounts):
             return Funding.SHORT
         for account, amount in held.items():
             if amount > 0 and self._held[account] + amount > self.balances.limit(account):
                 return Funding.SOON
         return Funding.NOW
 
-    def _book(self, needed: Amounts, held: Amounts) -> None:
-        _add(self._needed, needed)
-        _add(self._held, held)
+    def _extra_held(self, extensions: Extensions, payer: Payer) -> Amounts:
+        extra: Amounts = defaultdict(int)
+        for claim, until in extensions:
+            for scope in self.scopes_of(payer):
+                start = max(claim.start, claim.ends.get(scope, 0), claim.held.get(scope, 0))
+                if until > start:
+                    _add(extra, self._price(scope, claim.meter, start, until))
+        return extra
 
-    def _difference(
-        self, claims: Sequence[Claim], replacing: Claim | None
-    ) -> tuple[Amounts, Amounts]:
-        """Return how much more would be needed, and how much more would be held."""
-        if len(claims) == 1 and not replacing:
-            return self._needed_and_held(claims[0])
-        needed: Amounts = defaultdict(int)
-        held: Amounts = defaultdict(int)
-        for sign, group in ((1, claims), (-1, [replacing] if replacing else [])):
-            for more_needed, more_held in map(self._needed_and_held, group):
-                _add(needed, more_needed, sign)
-                _add(held, more_held, sign)
-        return needed, held
-
-    def _needed_and_held(self, claim: Claim) -> tuple[Amounts, Amounts]:
-        needed = self._charges(claim, claim.until)
-        told_more = claim.told_until > claim.until
-        return needed, self._charges(claim, claim.told_until) if told_more else needed
-
-    def _charges(self, claim: Claim, until: Moment) -> Charges:
-        """Price a claim. Cached, since a burst prices the same lease for thousands of jobs."""
-        job, user, project = claim.payer
-        own_budget = job in self._capped_jobs and job
-        key = (claim.meter, claim.start, until, user, project, own_budget)
-        if (charges := self._priced.get(key)) is None:
-            costs = claim.meter.cost_by_day(claim.start, until)
-            charges = self._priced[key] = self.balances.charges(claim.payer, costs)
-        return charges
+    def _accounts(self, payer: Payer) -> list[Account]:
+        return [self.balances.account(scope, self._now) for scope in self.scopes_of(payer)]
 
 
-def _add(total: Amounts, amounts: Amounts, sign: int = 1) -> None:
+def _scopes(accounts: Iterable[Account]) -> list[Scope]:
+    return sorted({account.scope for account in accounts})
+
+
+def _add(total: Amounts, amounts: Mapping[Account, Micros]) -> None:
     for account, amount in amounts.items():
-        total[account] += sign * amount
+        total[account] += amount

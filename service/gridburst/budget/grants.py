@@ -17,20 +17,32 @@ class Approval:
     expires_at: Moment
     ceilings: Mapping[Moment, Micros] = field(default_factory=dict)  # by budget period
     closed_at: Moment | None = None
+    stopping: frozenset[int] = frozenset()  # its running jobs, which stop without the money
+    stops_at: Moment | None = None  # when the first of them does
 
     def lapses(self, now: Moment) -> bool:
         return self.state is ApprovalState.PENDING and self.expires_at <= now
+
+    def refused_jobs(self, now: Moment) -> frozenset[int]:
+        """Return the jobs that got no. An early expiry, as jobs are stopped, answers only those."""
+        if self.lapses(now):
+            return self.stopping if self.expires_at == self.stops_at else self.jobs
+        is_no = self.state in (ApprovalState.DENIED, ApprovalState.EXPIRED)
+        return self.jobs if is_no else frozenset()
 
 
 class Grants:
     def __init__(self, approvals: Sequence[Approval], now: Moment) -> None:
         self._approved = [each for each in approvals if each.state is ApprovalState.APPROVED]
-        self._refused = {
-            (each.scope, job)
-            for each in approvals
-            if each.state in (ApprovalState.DENIED, ApprovalState.EXPIRED) or each.lapses(now)
-            for job in each.jobs
-        }
+        self._refused = {(each.scope, job) for each in approvals for job in each.refused_jobs(now)}
+        self._standing: dict[int, tuple[int, ...]] = {}
+        for each in approvals:
+            if each.state is not ApprovalState.PENDING or each.lapses(now):
+                self._standing |= {job: (*self.standing(job), each.id) for job in each.jobs}
+
+    def standing(self, job: int) -> tuple[int, ...]:
+        """Return the answers that name a job. Jobs with the same answers are funded alike."""
+        return self._standing.get(job, ())
 
     def is_refused(self, scope: Scope, job: int) -> bool:
         """Whether this budget has denied the job an overrun, or left its request unanswered."""

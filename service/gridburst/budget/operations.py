@@ -1,154 +1,156 @@
-"""Budgets, and the answers to requests to overrun them."""
+"""Budgets: what they hold, who has spent it, and top-ups."""
 
 import csv
 import io
 from datetime import UTC, date, datetime, time
+from typing import Literal, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, or_, select, true
-from sqlalchemy.orm import Session
+from sqlalchemy import or_
 
 from gridburst.auth.tokens import Caller
 from gridburst.budget import approvals, ledger, totals
-from gridburst.budget.approvals import describe_benefit
-from gridburst.budget.scopes import SITE, Scope
-from gridburst.clock import Clock
+from gridburst.budget.answers import OwnedScopes
+from gridburst.budget.groups import home_project
+from gridburst.budget.scopes import SITE, Balances, Scope
+from gridburst.budget.warnings import forecast
 from gridburst.common.billing import period_end, period_start
-from gridburst.common.errors import Conflict, Forbidden, NotFound
-from gridburst.common.settings import Settings
-from gridburst.common.states import ApprovalState
-from gridburst.common.units import Micros, dollars, utc
+from gridburst.common.errors import Invalid, NotFound
+from gridburst.common.settings import ANYONE
+from gridburst.common.units import Micros, Moment, dollars, utc
 from gridburst.site import Site
+from gridburst.store import events
 from gridburst.store.paging import Money, Page, View, Window
-from gridburst.store.tables import ApprovalRow, JobRow
+from gridburst.store.tables import BalanceRow, Entry, NodeBalanceRow
+
+Grouping = Literal["user", "job"]
 
 
 class Budget(View):
     scope: str
     cap: Money
-    approved: Money
+    approved: Money = Field(description="overruns and top-ups")
     spent: Money
     reserved: Money
+    forecast: Money | None = Field(description="the period's spend, at its rate so far")
     period_start: datetime | None = Field(description="null for a job's cap, which has no period")
     period_end: datetime | None
 
 
 class Spend(View):
     project: str | None
-    user: str
+    user: str = Field(description="empty for what no job was charged")
+    job: int | None = Field(default=None, description="Grid Engine's number")
     spent: Money
 
 
-class Approval(View):
-    id: int
-    state: ApprovalState
-    scope: str
-    amount: Money
-    buys: str
-    benefit: str = Field(default="", examples=["$15.00 more: done at 06:00 instead of 14:00"])
-    jobs: list[int] = Field(description="Grid Engine's job numbers")
-    reason: str
-    created_at: datetime
-    expires_at: datetime
-    closed_at: datetime | None
-    closed_by: str | None
-    may_answer: bool = False
+class Days(NamedTuple):
+    """Some UTC days. By default they begin with a budget period, and end with the present one."""
+
+    since: date | None = None
+    before: date | None = None
+
+    def moments(self, site: Site) -> tuple[Moment, Moment]:
+        period, now = site.settings.budget.period, site.clock.now()
+        end = _moment(self.before) if self.before else period_end(period, now)
+        start = _moment(self.since) if self.since else period_start(period, min(now, end - 1))
+        if self.since and self.before and start > end:
+            raise Invalid(f"No day is both since {self.since} and before {self.before}.")
+        return start, end
+
+
+THIS_PERIOD = Days()
 
 
 def budgets(site: Site, caller: Caller) -> list[Budget]:
     """List the site's budget first, then the others that the caller owns or falls under."""
     settings, now = site.settings.budget, site.clock.now()
+    home = home_project(settings, caller.user)
+    own = [Scope.of("user", caller.user), *([Scope.of("project", home)] if home else [])]
     with site.database.read() as session:
         balances = ledger.read_balances(session, settings, now)
-        concerning = {
-            SITE,
-            Scope.of("user", caller.user),
-            *_owned_scopes(site.settings, session, caller),
-        }
+        owned = OwnedScopes(settings, session, caller)
+    in_use = sorted(
+        {each.scope for each in (balances.spent + balances.reserved + balances.approved)}
+    )
     return [
-        Budget.model_validate(
-            {
-                "scope": scope,
-                "cap": cap,
-                "approved": balances.approved[account := balances.account(scope, now)],
-                "spent": balances.spent[account],
-                "reserved": balances.reserved[account],
-                "period_start": account.period or None,
-                "period_end": period_end(settings.period, now) if account.period else None,
-            }
-        )
-        for scope, cap in balances.caps.items()
-        if caller.is_admin or scope in concerning
+        _view(balances, scope, now)
+        for scope in dict.fromkeys([*balances.caps, *in_use, *([] if caller.is_admin else own)])
+        if balances.cap(scope) is not None
+        and (caller.is_admin or scope in (SITE, *own) or scope in owned)
     ]
 
 
-def spend(site: Site, caller: Caller) -> list[Spend]:
-    """List this period's spending, highest first. A member sees their own and their projects'."""
-    budget = site.settings.budget
-    owned = [name for name, each in budget.projects.items() if caller.user in each.owners]
-    with site.database.read() as session:
-        rows = totals.costs_by_payer(session, period_start(budget.period, site.clock.now()))
-        return [
-            Spend.model_validate({"project": project, "user": user, "spent": cost})
-            for project, user, cost in rows
-            if caller.is_admin or user == caller.user or project in owned
-        ]
-
-
-def list_approvals(
-    site: Site, caller: Caller, state: ApprovalState | None, window: Window
-) -> Page[Approval]:
-    query = select(ApprovalRow).order_by(ApprovalRow.id.desc())
-    if state:
-        query = query.where(ApprovalRow.state == state)
-    with site.database.read() as session:
-        owned = _owned_scopes(site.settings, session, caller)
-        query = query.where(_concerning(caller, owned))
-        return window.of_query(session, query, lambda row: _view(site.clock, row, caller, owned))
-
-
-def answer(
-    site: Site, caller: Caller, approval: int, approve: bool, at_most: Micros | None = None
-) -> Approval:
-    """Approve or deny; a repeat changes nothing. `at_most` is the amount that the caller saw."""
-    to = ApprovalState.APPROVED if approve else ApprovalState.DENIED
+def top_up(site: Site, caller: Caller, name: str, amount: Micros) -> Budget:
+    """Add to a budget for this period, for any job to use, and undo the budget's denials."""
+    caller.require_admin("top up a budget")
+    scope, settings = Scope(name), site.settings.budget
     with site.database.write() as session:
-        row, now = session.get(ApprovalRow, approval), site.clock.now()
-        owned = _owned_scopes(site.settings, session, caller)
-        if not row:
-            raise NotFound(f"There is no approval {approval}. See `gridburst approvals`.")
-        if not _may_answer(row, caller, owned):
-            raise Forbidden(f"Only {_approver(Scope(row.scope))} may answer approval {approval}.")
-        if row.state is to:
-            return _view(site.clock, row, caller, owned)
-        if row.state is ApprovalState.PENDING and row.expires_at <= now:
-            raise Conflict(f"Approval {approval} has expired, which counts as a denial.")
-        if approve and at_most is not None and row.amount > at_most:
-            raise Conflict(
-                f"Approval {approval} now asks for ${dollars(row.amount)}, "
-                f"not ${dollars(at_most)}. Look at it again."
+        balances = ledger.read_balances(session, settings, now := site.clock.now())
+        if balances.cap(scope) is None or (scope != SITE and scope.name in ("", ANYONE)):
+            raise NotFound(
+                f"There is no budget {name}. Write site, project:NAME, user:NAME or job:NUMBER."
             )
-        approvals.close(session, row, to, f"{row.reason}: {to} by {caller.user}", now)
-        row.closed_by = caller.user
-        if approve:
-            ledger.grant(session, row, now)
+        account = balances.account(scope, now)
+        # Approved overruns may have taken the budget past its cap, and must not swallow this.
+        used = min(balances.spent[account] + balances.reserved[account], balances.limit(account))
+        usable = amount + max(-balances.left(account, used), 0)
+        ledger.grant(session, account, amount, now)
+        ledger.grant(session, account, usable, now, Entry.TOP_UP)
+        approvals.make_way(session, account, amount, settings)
+        events.note(session, "site", f"{caller.user} topped up {scope} by ${dollars(amount)}", now)
+        session.flush()
+        balances = ledger.read_balances(session, settings, now)
     site.request_tick()
-    return _view(site.clock, row, caller, owned)
+    return _view(balances, scope, now)
 
 
-def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | None) -> str:
-    """Export the spending by instance and payer, by default for the present budget period."""
+def spend(
+    site: Site,
+    caller: Caller,
+    window: Window,
+    days: Days = THIS_PERIOD,
+    by: Grouping = "user",
+    job: int | None = None,
+) -> Page[Spend]:
+    """List the spending, highest first. A member sees their own and their projects'."""
+    if job or by == "job":
+        start, end = (0, 2**62) if job and days == THIS_PERIOD else days.moments(site)
+        query, project = totals.costs_by_job(start, end), NodeBalanceRow.project
+        query = query.where(NodeBalanceRow.job == job) if job else query
+        is_own = NodeBalanceRow.user == caller.user
+    else:
+        query, project = totals.costs_by_payer(*days.moments(site)), BalanceRow.project
+        is_own = BalanceRow.scope == Scope.of("user", caller.user)
+    with site.database.read() as session:
+        if not caller.is_admin:
+            query = query.where(
+                or_(is_own, OwnedScopes(site.settings.budget, session, caller).owns(project))
+            )
+        rows = session.execute(query.limit(window.limit + 1).offset(window.offset)).mappings().all()
+    return window.page(
+        rows,
+        lambda row: Spend.model_validate(
+            {
+                **row,
+                "project": row["project"] or None,
+                "spent": int(row["spent"]),
+                "job": row.get("job") or None,
+            }
+        ),
+    )
+
+
+def ledger_csv(site: Site, caller: Caller, days: Days) -> str:
+    """Export the spending by instance and payer."""
     caller.require_admin("export the ledger")
-    period, now = site.settings.budget.period, site.clock.now()
-    start = _moment(since) if since else period_start(period, now)
-    end = _moment(before) if before else period_end(period, now)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(
         ("node", "instance_id", "pool", "launched_at", "ended_at", "project", "user", "job", "cost")
     )
     with site.database.read() as session:
-        for row in session.execute(totals.costs_by_node(start, end)):
+        for row in session.execute(totals.costs_by_node(*days.moments(site))):
             moments = (utc(at).isoformat() if at else "" for at in (row.launched_at, row.ended_at))
             payer = (_as_text(row.project), _as_text(row.user), row.job or "")
             cost = dollars(int(row.cost))
@@ -156,35 +158,20 @@ def ledger_csv(site: Site, caller: Caller, since: date | None, before: date | No
     return text.getvalue()
 
 
-def _owned_scopes(settings: Settings, session: Session, caller: Caller) -> set[Scope]:
-    projects = settings.budget.projects
-    capped = select(JobRow.user, JobRow.grid_id).where(JobRow.watched, JobRow.cap.is_not(None))
-    return {
-        *(Scope.of("project", name) for name in projects if caller.user in projects[name].owners),
-        *(Scope.of("job", job) for user, job in session.execute(capped) if user == caller.user),
-    }
-
-
-def _concerning(caller: Caller, owned: set[Scope]) -> ColumnElement[bool]:
-    if caller.is_admin:
-        return true()
-    scopes = owned | {SITE, Scope.of("user", caller.user)}
-    return or_(ApprovalRow.scope.in_(scopes), ApprovalRow.closed_by == caller.user)
-
-
-def _may_answer(row: ApprovalRow, caller: Caller, owned: set[Scope]) -> bool:
-    return caller.is_admin or row.scope in owned
-
-
-def _approver(scope: Scope) -> str:
-    owner = {"project": "an owner", "job": "the owner"}.get(scope.kind)
-    return f"{owner} of {scope.kind} {scope.name} or an admin" if owner else "an admin"
-
-
-def _view(clock: Clock, row: ApprovalRow, caller: Caller, owned: set[Scope]) -> Approval:
-    may_answer = row.state is ApprovalState.PENDING and _may_answer(row, caller, owned)
-    extra = {"may_answer": may_answer, "benefit": describe_benefit(row, clock.now())}
-    return Approval.model_validate(row).model_copy(update=extra)
+def _view(balances: Balances, scope: Scope, now: Moment) -> Budget:
+    account = balances.account(scope, now)
+    return Budget.model_validate(
+        {
+            "scope": scope,
+            "cap": balances.cap(scope),
+            "approved": balances.approved[account],
+            "spent": balances.spent[account],
+            "reserved": balances.reserved[account],
+            "forecast": forecast(balances, account, now),
+            "period_start": account.period or None,
+            "period_end": period_end(balances.period, now) if account.period else None,
+        }
+    )
 
 
 def _moment(day: date) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self, TypeAlias
 
-from gridburst.common.billing import BudgetPeriod, Payer, period_start
-from gridburst.common.settings import Budget
+from gridburst.common.billing import BudgetPeriod, Meter, Payer, Shares, period_start
+from gridburst.common.settings import ANYONE, Budget
 from gridburst.common.units import Micros, Moment, micros
 
 
@@ -49,11 +49,12 @@ class Balances:
     """The caps, and the ledger's totals against them."""
 
     period: BudgetPeriod
-    caps: Mapping[Scope, Micros]
+    caps: Mapping[Scope, Micros]  # ``user:*`` and ``project:*`` are those of the unnamed
     spent: Charges = field(default_factory=Counter)
     reserved: Charges = field(default_factory=Counter)
     approved: Charges = field(default_factory=Counter)
     booked: Charges = field(default_factory=Counter)  # the part of `reserved` that no node has yet
+    topped_up: Charges = field(default_factory=Counter)  # the part of `approved` that is for all
 
     @classmethod
     def empty(cls, budget: Budget, job_caps: Mapping[int, Micros]) -> Self:
@@ -72,8 +73,37 @@ class Balances:
     def scopes_of(self, payer: Payer) -> list[Scope]:
         """Return the budgets that the payer falls under."""
         job, user, project = payer
-        scopes = SITE, Scope.of("project", project), Scope.of("user", user), Scope.of("job", job)
-        return [scope for scope in scopes if scope in self.caps]
+        names = (("project", project), ("user", user), ("job", job))
+        own = (Scope(f"{kind}:{name}") for kind, name in names if name and len(self.caps) > 1)
+        return [SITE, *(scope for scope in own if self.cap(scope) is not None)]
+
+    def cap(self, scope: Scope) -> Micros | None:
+        """Return a budget's cap in the settings, or None if it has none."""
+        cap = self.caps.get(scope)
+        return self.caps.get(Scope(f"{scope.kind}:{ANYONE}")) if cap is None else cap
+
+    def ends(self, shares: Shares) -> dict[Scope, Moment]:
+        """Return how far each budget under the site's has set a node's price aside."""
+        ends: dict[Scope, Moment] = {}
+        for payer, until in shares.items() if len(self.caps) > 1 else ():
+            for scope in self.scopes_of(payer)[1:]:
+                ends[scope] = max(until, ends.get(scope, 0))
+        return ends
+
+    def price(self, scope: Scope, meter: Meter, start: Moment, until: Moment) -> Charges:
+        """Return the most that a stretch of a node's time can cost a budget: all of it."""
+        by_day = meter.cost_by_day if scope == SITE else meter.accrual_by_day
+        charges: Charges = Counter()
+        for day, cost in by_day(start, until).items():
+            charges[self.account(scope, day)] += cost
+        return charges
+
+    def set_aside(self, meter: Meter, start: Moment, shares: Shares) -> Charges:
+        """Return what a node's shares reserve of the budgets under the site's."""
+        charges: Charges = Counter()
+        for scope, until in self.ends(shares).items():
+            charges.update(self.price(scope, meter, start, until))
+        return charges
 
     def charges(self, payer: Payer, cost_by_day: Mapping[Moment, Micros]) -> Charges:
         """Charge a cost in full to every budget that the payer falls under."""
@@ -84,10 +114,12 @@ class Balances:
         return charges
 
     def limit(self, account: Account) -> Micros:
-        return self.caps[account.scope] + self.approved[account]
+        return (self.cap(account.scope) or 0) + self.approved[account]
 
     def left(self, account: Account, used: Micros, ceiling: Micros = 0) -> Micros:
-        return money_left(self.caps[account.scope], used, self.approved[account], ceiling)
+        topped_up = self.topped_up[account]
+        cap = (self.cap(account.scope) or 0) + topped_up
+        return money_left(cap, used, self.approved[account] - topped_up, ceiling)
 
 
 def money_left(cap: Micros, used: Micros, approved: Micros, ceiling: float = math.inf) -> Micros:

@@ -4,6 +4,7 @@ They are written in the transaction that writes the entries. The ledger remains 
 `audit` checks them against it.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from sqlalchemy.orm import Session
 from gridburst.budget.scopes import SITE, Scope
 from gridburst.clock import Clock
 from gridburst.common.alarms import Alarms
-from gridburst.common.billing import Payer, period_start
+from gridburst.common.billing import NOBODY, Payer, period_start
 from gridburst.common.settings import Settings
 from gridburst.common.units import DAY, HOUR, Micros, Moment, Seconds, utc
 from gridburst.store.database import Database, site_row
@@ -25,6 +26,13 @@ _Totals = dict[tuple[Any, ...], dict[str, int]]
 """A table's other columns, by its primary key."""
 
 _AMOUNTS = ("spent", "reserved", "booked")
+_EFFECTS = {  # on what is spent, and on what is reserved
+    Entry.RESERVE: (0, 1),
+    Entry.RELEASE: (0, -1),
+    Entry.SETTLE: (1, -1),
+    Entry.CHARGE: (1, 0),
+    Entry.REFUND: (-1, 0),
+}
 AUDIT_INTERVAL: Seconds = 3 * HOUR
 """A day of 100 nodes takes most of a second to sum."""
 
@@ -39,6 +47,15 @@ class Posting(NamedTuple):
     reserved: Micros
     first_at: Moment
     last_at: Moment
+
+
+def postings_of(
+    entry: Entry, node: str | None, day: Moment, payer: Payer, amount: Micros, *at: Moment
+) -> list[Posting]:
+    """Return what entries of one kind add. `at` is the moment of the first, and of the last."""
+    spent, reserved = (amount * sign for sign in _EFFECTS[entry])
+    own = Posting(node, day, payer, spent, reserved, *at)
+    return [own, own._replace(payer=NOBODY, spent=-spent)] if entry is Entry.CHARGE else [own]
 
 
 def post(session: Session, postings: Iterable[Posting]) -> None:
@@ -73,6 +90,16 @@ def spent_by(session: Session, jobs: Sequence[JobRow]) -> Micros:
     return int(session.scalar(select(func.sum(NodeBalanceRow.spent)).where(own)) or 0)
 
 
+def spent_by_each(session: Session, jobs: Sequence[JobRow]) -> Counter[int]:
+    """Return what each job has cost, by its id."""
+    row, by_id = NodeBalanceRow, Counter[int]()
+    if own := [(_charged_to(job), job.id) for job in jobs if job.grid_id]:
+        numbers = row.job.in_([job.grid_id for job in jobs])
+        for id_, spent in session.execute(select(case(*own), row.spent).where(numbers)):
+            by_id[id_] += spent
+    return by_id
+
+
 def audit(database: Database, clock: Clock, settings: Settings, alarms: Alarms) -> None:
     """Check one day's totals every few hours. The period's days take turns, up to tomorrow."""
     now = clock.now()
@@ -97,7 +124,8 @@ def _charged_to(job: JobRow) -> ColumnElement[bool]:
     """Select a job's rows by owner and time too, since Grid Engine reuses job numbers."""
     row = NodeBalanceRow
     own = and_(row.job == job.grid_id, row.user == job.user, row.last_at >= job.submitted_at)
-    return own if job.watched else and_(own, row.first_at <= (job.finished_at or 0) + HOUR)
+    shared_by = (job.finished_at or 0) + DAY + HOUR
+    return own if job.watched else and_(own, row.first_at <= shared_by)
 
 
 def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
@@ -108,25 +136,32 @@ def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
     return (
         select(*node, *payer, func.sum(row.spent).label("cost"))
         .join(NodeRow, NodeRow.id == row.node)
-        .where(row.spent > 0, row.day >= start, row.day < end)
+        .where(row.spent != 0, row.day >= start, row.day < end)
         .group_by(*node, *payer)
         .order_by(NodeRow.number, row.job)
     )
 
 
-def costs_by_payer(session: Session, start: Moment) -> list[tuple[str | None, str, Micros]]:
-    """Return each project and user with its cost, highest first."""
-    row = BalanceRow
-    costs = (
-        select(row.project, row.scope, func.sum(row.spent).label("cost"))
-        .where(row.scope.startswith("user:"), row.spent > 0, row.day >= start)
+def costs_by_payer(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
+    """What each project and user cost on those days, highest first."""
+    row, user = BalanceRow, func.substr(BalanceRow.scope, len("user:") + 1)
+    return (
+        select(row.project, user.label("user"), func.sum(row.spent).label("spent"))
+        .where(row.scope.startswith("user:"), row.spent != 0, row.day >= start, row.day < end)
         .group_by(row.project, row.scope)
-        .order_by(desc("cost"))
+        .order_by(desc("spent"), row.scope, row.project)
     )
-    return [
-        (project or None, Scope(scope).name, int(cost))
-        for project, scope, cost in session.execute(costs)
-    ]
+
+
+def costs_by_job(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
+    """The same for each job."""
+    row = NodeBalanceRow
+    return (
+        select(row.project, row.user, row.job, func.sum(row.spent).label("spent"))
+        .where(row.spent != 0, row.day >= start, row.day < end)
+        .group_by(row.project, row.user, row.job)
+        .order_by(desc("spent"), row.job, row.user, row.project)
+    )
 
 
 def _totals(postings: Iterable[Posting]) -> Mapping[_Table, _Totals]:
@@ -144,22 +179,25 @@ def _totals(postings: Iterable[Posting]) -> Mapping[_Table, _Totals]:
             total = by_node.setdefault((node, day, job, user, project or ""), fresh)
             total["spent"] += spent
             total["reserved"] += reserved
+            total["last_at"] = max(total["last_at"], last_at)
     return {BalanceRow: by_scope, NodeBalanceRow: by_node}
 
 
 def _from_ledger(session: Session, day: Moment) -> list[Posting]:
     row = LedgerRow
-    spent = func.sum(case((row.entry == Entry.SETTLE, row.amount), else_=0))
-    reserved = func.sum(case((row.entry == Entry.RESERVE, row.amount), else_=-row.amount))
-    whose = (row.node, row.job, row.user, row.project)
+    whose = (row.entry, row.node, row.job, row.user, row.project)
     sums = (
-        select(*whose, spent, reserved, func.min(row.at), func.max(row.at))
-        .where(row.day == day, row.entry != Entry.GRANT)
+        select(*whose, func.sum(row.amount), func.min(row.at), func.max(row.at))
+        .where(row.day == day, row.entry.in_(_EFFECTS))
         .group_by(*whose)
+        .order_by(func.min(row.at))
     )
     return [
-        Posting(node, day, Payer(job or 0, user or "", project), *map(int, figures))
-        for node, job, user, project, *figures in session.execute(sums)
+        posting
+        for entry, node, job, user, project, *figures in session.execute(sums)
+        for posting in postings_of(
+            entry, node, day, Payer(job or 0, user or "", project), *map(int, figures)
+        )
     ]
 
 

@@ -10,6 +10,10 @@ def dollars_option(help: str) -> Any:
     return typer.Option(metavar="DOLLARS", help=help, callback=_checked)
 
 
+def dollars_argument(help: str) -> Any:
+    return typer.Argument(metavar="DOLLARS", help=help, callback=_checked)
+
+
 def _checked(text: str | None) -> str | None:
     try:
         Decimal("0" if text is None else text)

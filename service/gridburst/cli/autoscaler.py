@@ -54,6 +54,14 @@ def resume(as_json: Json = False) -> None:
 
 
 @app.command(rich_help_panel="Nodes")
+def reload(as_json: Json = False) -> None:
+    """Have the service read its settings file again. A bad file changes nothing."""
+    answer = client.post("/reload")
+    changed = ", ".join(answer["changed"])
+    say(as_json, answer, f"Reloaded: {changed}." if changed else "The settings have not changed.")
+
+
+@app.command(rich_help_panel="Nodes")
 def drain(
     node: Annotated[str | None, typer.Argument(help=f"{NODE_HELP} Leave out for all.")] = None,
     as_json: Json = False,

@@ -13,7 +13,17 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Rows = Sequence[Mapping[str, Any]]
 
-_MONEY = {"amount", "cost", "cap", "approved", "spent", "reserved", "available", "escrowed"}
+_MONEY = {
+    "amount",
+    "cost",
+    "cap",
+    "approved",
+    "spent",
+    "reserved",
+    "forecast",
+    "available",
+    "escrowed",
+}
 _UNWRAPPED_WIDTH = 10_000
 
 

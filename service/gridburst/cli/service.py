@@ -37,7 +37,7 @@ def serve(
     """Run the API, the dashboard and the autoscaler."""
     from gridburst import server
 
-    server.serve(read_settings(config), autoscaler)
+    server.serve(read_settings(config), config, autoscaler)
 
 
 @app.command(rich_help_panel=PANEL)

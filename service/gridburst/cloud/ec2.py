@@ -18,7 +18,7 @@ from gridburst.cloud.refusals import CONFIG, Blame, Refused, answering, refusal
 from gridburst.cluster.instances import Instance, Power, Tunnel
 from gridburst.common.errors import Unavailable
 from gridburst.common.settings import Cloud, Pool
-from gridburst.common.units import MINUTE, Moment
+from gridburst.common.units import MINUTE, Micros, Moment, micros
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client
@@ -72,6 +72,10 @@ class EC2:
         self._settings = settings
         self._installation = installation
         self._bucket_empty_at = 0.0
+
+    def configure(self, settings: Cloud) -> None:
+        """Take up new settings for the same cluster and region."""
+        self._settings = settings
 
     def list_instances(self) -> Listing:
         ours, foreign = [], 0
@@ -165,7 +169,7 @@ class EC2:
         }
         if pool.spot:
             tagged.append("spot-instances-request")
-            # With the volume, the bid comes to what the ledger charges, and cannot outrun it.
+            # With the volume, the bid comes to what the ledger reserves, and cannot outrun it.
             bid = pool.price_per_hour - self.volume_price(root_volume)
             request["InstanceMarketOptions"] = {
                 "MarketType": "spot",
@@ -253,6 +257,12 @@ class EC2:
         )
 
 
+def bid_of(request: Request) -> Micros | None:
+    """Return the most that a launch call offers for an hour of a spot instance."""
+    options = request.get("InstanceMarketOptions")
+    return micros(Decimal(options["SpotOptions"]["MaxPrice"])) if options else None
+
+
 def _tags(described: "InstanceTypeDef") -> dict[str, str]:
     return {tag["Key"]: tag["Value"] for tag in described.get("Tags", [])}
 
@@ -272,4 +282,5 @@ def _instance(described: "InstanceTypeDef") -> Instance:
         ended_at=int(ended.timestamp()) + 1 if ended else None,  # the stamp is rounded down
         end_reason=_END_REASONS.get(reason.get("Code", ""), reason.get("Message") or None),
         reclaimed=reason.get("Code", "").startswith("Server.SpotInstance"),
+        zone=described.get("Placement", {}).get("AvailabilityZone"),
     )

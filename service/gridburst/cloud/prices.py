@@ -1,15 +1,17 @@
 """What AWS charges for an instance type: from the Pricing API, and from the spot price history."""
 
 import json
+import math
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import boto3
 
 from gridburst.cloud.refusals import CONFIG, answering
 from gridburst.common.errors import Unavailable
-from gridburst.common.units import DAY, Moment, utc
+from gridburst.common.units import DAY, MICROS_PER_DOLLAR, Micros, Moment, Seconds, utc
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client
@@ -27,6 +29,16 @@ _PLAIN_LINUX = {
     "capacitystatus": "Used",
     "marketoption": "OnDemand",
 }
+
+
+class SpotPrices(NamedTuple):
+    changes: list[tuple[Moment, Micros]]  # each price an hour, from that moment on, oldest first
+
+    def between(self, start: Moment, end: Moment) -> Iterator[tuple[Micros, Seconds]]:
+        """Yield each price that is known to have held in this time, and for how long."""
+        ends = [*(moment for moment, _ in self.changes[1:]), end]
+        for (since, price), until in zip(self.changes, ends, strict=False):
+            yield price, max(min(until, end) - max(since, start), 0)
 
 
 class Prices:
@@ -71,6 +83,21 @@ class Prices:
         if not (highest := max(seen, default=None)):
             raise Unavailable(f"EC2 lists no spot price above zero for {instance_type}.")
         return highest
+
+    def spot_history(self, instance_type: str, zone: str, since: Moment) -> SpotPrices:
+        with answering(f"look up the spot price of {instance_type}"):
+            pages = self._ec2.get_paginator("describe_spot_price_history").paginate(
+                Filters=[{"Name": "instance-type", "Values": [instance_type]}],
+                AvailabilityZone=zone,
+                ProductDescriptions=["Linux/UNIX"],
+                StartTime=utc(since),
+            )
+            listed = [each for page in pages for each in page["SpotPriceHistory"]]
+        changes = (
+            (int(each["Timestamp"].timestamp()), Decimal(each["SpotPrice"]) * MICROS_PER_DOLLAR)
+            for each in listed
+        )
+        return SpotPrices(sorted((at, math.ceil(price)) for at, price in changes if price > 0))
 
     @cached_property
     def _pricing(self) -> "PricingClient":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from gridburst.cluster.complexes import Complex
+from gridburst.cluster.complexes import Complex, seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +91,16 @@ class ClusterConfig:
     tasks_per_user: int = 0  # maxujobs; 0 for no limit
     tasks_per_array: int = 0  # max_aj_instances
     dispatch_seconds: float = 0  # for which a freed slot stands empty, on average
+    can_bar_jobs: bool = False  # `qalter -l` is allowed, and the complex for it is defined
+
+    def time_limits(self) -> dict[str, int]:
+        """Return each queue's `h_rt` on nodes. Under "" is the longest, if all have one."""
+        limits: dict[str, float] = {}
+        for queue in (queue for queues in self.queues.values() for queue in queues):
+            limit = seconds(queue.values.get("h_rt", "")) or math.inf
+            for name in (queue.name, ""):
+                limits[name] = max(limit, limits.get(name, 0))
+        return {name: int(limit) for name, limit in limits.items() if limit < math.inf}
 
     def is_host(self, host: str, pattern: str) -> bool:
         if pattern.startswith("@"):

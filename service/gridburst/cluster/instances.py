@@ -26,6 +26,7 @@ class Instance:
     ended_at: Moment | None = None
     end_reason: str | None = None
     reclaimed: bool = False  # EC2 took the spot instance back
+    zone: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

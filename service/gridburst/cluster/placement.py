@@ -1,7 +1,7 @@
 """Free slots, filled first-fit in the order in which their hosts were added."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from operator import attrgetter
@@ -47,28 +47,44 @@ class Bins(Generic[Place]):
         self._open: list[Bin[Place]] = []
         self._numbers = count()
         # Bins only shrink, so one that was too small for a need is never tried for it again.
-        self._first_untried: dict[Need, int] = {}
+        self._first_untried: dict[Hashable, int] = {}
 
     def add(self, place: Place, host_type: HostType, free_slots: int) -> Bin[Place]:
         host = Bin(place, host_type, free_slots, next(self._numbers))
         self._open.append(host)
         return host
 
-    def find(self, need: Need, pieces: int) -> tuple[Placement[Place], int]:
-        """Return where one task's pieces would go, and how many would be left over."""
-        hosts = self._open
+    def find(
+        self,
+        need: Need,
+        pieces: int,
+        admits: Callable[[Place], bool] = lambda place: True,
+        kind: Hashable = None,
+    ) -> tuple[Placement[Place], int]:
+        """Return where one task's pieces would go, and how many would be left over.
+
+        A place that does not admit a task is not tried again for tasks of the same `kind`.
+        """
+        hosts, untried = self._open, self._first_untried
         placement: Placement[Place] = []
-        start = bisect_left(hosts, self._first_untried.get(need, 0), key=_number)
-        for index in range(start, len(hosts)):
+        first = max(untried.get(need, 0), untried.get((need, kind), 0))
+        key = need if first == untried.get(need, 0) else (need, kind)
+        for index in range(bisect_left(hosts, first, key=_number), len(hosts)):
             host = hosts[index]
             fit = host.free_slots >= need.shape.slots and self.matcher.fit(need, host.host_type)
-            if fit and (placed := min(host.pieces(need, fit), pieces)):
+            placed = min(host.pieces(need, fit), pieces) if fit else 0
+            if fit and placed and admits(host.place):
                 placement.append((host, fit, placed))
                 if not (pieces := pieces - placed):
                     break
             elif not placement:
-                self._first_untried[need] = host.number + 1
+                key = (need, kind) if placed else key
+                untried[key] = host.number + 1
         return placement, pieces
+
+    def has_refused(self, need: Need, kind: Hashable) -> bool:
+        """Whether a place with room has refused a task of this kind."""
+        return (need, kind) in self._first_untried
 
     def fill(self, need: Need, placement: Placement[Place]) -> None:
         for host, fit, pieces in placement:

@@ -32,6 +32,7 @@ class Request(NamedTuple):
     most_slots: int = 0  # the top of a `-pe` range
     queues: tuple[str, ...] = ()
     resources: tuple[tuple[str, str], ...] = ()  # its hard `-l` requests
+    is_barred: bool = False  # we keep it off nodes, with a request that is not among those
 
 
 class Work(NamedTuple):
@@ -44,10 +45,12 @@ class Work(NamedTuple):
     request: Request
     tasks: Tasks = SINGLE
     queue: str = ""  # in which it runs
+    priority: float = 0  # Grid Engine's, while it waits
+    home_project: str | None = None  # that its owner's Unix group stands for
 
     @property
     def payer(self) -> Payer:
-        return Payer(self.job, self.request.owner, self.request.project)
+        return Payer(self.job, self.request.owner, self.request.project or self.home_project)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,7 @@ class Queue:
     pending: tuple[Work, ...] = ()  # highest priority first
     config: ClusterConfig = field(
         default_factory=ClusterConfig
-    )  # read only while some job is queued
+    )  # read only while some job is queued, or a node runs
     global_values: Mapping[str, str] = field(default_factory=dict)  # what is left of them
     task_limits: Mapping[int, int] = field(default_factory=dict)  # -tc, by job
     postponed: frozenset[int] = frozenset()  # jobs whose -a is still ahead

@@ -27,6 +27,16 @@ class Code(Enum):
 
     # It has a slot.
     RUNNING = "running", "Nothing of it is waiting.", _HAS_SLOT
+    AT_RISK = (
+        "running at risk: its money runs out at about {when}, and it would then be stopped",
+        "An approval or a top-up would see it through. See `gridburst approvals`.",
+        _HAS_SLOT,
+    )
+    TRIED_AT_RISK = (
+        "about to start at risk, since its budget covers its likely cost but not its worst case",
+        "It is stopped if the money runs out. A shorter h_rt would let more such jobs start.",
+        _HELPS | _HAS_SLOT,
+    )
     LOCAL_SLOT = "in line for a free local slot", _STARTS, _HAS_SLOT
     CLOUD_SLOT = "in line for a free slot on a cloud node", _STARTS, _HAS_SLOT
     BOOTING = (
@@ -151,14 +161,19 @@ class Code(Enum):
         _HELPS,
     )
     ASKING = "over budget, and waiting for an approval", "See `gridburst approvals`.", _HELPS
-    BEHIND_ASKING = (
-        "waiting because max_nodes would be reached",
-        "It gets a slot after the jobs that await an approval.",
-        _HELPS,
-    )
     DENIED = (
         "over budget, and the overrun was not approved",
-        "It waits for a free slot, or for the next budget period.",
+        "It waits for a local slot, for money within the cap, or for an admin's top-up.",
+        _HELPS,
+    )
+    OVER_BUDGET = (
+        "over budget, while the money is set aside for other jobs",
+        "It gets what they leave unspent.",
+        _HELPS,
+    )
+    BEHIND_UNFUNDED = (
+        "waiting because its owner's job {job} has no money, and would take its node",
+        "Give job {job} a longer h_rt than this one, or hold it with `qhold {job}`.",
         _HELPS,
     )
     SHADOW = "waiting because shadow mode buys nothing", _WAITS_LOCALLY, _HELPS

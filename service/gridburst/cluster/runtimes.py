@@ -1,19 +1,32 @@
-"""How long jobs are expected to run."""
+"""How long jobs are likely to run, and how long they may run at worst."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gridburst.cluster.batches import Siblings
 from gridburst.cluster.queue import Work
-from gridburst.common.units import DAY, Moment, Seconds
+from gridburst.common.settings import Scaling
+from gridburst.common.units import DAY, HOUR, MINUTE, Moment, Seconds
 
 LONGEST_PLANNED: Seconds = 60 * DAY
 """An `h_rt` beyond this is a way of saying "no limit", and tells us nothing."""
 OVERDUE_AT = 0.8
 """A job that has used this much of a guessed run time is expected to outlast the guess."""
 OVERDUE_GROWTH = 1.5
+NOTICE: Seconds = HOUR
+"""A job that may outlast its guess is funded this far ahead, so that a person has time to act."""
+KILL_DELAY: Seconds = MINUTE
+"""A job that is still there so long after its `h_rt` is not being held to it."""
+BATCH_MARGIN = 10
+"""A task of a known batch is funded for so many times the longest of its siblings."""
+SHORTEST_BET: Seconds = 15 * MINUTE
+USE_OF_LIMIT = 0.5
+"""The part of its `h_rt` that a job with no history is taken to need."""
 HISTORY_RUNS = 10
+
+_UNKNOWN = Siblings()
 
 
 class Run(NamedTuple):
@@ -47,7 +60,7 @@ class History:
         return self._by(lambda runs: sum(runs) // len(runs), works)
 
     def longest(self, works: Iterable[Work]) -> dict[tuple[str, str], Seconds]:
-        """Return each job's longest recent run. A lease that is too long costs nothing."""
+        """Return each job's longest recent run."""
         return self._by(max, works)
 
     def _by(
@@ -59,29 +72,70 @@ class History:
 
 @dataclass(frozen=True, slots=True)
 class Runtimes:
-    history: Mapping[tuple[str, str], Seconds]
-    assumed: Seconds
+    scaling: Scaling
+    history: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # the longest runs
+    batches: Mapping[int, Siblings] = field(default_factory=dict)  # by job
+    planned: Mapping[int, Seconds] = field(default_factory=dict)  # by job, what its plan counts on
+    queue_limits: Mapping[str, Seconds] = field(default_factory=dict)  # see `ClusterConfig`
+
+    def siblings(self, work: Work) -> Siblings:
+        return self.batches.get(work.job, _UNKNOWN)
+
+    def limit(self, work: Work) -> Seconds | None:
+        """Return the time after which Grid Engine kills a task: its `h_rt`, else its queue's."""
+        limit = work.request.time_limit or self.queue_limits.get(work.queue)
+        return limit if limit and limit <= LONGEST_PLANNED else None
+
+    def evidence(self, work: Work) -> Seconds | None:
+        """Return the longest run of the job's batch, else of its owner's jobs of that name."""
+        if (siblings := self.siblings(work)).longest_ended:
+            return siblings.longest
+        return self._past(work)
 
     def expected(self, work: Work) -> Seconds:
-        """Return `h_rt`, else what jobs of this owner and name took, else `assumed_runtime`."""
-        return _limit(work) or self.history.get((work.request.owner, work.name)) or self.assumed
+        """Return the run time by which to choose a pool."""
+        limit = work.request.time_limit and self.limit(work)
+        return limit or self._past(work) or self.scaling.likely_runtime
 
-    def expected_end(self, work: Work, now: Moment) -> Moment:
-        """Return when a running task should end. A guess grows in steps, ahead of need."""
-        return work.since + round(self._guess(work, now))
+    def likely(self, work: Work) -> Seconds:
+        """Return the run time by which to tell people what a job will probably cost."""
+        share = USE_OF_LIMIT if work.request.time_limit else 1
+        return min(self.evidence(work) or round(self.expected(work) * share), self.worst(work))
 
-    def holds_until(self, work: Work, now: Moment) -> Moment:
-        """Return when the expected end is reached, or is next put off."""
-        part = 1 if _limit(work) else OVERDUE_AT
-        return work.since + int(self._guess(work, now) * part)
+    def worst(self, work: Work) -> Seconds:
+        """Return the run time to set money aside for. Past runs can lengthen it, never shorten."""
+        return self._outlasting(work, self.siblings(work).longest_ended, notice=0)
 
-    def _guess(self, work: Work, now: Moment) -> float:
-        runtime = float(self.expected(work))
-        while not _limit(work) and now - work.since >= runtime * OVERDUE_AT:
-            runtime *= OVERDUE_GROWTH
-        return runtime
+    def bet(self, work: Work) -> Seconds | None:
+        """Return a shorter time that the job's batch vouches for, if it does."""
+        if not (siblings := self.siblings(work)).is_known:
+            return None
+        return min(max(BATCH_MARGIN * siblings.longest, SHORTEST_BET), self.worst(work))
 
+    def worst_end(self, work: Work, now: Moment) -> Moment:
+        """Return when a running task ends at worst. A guess grows in steps, ahead of need."""
+        notice = 0 if work.job in self.planned else NOTICE  # a plan asks for its own money
+        return work.since + self._outlasting(work, now - work.since, notice)
 
-def _limit(work: Work) -> Seconds | None:
-    limit = work.request.time_limit
-    return limit if limit and limit <= LONGEST_PLANNED else None
+    def bet_end(self, work: Work, now: Moment) -> Moment:
+        """Return how far a running task is funded on its batch's word, or else `worst_end`."""
+        if not (siblings := self.siblings(work)).is_known:
+            return self.worst_end(work, now)
+        seconds = max(BATCH_MARGIN * siblings.longest_ended, SHORTEST_BET)
+        while seconds < BATCH_MARGIN * (now - work.since):
+            seconds *= 2
+        return min(work.since + seconds, self.worst_end(work, now))
+
+    def _past(self, work: Work) -> Seconds | None:
+        return self.planned.get(work.job) or self.history.get((work.request.owner, work.name))
+
+    def _outlasting(self, work: Work, elapsed: Seconds, notice: Seconds) -> Seconds:
+        """Return the task's limit or a guess at one, raised until it is well past `elapsed`."""
+        if (limit := self.limit(work)) and elapsed <= limit + KILL_DELAY:
+            return limit
+        guess = limit or self.planned.get(work.job)
+        guess = guess or max(self._past(work) or 0, self.scaling.worst_runtime)
+        ahead = notice if elapsed >= guess / 2 else 0
+        while elapsed >= min(guess * OVERDUE_AT, guess - ahead):
+            guess = round(guess * OVERDUE_GROWTH)
+        return guess

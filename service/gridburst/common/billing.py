@@ -1,5 +1,6 @@
 """What an instance costs, and on which days the cost falls."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -8,10 +9,11 @@ from gridburst.common.units import DAY, HOUR, Micros, Moment, Seconds, round_up,
 BudgetPeriod: TypeAlias = Literal["day", "week", "month"]
 
 PER_SECOND_MINIMUM: Seconds = 60
+LONGEST_PERIOD_DAYS = {"day": 1, "week": 7, "month": 31}
 
 
 class Payer(NamedTuple):
-    """The job that a node is charged to, and with it the job's user and project."""
+    """A job that is charged, and with it the job's user and project."""
 
     job: int
     user: str
@@ -19,7 +21,10 @@ class Payer(NamedTuple):
 
 
 NOBODY = Payer(0, "")
-"""Pays, from the site's budget alone, for an instance that no record explains."""
+"""The site itself. It is billed for every node, and charges what it can to the jobs."""
+
+Shares: TypeAlias = Mapping[Payer, Moment]
+"""The moment up to which each payer has set the price of a node aside."""
 
 
 class Meter(NamedTuple):
@@ -54,6 +59,35 @@ class Meter(NamedTuple):
         }
         return {day: cost for day, cost in costs.items() if cost > 0}
 
+    def accrual_by_day(self, start: Moment, end: Moment) -> dict[Moment, Micros]:
+        """The same cost spread evenly over the time, each second on the day that it is billed.
+
+        The site pays for a period as it begins, but a job pays for it as it passes.
+        """
+        costs = {}
+        while start < end:
+            day = midnight(self._billed_at(start))
+            until = min(end, self.boundary(day + DAY))
+            costs[day], start = self._accrued(until) - self._accrued(start), until
+        return costs
+
+    def _billed_at(self, moment: Moment) -> Moment:
+        if moment < self.boundary(0):
+            return self.started_at
+        return self.boundary(moment + 1) - self.period_seconds
+
+    def _accrued(self, until: Moment) -> Micros:
+        return round_up(self.price_per_hour * max(until - self.started_at, 0), HOUR) // HOUR
+
+
+def split(amount: Micros, weights: Mapping[Payer, int]) -> dict[Payer, Micros]:
+    """Divide an amount in proportion to the weights, so that the parts add up to it exactly."""
+    parts, total, so_far = {}, sum(weights.values()), 0
+    for payer, weight in weights.items():
+        parts[payer] = amount * (so_far + weight) // total - amount * so_far // total
+        so_far += weight
+    return parts
+
 
 def midnight(moment: Moment) -> Moment:
     return moment - moment % DAY
@@ -65,8 +99,7 @@ def period_start(period: BudgetPeriod, moment: Moment) -> Moment:
 
 
 def period_end(period: BudgetPeriod, moment: Moment) -> Moment:
-    longest_days = {"day": 1, "week": 7, "month": 31}[period]
-    return period_start(period, period_start(period, moment) + longest_days * DAY)
+    return period_start(period, period_start(period, moment) + LONGEST_PERIOD_DAYS[period] * DAY)
 
 
 @lru_cache(maxsize=1024)

@@ -30,6 +30,10 @@ from gridburst.common.units import (
 
 LOCAL_ONLY = "local_only"
 """True for the cluster and false on every node, so `-l local_only` keeps a job at home."""
+UNFUNDED = "gridburst_unfunded"
+"""The same, for Gridburst to add to a waiting job that must not take a funded job's node."""
+ANYONE = "*"
+"""The budget of each user, or each project, that has none of its own."""
 
 
 def _seconds(value: Any) -> Any:
@@ -81,7 +85,7 @@ class Pool(Section):
     @field_validator("resources")
     @classmethod
     def _are_not_ours_to_set(cls, resources: dict[str, str]) -> dict[str, str]:
-        if ours := sorted(resources.keys() & {"slots", LOCAL_ONLY}):
+        if ours := sorted(resources.keys() & {"slots", LOCAL_ONLY, UNFUNDED}):
             raise ValueError(f"Gridburst sets {ours[0]} itself; leave it out")
         return resources
 
@@ -103,9 +107,19 @@ class Scaling(Section):
     retire_margin: Annotated[Duration, Field(ge=3)] = 5 * MINUTE
     outage_allowance: Duration = 2 * HOUR
     boot_time: PositiveDuration = 3 * MINUTE
-    assumed_runtime: PositiveDuration = 15 * MINUTE
+    assumed_runtime: PositiveDuration | None = None
     join_deadline: PositiveDuration = 10 * MINUTE
     shadow: bool = False
+
+    @property
+    def worst_runtime(self) -> Seconds:
+        """The time to set money aside for, if nothing limits a job's run."""
+        return self.assumed_runtime or 3 * DAY
+
+    @property
+    def likely_runtime(self) -> Seconds:
+        """The time that a job is taken to need, if nothing is known of it."""
+        return self.assumed_runtime or 15 * MINUTE
 
     @property
     def patience_seconds(self) -> Seconds:
@@ -137,6 +151,7 @@ class Scaling(Section):
 class ProjectBudget(Section):
     cap: Dollars
     owners: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()  # Unix groups, whose members' jobs without -P are the project's
 
 
 class UserBudget(Section):
@@ -149,6 +164,9 @@ class Budget(Section):
     approval_expiry: PositiveDuration = DAY
     projects: dict[str, ProjectBudget] = {}
     users: dict[str, UserBudget] = {}
+
+    def of_project(self, name: str) -> ProjectBudget | None:
+        return self.projects.get(name) or self.projects.get(ANYONE)
 
 
 class Grid(Section):

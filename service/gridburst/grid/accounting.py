@@ -27,7 +27,7 @@ _COLON_ROW = re.compile(
     (?P<name>[^:]*+ (?::[^:]*+){0,8}?) : (?P<job>\d{1,18}) : [^:]*+ : -?\d++ :
     (?P<times>-?\d{1,18} : -?\d{1,18} : -?\d{1,18}) :
     (?P<failed>-?\d{1,9}) : (?P<status>-?\d{1,10}) : (?P<wallclock>NUMBER) :
-    (?:[^:]*+:){2} (?P<memory>NUMBER) : (?:[^:]*+:){17}
+    (?:[^:]*+:){2} (?P<memory>NUMBER) : (?:[^:]*+:){14} (?P<project>[^:]*+) : (?:[^:]*+:){2}
     (?P<slots>-?\d{1,18}) : (?P<task>\d{1,18}) : (?P<cpu>NUMBER) : (?:[^:]*+:){2}
     (?P<requests>[^:]*+ (?::[^:]*+){0,24}?) : [^:]*+ :
     (?P<pe_task>NONE | \d++\.(?!\d*+:)[^:=,\ ]++) : NUMBER : \d++ : \d
@@ -73,6 +73,7 @@ class Row(NamedTuple):
     peak_memory: float
     requests: str  # the category: the job's `-l`, `-q` and `-pe`, as on a command line
     is_slave_task: bool
+    project: str | None
 
     @property
     def limits(self) -> dict[str, str]:
@@ -112,6 +113,7 @@ def _colon_row(line: str) -> Row | None:
         peak_memory=float(found["memory"]),
         requests=found["requests"],
         is_slave_task=found["pe_task"] != "NONE",
+        project=_named(found["project"]),
     )
 
 
@@ -138,6 +140,7 @@ class _JsonRow(BaseModel, allow_inf_nan=False):
     failed: _Integer
     exit_status: _Integer
     category: str | None = None
+    project: str | None = None
     pe_taskid: str | None = None
     peak_memory: float = Field(0, validation_alias=AliasPath("usage", "rusage", "ru_maxrss"))
     cpu: float = Field(
@@ -172,8 +175,13 @@ def _json_row(line: str) -> Row | None:
         cpu_seconds=found.cpu,
         peak_memory=found.peak_memory,
         requests=found.category or "",
-        is_slave_task=found.pe_taskid not in (None, "", "NONE"),
+        is_slave_task=bool(_named(found.pe_taskid)),
+        project=_named(found.project),
     )
+
+
+def _named(text: str | None) -> str | None:
+    return None if text in ("", "NONE") else text
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +196,13 @@ class Record:
     may_be_deletion: bool = False  # it ended as `qdel` ends a task
     is_in_error: bool = False  # its host could not start it, and it is now in Eqw
     is_bounced: bool = False  # it was requeued before it started, as by a prolog that exits 99
+    project: str | None = None
+    slots: int = 1
+    time_limit: Seconds | None = None
+
+    @property
+    def started_at(self) -> Moment:
+        return self.ended_at - self.result.runtime
 
 
 def records_after(file: Path, cursor: Cursor) -> Iterator[Record]:
@@ -218,6 +233,9 @@ def _record(row: Row) -> Record:
         may_be_deletion=is_forced or is_killed,
         is_in_error=row.failed in _NOT_STARTED,
         is_bounced=row.failed == _REQUEUED and not row.started_at,
+        project=row.project,
+        slots=row.slots,
+        time_limit=row.time_limit,
     )
 
 

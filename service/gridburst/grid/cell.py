@@ -69,7 +69,9 @@ class Cell:
 
     def load(self, flag: str, fields: Mapping[str, object]) -> None:
         """Add or replace a configuration object, with `qconf -A…` or `-M…`."""
+        self.load_text(flag, "".join(f"{name} {value}\n" for name, value in fields.items()))
+
+    def load_text(self, flag: str, text: str, *names: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, "object")
-            file.write_text("".join(f"{name} {value}\n" for name, value in fields.items()))
-            self.run("qconf", flag, str(file))
+            (file := Path(folder, "object")).write_text(text)
+            self.run("qconf", flag, str(file), *names)

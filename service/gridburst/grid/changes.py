@@ -1,17 +1,16 @@
 """List the changes that a cell needs for cloud nodes, each with the step that undoes it."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from gridburst.cluster.configuration import host_group
 from gridburst.common.errors import Invalid
-from gridburst.common.settings import LOCAL_ONLY, Pool
+from gridburst.common.settings import LOCAL_ONLY, UNFUNDED, Pool
 from gridburst.grid.cell import Cell
 from gridburst.grid.configuration import parse_complexes
-from gridburst.grid.hosts import LOCAL_USERS, SPOT_USERS, user_list
+from gridburst.grid.hosts import LOCAL_USERS, user_list
 
 CLOUD_SEQUENCE = 9000
 """Queue instances are filled in order of this number, so it is above any that a site would use."""
@@ -49,9 +48,7 @@ class Step:
                 cell.load("-Msconf", cell.show("-ssconf") | {name: rest[0]})
             case "complex":
                 table = re.sub(rf"(?m)^{name}\s.*\n", "", cell.run("qconf", "-sc"))
-                with tempfile.NamedTemporaryFile("w") as file:
-                    print(table, " ".join(self.words) if rest else "", file=file, flush=True)
-                    cell.run("qconf", "-Mc", file.name)
+                cell.load_text("-Mc", f"{table}{' '.join(self.words) if rest else ''}\n")
 
 
 class Change(NamedTuple):
@@ -97,14 +94,17 @@ def _cell_wide(cell: Cell) -> Iterator[Change]:
     if (method := cell.show("-ssconf")["queue_sort_method"]) != "seqno":
         do, undo = (Step("scheduler", ("queue_sort_method", each)) for each in ("seqno", method))
         yield Change(do, undo)
-    if LOCAL_ONLY not in parse_complexes(cell.run("qconf", "-sc")):
-        row = (LOCAL_ONLY, LOCAL_ONLY, "BOOL", "==", "YES", "NO", "0", "0")
-        yield Change(Step("complex", row), Step("complex", (LOCAL_ONLY,)))
-    if f"{LOCAL_ONLY}=" not in cell.show("-se", "global")["complex_values"]:
-        value = ("exechost", "complex_values", f"{LOCAL_ONLY}=true", "global")
-        yield Change(_qconf("-aattr", *value), _qconf("-dattr", *value))
-    for missing in sorted({LOCAL_USERS, SPOT_USERS} - set(cell.names("-sul"))):
-        yield Change(Step("list", (missing,)), _qconf("-dul", missing))
+    complexes = parse_complexes(cell.run("qconf", "-sc"))
+    values = cell.show("-se", "global")["complex_values"]
+    for name in (LOCAL_ONLY, UNFUNDED):
+        if name not in complexes:
+            row = (name, name, "BOOL", "==", "YES", "NO", "0", "0")
+            yield Change(Step("complex", row), Step("complex", (name,)))
+        if f"{name}=" not in values:
+            value = ("exechost", "complex_values", f"{name}=true", "global")
+            yield Change(_qconf("-aattr", *value), _qconf("-dattr", *value))
+    if LOCAL_USERS not in cell.names("-sul"):
+        yield Change(Step("list", (LOCAL_USERS,)), _qconf("-dul", LOCAL_USERS))
 
 
 def _qconf(*words: str) -> Step:

@@ -18,7 +18,9 @@ from gridburst.cluster.configuration import (
     host_group,
 )
 from gridburst.cluster.queue import Request
+from gridburst.common.settings import UNFUNDED
 from gridburst.grid.cell import NONE_DEFINED, Cell
+from gridburst.grid.permits import QUOTA_SET
 
 Fields = Mapping[str, str]
 
@@ -51,6 +53,7 @@ def read_configuration(
         tasks_per_user=int(scheduler["maxujobs"]),
         tasks_per_array=int(settings["max_aj_instances"]),
         dispatch_seconds=_dispatch_seconds(scheduler),
+        can_bar_jobs=UNFUNDED in whole["complex_values"] and may_alter(settings, "l_hard"),
     )
     named = {name for fields in queues for name in re.split(r"[][,=]", fields["calendar"])}
     calendars = {
@@ -63,6 +66,12 @@ def read_configuration(
         for pool in pools
     }
     return replace(config, queues=by_pool)
+
+
+def may_alter(settings: Fields, option: str) -> bool:
+    """Whether `qalter` may change this option. A server JSV allows only the listed ones."""
+    has_jsv = settings.get("jsv_url", "none").lower() != "none"
+    return not has_jsv or option in _list(settings.get("jsv_allowed_mod", ""))
 
 
 def parse_complexes(table: str) -> dict[str, Complex]:
@@ -86,9 +95,8 @@ def parse_quota_sets(text: str) -> tuple[tuple[Quota, ...], ...]:
     for block in re.findall(r"(?ms)^\{$(.*?)^\}$", text):
         lines = [line.split(None, 1) for line in block.splitlines() if line.strip()]
         fields = dict(line for line in lines if len(line) == 2)
-        if amount(fields["enabled"].strip()):
+        if amount(fields["enabled"].strip()) and (name := fields["name"].strip()) != QUOTA_SET:
             rules = [line[1] for line in lines if line[0] == "limit"]
-            name = fields["name"].strip()
             sets.append(tuple(_quota(name, place + 1, rule) for place, rule in enumerate(rules)))
     return tuple(sets)
 

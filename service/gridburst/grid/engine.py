@@ -16,6 +16,7 @@ from gridburst.grid.accounting_files import Cursor, end_of
 from gridburst.grid.cell import Cell
 from gridburst.grid.helpers import HelperProcess, unix_account
 from gridburst.grid.hosts import Hosts
+from gridburst.grid.permits import Permits
 from gridburst.grid.reader import QueueReader
 from gridburst.grid.reservations import Reservations
 from gridburst.grid.script import Submission, Understood
@@ -36,13 +37,18 @@ _ACTIVITIES = {
 class GridEngine:
     def __init__(self, settings: Settings) -> None:
         self._cell = Cell(settings.grid)
-        self._reader = QueueReader(self._cell, settings)
         self.reservations = Reservations(self._cell)
-        self.hosts = Hosts(self._cell, settings.local_only)
+        self.permits = Permits(self._cell)
+        self.configure(settings)
         self._helpers: dict[str, HelperProcess] = {}
         # A session reports its own finished jobs as "done" or "failed". This one submits
         # nothing, so it answers for the queue alone, and "failed" can only mean Eqw.
         self._poller = HelperProcess(self._cell, pwd.getpwuid(os.getuid()).pw_name)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings for the same cell."""
+        self._reader = QueueReader(self._cell, settings)
+        self.hosts = Hosts(self._cell, settings.local_only)
 
     def close(self) -> None:
         for helper in (self._poller, *self._helpers.values()):
@@ -116,10 +122,10 @@ class GridEngine:
         self._cell.run("qalter", "-tc", str(at_once), str(job), harmless=("does not exist",))
         self._reader.note_task_limit(job, at_once)
 
-    def set_resources(self, job: int, resources: Iterable[tuple[str, str]]) -> None:
-        """Replace a job's hard requests."""
+    def set_resources(self, jobs: Iterable[int], resources: Iterable[tuple[str, str]]) -> None:
+        """Replace the jobs' hard requests."""
         listed = ",".join(f"{name}={value}" for name, value in resources)
-        self._cell.run("qalter", "-l", listed, str(job), harmless=("does not exist",))
+        self._cell.run("qalter", "-l", listed, *map(str, jobs), harmless=("does not exist",))
 
     def release(self, job: int, deleting: Tasks) -> None:
         """Delete some tasks of a held array, and release the rest."""

@@ -4,7 +4,10 @@ import threading
 from collections import defaultdict, deque
 from functools import partial
 
+from gridburst.cluster.batches import Batches, Siblings
+from gridburst.cluster.queue import Queue, Request
 from gridburst.cluster.runtimes import History, Run
+from gridburst.common.units import MINUTE, Moment, Seconds
 from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.engine import GridEngine
@@ -12,6 +15,8 @@ from gridburst.grid.engine import GridEngine
 FIRST_BYTES = 8 * 1024 * 1024
 """How much of the end of the file is read at start: some 25,000 jobs."""
 RUNS_PER_HOST = 20
+BATCH_MEMORY: Seconds = 10 * MINUTE
+"""A batch with no job in the queue is forgotten so long after its last was submitted."""
 
 
 class AccountingHistory(History):
@@ -20,6 +25,8 @@ class AccountingHistory(History):
         self._grid = grid
         self._cursor: Cursor | None = None
         self._by_host: dict[str, deque[Run]] = defaultdict(partial(deque, maxlen=RUNS_PER_HOST))
+        self._batches = Batches()
+        self._unbatched: list[Record] = []
         self._lock = threading.Lock()
 
     def catch_up(self) -> None:
@@ -34,10 +41,44 @@ class AccountingHistory(History):
         with self._lock:
             return {host: tuple(runs) for host, runs in self._by_host.items()}
 
+    def siblings(self, queue: Queue, now: Moment) -> dict[int, Siblings]:
+        """Return what each listed job's batch has shown so far."""
+        with self._lock:
+            batches, listed = self._batches, {work.job for work in queue.all_work()}
+            self._note_batches(queue)
+            batches.keep_only(listed, since=now - BATCH_MEMORY)
+            for batch in (in_use := set(batches.of_job.values())):
+                batch.running.clear()
+            running = (work for host in queue.hosts.values() for work in host.work)
+            for work in sorted(running, key=lambda work: (work.since, work.job)):
+                own = batches.of_job.get(work.job)
+                if own := own or batches.likeliest(work.name, work.request, work.since):
+                    own.running |= {(work.job, task): work.since for task in work.tasks}
+            shown = {batch: batch.siblings(now) for batch in in_use}
+            return {job: shown[batches.of_job[job]] for job in listed & batches.of_job.keys()}
+
+    def _note_batches(self, queue: Queue) -> None:
+        """Add the new jobs in order of submission, or one batch would be taken for several."""
+        batches, ended, self._unbatched = self._batches, self._unbatched, []
+        waiting = (work for work in queue.pending if work.job not in batches.of_job)
+        jobs = [(w.since, w.job, w.name, w.request, len(w.tasks)) for w in waiting]
+        for run in ended:
+            request = Request(run.owner, run.slots, time_limit=run.time_limit)
+            jobs.append((run.submitted_at, run.job, run.name, request, 1))
+        for submitted_at, job, name, request, tasks in sorted(jobs, key=lambda each: each[:2]):
+            batches.add(job, name, request, submitted_at, tasks)
+        for run in ended:
+            task, result = (run.job, run.task), run.result
+            batches.of_job[run.job].note_end(
+                task, run.started_at, result.runtime, not result.failure
+            )
+
     def _note(self, record: Record) -> None:
         result = record.result
         if not result.failure:
             self.add(record.owner, record.name, result.runtime)
+        if record.ended_at:
+            self._unbatched.append(record)
         # A job that cannot be started at all is put in error, and is an instant failure too.
         is_telling = (result.conclusive or record.is_in_error) and not record.may_be_deletion
         who = (record.job, record.owner, record.name, record.submitted_at)

@@ -9,7 +9,6 @@ from gridburst.common.settings import LocalOnly
 from gridburst.grid.cell import Cell
 
 LOCAL_USERS = "gridburst_local_only"
-SPOT_USERS = "gridburst_spot"
 
 _NO_CHANGE = ("already in the specified state", "changed state of", "invalid queue")
 
@@ -35,20 +34,16 @@ class Hosts:
             "qconf", "-rattr", "exechost", "xprojects", self._exclusions["xprojects"], *hosts
         )
 
-    def allow_on_spot(self, users: Collection[str]) -> None:
-        self._write_list(SPOT_USERS, users)
-
-    def create(self, host: str, resources: Mapping[str, object], spot: bool) -> None:
+    def create(self, host: str, resources: Mapping[str, object]) -> None:
         """Create the execution host for a node, so that the node need never be an admin host.
 
         It is created with its exclusions, so if they cannot be set, it never gets a job.
         """
         self._write_list(LOCAL_USERS, self._local_users)
-        unset = ("load_scaling", "projects", "usage_scaling", "report_variables")
+        unset = ("load_scaling", "user_lists", "projects", "usage_scaling", "report_variables")
         fields = {
             "hostname": host,
             "complex_values": ",".join(f"{name}={value}" for name, value in resources.items()),
-            "user_lists": SPOT_USERS if spot else "NONE",
             **self._exclusions,
             **dict.fromkeys(unset, "NONE"),
         }

@@ -19,6 +19,7 @@ from gridburst.cluster.complexes import seconds
 from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
 from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
 from gridburst.common.errors import Unavailable
+from gridburst.common.settings import UNFUNDED
 from gridburst.common.units import Moment
 
 # -ext adds projects but drops the times, which -urg brings back.
@@ -136,6 +137,7 @@ class _Reader:
             request,
             _tasks(tasks) if (tasks := text("tasks")) else SINGLE,
             place and place.partition("@")[0],
+            float(text("JAT_prio") or 0) if waits else 0,
         )
 
     def _instance(self, name: str) -> _QueueInstance:
@@ -196,7 +198,8 @@ def _request(
         environment=environment,
         most_slots=max(bounds, default=0),
         queues=queues,
-        resources=tuple(dict(resources).items()),
+        resources=tuple(each for each in dict(resources).items() if each[0] != UNFUNDED),
+        is_barred=UNFUNDED in dict(resources),
     )
 
 

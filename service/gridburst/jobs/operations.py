@@ -1,6 +1,7 @@
 """Look at and cancel jobs. To a member, another's job does not exist."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import Field
@@ -8,9 +9,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.auth.tokens import Caller
+from gridburst.budget.totals import spent_by_each
 from gridburst.cluster.tasks import SINGLE
 from gridburst.common.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from gridburst.common.states import JobState
+from gridburst.common.units import dollars
 from gridburst.grid.script import Understood
 from gridburst.jobs.results import conclude, progress, tasks_of
 from gridburst.site import Site
@@ -30,6 +33,7 @@ class Job(View):
     reason: str | None
     task_counts: dict[JobState, int]
     cap: Money | None
+    cost: Money = Field(default="0.00", description="its share of the nodes that it has run on")
     plan: str | None = Field(validation_alias="plan_label", examples=["p3"])
     submitted_at: datetime
     finished_at: datetime | None
@@ -52,12 +56,13 @@ def list_jobs(
     if state:
         query = query.where(JobRow.state == state)
     with database.read() as session:
-        return window.of_query(session, query, Job.model_validate)
+        rows = session.scalars(query.limit(window.limit + 1).offset(window.offset)).all()
+        return window.page(views(session, rows), lambda job: job)
 
 
 def get_job(database: Database, caller: Caller, job: str) -> Job:
     with database.read() as session:
-        return Job.model_validate(visible(session, caller, job))
+        return views(session, [visible(session, caller, job)])[0]
 
 
 def list_tasks(
@@ -113,7 +118,7 @@ def cancel(site: Site, caller: Caller, job: str) -> Job:
     with site.database.read() as session:
         row = visible(session, caller, job)
     if row.cancelled_at:
-        return Job.model_validate(row)
+        return get_job(site.database, caller, job)
     if not row.watched:
         raise Conflict(f"Job {job} has already ended as {row.state}.")
     now = site.clock.now()
@@ -136,7 +141,14 @@ def cancel(site: Site, caller: Caller, job: str) -> Job:
             row.cancelled_at, row.missing_since = now, None
             events.transition(session, row, JobState.CANCELLING, f"asked for by {caller.user}", now)
     site.request_tick()
-    return Job.model_validate(row)
+    return get_job(site.database, caller, job)
+
+
+def views(session: Session, rows: Sequence[JobRow]) -> list[Job]:
+    costs = spent_by_each(session, rows)
+    return [
+        Job.model_validate(row).model_copy(update={"cost": dollars(costs[row.id])}) for row in rows
+    ]
 
 
 def visible(session: Session, caller: Caller, job: str) -> JobRow:

@@ -10,6 +10,7 @@ import logging
 import smtplib
 import ssl
 import threading
+from collections.abc import Callable
 from email.message import EmailMessage
 from email.utils import format_datetime
 
@@ -31,10 +32,12 @@ GIVE_UP_AFTER: Seconds = DAY
 log = logging.getLogger(__name__)
 
 
-def run(database: Database, clock: Clock, settings: Settings, stopping: threading.Event) -> None:
+def run(
+    database: Database, clock: Clock, settings: Callable[[], Settings], stopping: threading.Event
+) -> None:
     while not stopping.wait(POLL_SECONDS):
         try:
-            while deliver_one(database, clock, settings) and not stopping.is_set():
+            while deliver_one(database, clock, settings()) and not stopping.is_set():
                 pass
         except Exception:
             log.exception("The outbox cannot be sent.")

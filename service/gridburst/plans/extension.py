@@ -28,11 +28,15 @@ class Plans(Extension):
             assert plan.terms and plan.forecast
             terms, ahead = plan.terms, plan.forecast
             targets[job.grid_id or 0] = CapacityTarget(
-                payer(plan, job), terms.pool, terms.width, ahead.needs, ahead.finish_at
+                payer(plan, job, self.site.settings.budget),
+                terms.pool,
+                terms.width,
+                ahead.needs,
+                ahead.finish_at,
+                plan.estimate.funded,
             )
         return Commitments(
             targets=targets,
-            runtimes={(job.user, job.name): plan.estimate.funded for plan, job in running},
             typical={(job.user, job.name): int(plan.estimate.seconds) for plan, job in running},
             requests=frozenset(stage.request for plan in active for stage in plan.stages),
         )

@@ -15,7 +15,6 @@ from gridburst.cluster.queue import Queue, Request
 from gridburst.cluster.reasons import PendingReason
 from gridburst.cluster.tasks import Tasks
 from gridburst.common.alarms import Alarms
-from gridburst.common.billing import Payer
 from gridburst.common.errors import Conflict, Forbidden, Invalid, TooOften, Unavailable
 from gridburst.common.settings import LOCAL_ONLY, Settings
 from gridburst.common.units import DAY, MINUTE, Micros, Moment, Seconds, duration, time_of_day
@@ -31,7 +30,7 @@ from gridburst.plans.operations import Plan
 from gridburst.plans.options import Quote, courses, fastest, options
 from gridburst.plans.replan import Terms, task_limit
 from gridburst.plans.states import PlanState
-from gridburst.plans.tables import PlanRow
+from gridburst.plans.tables import PlanRow, payer
 from gridburst.site import Site
 from gridburst.store import events
 
@@ -145,7 +144,7 @@ def _stage(
     return Stage(
         request=request,
         tasks=len(Tasks.parse(script.tasks)),
-        estimate=first_estimate(given, history, request.time_limit, assumed.assumed_runtime),
+        estimate=first_estimate(given, history, request.time_limit, assumed.likely_runtime),
         most_at_once=script.task_limit,
         reruns=bool(config.queues) and by_default if script.reruns is None else script.reruns,
     )
@@ -153,7 +152,7 @@ def _stage(
 
 def _price(settings: Settings, plan: PlanRow, snapshot: Snapshot) -> Outlook:
     """Set the plan's quotes, and its reason if none of them meets the deadline."""
-    outlook = Outlook(snapshot, settings, Payer(0, plan.user, plan.stages[0].request.project))
+    outlook = Outlook(snapshot, settings, payer(plan, None, settings.budget))
     money = outlook.money if plan.cap is None else min(outlook.money, plan.cap)
     halted = "shadow mode is on" if settings.scaling.shadow else snapshot.halted_because
     found = [each for each in courses(outlook, plan.stages) if not (halted and each.width)]

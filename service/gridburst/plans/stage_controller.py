@@ -34,7 +34,9 @@ class StageController:
         self._jobs = jobs
         self._job = job = jobs[-1]
         self._number = job.grid_id or 0
-        self._outlook = outlook = Outlook(seen, site.settings, payer(plan, job))
+        self._outlook = outlook = Outlook(
+            seen, site.settings, payer(plan, job, site.settings.budget)
+        )
         self._waiting = [work for work in outlook.queue.pending if work.job == job.grid_id]
 
     def steer(self) -> None:
@@ -183,7 +185,7 @@ class StageController:
         )
         if is_ours and (resources.pop(LOCAL_ONLY, None) is None) != bool(course.width):
             resources |= {} if course.width else {LOCAL_ONLY: "true"}
-            grid.set_resources(work.job, resources.items())
+            grid.set_resources([work.job], resources.items())
             self._site.request_tick()
 
     def _note(self, session: Session, message: str) -> None:

@@ -6,7 +6,9 @@ from typing import Any
 from sqlalchemy import ForeignKeyConstraint, Index, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
+from gridburst.budget.groups import home_project
 from gridburst.common.billing import Payer
+from gridburst.common.settings import Budget
 from gridburst.plans.forecast.estimates import Estimate
 from gridburst.plans.forecast.finish import Stage
 from gridburst.plans.options import Quote
@@ -85,5 +87,6 @@ def jobs_of(session: Session, plan: PlanRow) -> Sequence[JobRow]:
     return session.scalars(select(JobRow).where(JobRow.plan == plan.id).order_by(JobRow.id)).all()
 
 
-def payer(plan: PlanRow, job: JobRow | None = None) -> Payer:
-    return Payer((job and job.grid_id) or 0, plan.user, plan.stages[plan.stage].request.project)
+def payer(plan: PlanRow, job: JobRow | None, budget: Budget) -> Payer:
+    project = plan.stages[plan.stage or 0].request.project or home_project(budget, plan.user)
+    return Payer((job and job.grid_id) or 0, plan.user, project)

@@ -21,6 +21,7 @@ from gridburst.common.settings import Mount
 from gridburst.common.units import counted
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import changes
+from gridburst.grid.configuration import may_alter
 from gridburst.grid.script import Submission
 from gridburst.setup.installation import is_named
 from gridburst.site import Site, check_settings
@@ -105,9 +106,7 @@ class _Doctor:
         return f"{file} can be read"
 
     def holds(self) -> str:
-        site = self._cell.show("-sconf")
-        has_jsv = site.get("jsv_url", "none").lower() != "none"
-        if has_jsv and "h" not in re.split(r"[\s,]+", site.get("jsv_allowed_mod", "")):
+        if not may_alter(self._cell.show("-sconf"), "h"):
             raise Invalid("The server JSV forbids qhold, so a lost job would stay `running`.")
         return "a job that is cut short can be held"
 

@@ -16,6 +16,7 @@ from gridburst.common.errors import Conflict, Invalid
 from gridburst.common.settings import Settings
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import Change, Step, changes, for_service
+from gridburst.grid.permits import QUOTA_SET
 
 MOST_NAMES = 65_536
 _BEGIN, _END = "# Gridburst's nodes: begin\n", "# Gridburst's nodes: end\n"
@@ -63,6 +64,9 @@ class Installation:
         if any(self._cell.show("-shgrp", group)["hostlist"] != "NONE" for group in groups):
             raise Conflict("The cell has cloud nodes. Run `gridburst drain`, and wait for them.")
         work = [Item(str(step), self._undo_last) for step in reversed(self._journal.undo)]
+        if QUOTA_SET in self._cell.names("-srqsl"):  # which the service makes
+            step = Step("qconf", ("-drqs", QUOTA_SET))
+            work.insert(0, Item(str(step), partial(step.take, self._cell)))
         if file := self._journal.hosts_file:
             work.append(
                 Item(f"{file}: remove the nodes' names", partial(self._write_hosts, file, ""))

@@ -7,8 +7,9 @@ baseline's nodes counts for nothing in its demand. A node that is given up goes 
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 
-from gridburst.common.billing import period_end, period_start
+from gridburst.common.billing import LONGEST_PERIOD_DAYS, period_end, period_start
 from gridburst.common.settings import Pool, Settings
 from gridburst.common.units import HOUR, MINUTE, Micros, Moment, Seconds, micros, round_up
 from gridburst.sim.cluster import Cluster, Host
@@ -197,6 +198,50 @@ class CycleCloud:
             if slots <= pool.slots and cluster.node_counts[pool.name] < pool.max_nodes:
                 return pool
         return None
+
+
+class SlotLimit:
+    """How an admin keeps a peer to a cap: allow only the nodes that it could pay for all period.
+
+    It buys the smallest node that fits each job that has waited out `max_wait`, in order, and
+    retires a node as soon as it is idle and would bill again.
+    """
+
+    LOOK_AHEAD = 200
+
+    def __init__(self, pools: Sequence[Pool], settings: Settings) -> None:
+        self._pools = sorted(pools, key=lambda pool: pool.slots)
+        boot_time = settings.simulation.boot_time
+        self._scaling = settings.scaling.model_copy(update={"boot_time": boot_time})
+        hours = LONGEST_PERIOD_DAYS[settings.budget.period] * 24
+        self._most_an_hour = settings.budget.cap / hours
+
+    def tick(self, cluster: Cluster) -> Seconds | None:
+        now, interval, wakes = cluster.now, self._scaling.interval, []
+        for node in list(cluster.idle):
+            assert node.pool
+            if (due := node.pool.meter(node.launched).boundary(now) - interval) <= now:
+                cluster.terminate(node)
+            else:
+                wakes.append(due)
+        counts, booting = cluster.node_counts, [node.slots for node in cluster.booting]
+        left = self._most_an_hour - sum(counts[p.name] * p.price_per_hour for p in self._pools)
+        has_money = any(pool.price_per_hour <= left for pool in self._pools)
+        for job in islice(cluster.in_order(), self.LOOK_AHEAD if has_money else 0):
+            if (due := job.submit + self._scaling.patience_seconds) > now:
+                wakes.append(due)
+                break
+            fitting = (
+                p for p in self._pools if job.slots <= p.slots and counts[p.name] < p.max_nodes
+            )
+            if (
+                place := next((n for n, free in enumerate(booting) if job.slots <= free), None)
+            ) is not None:
+                booting[place] -= job.slots
+            elif (pool := next(fitting, None)) and pool.price_per_hour <= left:
+                booting.append(cluster.launch(pool).slots - job.slots)
+                left -= pool.price_per_hour
+        return min(wakes, default=None)
 
 
 def _waiting_slots(cluster: Cluster, pool: Pool) -> int:

@@ -3,7 +3,7 @@
 from gridburst.common.errors import Invalid
 from gridburst.common.settings import Pool, Settings
 from gridburst.common.units import MINUTE, Moment
-from gridburst.sim.baselines import CycleCloud, ParallelCluster, Poster, StarCluster
+from gridburst.sim.baselines import CycleCloud, ParallelCluster, Poster, SlotLimit, StarCluster
 from gridburst.sim.cluster import Cluster
 from gridburst.sim.ours import Gridburst
 from gridburst.sim.replay import Policy
@@ -16,6 +16,7 @@ POLICIES = (
     "parallelcluster",
     "cyclecloud",
     "cyclecloud-tuned",
+    "slot-limit",
     "local-only",
 )
 
@@ -43,6 +44,8 @@ def make_policy(name: str, settings: Settings, origin: Moment) -> Policy:
             return CycleCloud(pools, idle_limit=5 * MINUTE)
         case "cyclecloud-tuned":
             return CycleCloud(sorted(pools, key=lambda pool: pool.slots), idle_limit=MINUTE)
+        case "slot-limit":
+            return SlotLimit(pools, settings)
     return LocalOnly()
 
 

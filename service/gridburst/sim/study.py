@@ -32,7 +32,7 @@ NO_CAP: Micros = 10**9 * MICROS_PER_DOLLAR  # the most that the settings allow
 
 _ROUND_TENTHS = (10, 15, 20, 25, 30, 40, 50, 60, 80)
 
-CAPPED_POLICIES = ("gridburst", "poster")
+CAPPED_POLICIES = ("gridburst", "poster", "slot-limit")
 
 
 class Variant(NamedTuple):

@@ -39,12 +39,13 @@ class Window:
         self, session: Session, query: Select[Any], view: Callable[[Any], Item]
     ) -> Page[Item]:
         rows = session.scalars(query.limit(self.limit + 1).offset(self.offset)).all()
-        return self._page(rows, view)
+        return self.page(rows, view)
 
     def of_list(self, items: Sequence[Source], view: Callable[[Source], Item]) -> Page[Item]:
-        return self._page(items[self.offset : self.offset + self.limit + 1], view)
+        return self.page(items[self.offset : self.offset + self.limit + 1], view)
 
-    def _page(self, rows: Sequence[Source], view: Callable[[Source], Item]) -> Page[Item]:
+    def page(self, rows: Sequence[Source], view: Callable[[Source], Item]) -> Page[Item]:
+        """Make a page of the rows from `offset` on. One row past `limit` shows that more follow."""
         more = len(rows) > self.limit
         return Page(
             items=[view(row) for row in rows[: self.limit]],

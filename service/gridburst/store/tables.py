@@ -6,16 +6,19 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index, text, true
 from sqlalchemy.orm import Mapped, mapped_column
 
-from gridburst.common.billing import Meter, Payer
+from gridburst.common.billing import Meter, Payer, Shares
 from gridburst.common.states import ApprovalState, JobState, NodeState, Usefulness
-from gridburst.store.columns import Row
+from gridburst.store.columns import Row, Value
 
 
 class Entry(StrEnum):
     RESERVE = "reserve"
     SETTLE = "settle"  # turns reserved money into spent money
     RELEASE = "release"
+    CHARGE = "charge"  # moves spent money from the site to a job, or back if it is negative
+    REFUND = "refund"  # what a spot node cost less than its bid
     GRANT = "grant"
+    TOP_UP = "top_up"  # the part of a budget's grants that any job may use
 
 
 class Role(StrEnum):
@@ -43,6 +46,7 @@ class SiteRow(Row):
     accounting: Mapped[dict[str, Any] | None]  # our jobs' `grid.accounting_files.Cursor`
     accounting_read_at: Mapped[int | None]
     audited_at: Mapped[int | None]  # see `budget.totals`
+    usage_cursor: Mapped[dict[str, Any] | None]  # see `autoscaler.usage`
 
 
 class NodeRow(Row):
@@ -88,6 +92,22 @@ class NodeRow(Row):
     usefulness: Mapped[Usefulness | None] = mapped_column("worth")
     retire_margin: Mapped[int | None]
     host_left: Mapped[str | None] = mapped_column(index=True)  # why Grid Engine still has its host
+    _shares: Mapped[list[tuple[Payer, int]] | None] = mapped_column(
+        "shares", Value(list[tuple[Payer, int]])
+    )
+    unshared_from: Mapped[int | None] = mapped_column(index=True)  # see `budget.chargeback`
+    instance_type: Mapped[str | None]
+    zone: Mapped[str | None]
+    bid: Mapped[int | None]  # the part of `price_per_hour` that is a spot bid
+    refunded: Mapped[int | None]
+
+    @property
+    def shares(self) -> Shares:
+        return dict(self._shares or ())
+
+    @shares.setter
+    def shares(self, shares: Shares) -> None:
+        self._shares = list(shares.items())
 
     @property
     def meter(self) -> Meter:
@@ -100,6 +120,23 @@ class NodeRow(Row):
     @property
     def subject(self) -> str:
         return f"node {self.id}"
+
+
+class RunRow(Row):
+    """A task's time on a node, kept until the node's cost has been shared out."""
+
+    __tablename__ = "runs"
+    __table_args__ = (Index(None, "job", "task"),)
+
+    node: Mapped[str] = mapped_column(primary_key=True)
+    job: Mapped[int] = mapped_column(primary_key=True)
+    task: Mapped[int] = mapped_column(primary_key=True)
+    started_at: Mapped[int] = mapped_column(primary_key=True)  # as first seen
+    user: Mapped[str]
+    project: Mapped[str | None]
+    slots: Mapped[int]  # on this node
+    accounted_start: Mapped[int | None]
+    ended_at: Mapped[int | None] = mapped_column(index=True)
 
 
 class PoolRow(Row):
@@ -167,6 +204,16 @@ class NodeBalanceRow(Row):
     last_at: Mapped[int]
 
 
+class WarningRow(Row):
+    """A budget whose owners have been told that it runs low, and its limit at the time."""
+
+    __tablename__ = "warnings"
+
+    period: Mapped[int] = mapped_column(primary_key=True)
+    scope: Mapped[str] = mapped_column(primary_key=True)
+    limit: Mapped[int]
+
+
 class ApprovalRow(Row):
     __tablename__ = "approvals"
 
@@ -186,6 +233,12 @@ class ApprovalRow(Row):
     done_if_approved: Mapped[int | None]  # see `plans.forecast.outlook`
     done_if_denied: Mapped[int | None]
     announced: Mapped[bool] = mapped_column(default=False, server_default=true())
+    users: Mapped[list[str] | None]
+    projects: Mapped[list[str] | None]
+    likely_cost: Mapped[int | None]  # `budget.overruns.OverrunRequest` explains these
+    most_cost: Mapped[int | None]
+    stopping: Mapped[list[int] | None]
+    stops_at: Mapped[int | None]
 
     @property
     def amount(self) -> int:

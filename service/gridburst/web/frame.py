@@ -15,7 +15,7 @@ from fastapi.routing import APIRoute
 from gridburst.api.context import TheSite
 from gridburst.api.problems import STATUSES, describe
 from gridburst.auth import tokens
-from gridburst.budget import operations as budgets
+from gridburst.budget import answers
 from gridburst.common.errors import Forbidden, GridburstError, Invalid, Unauthenticated
 from gridburst.common.states import ApprovalState
 from gridburst.site import Site
@@ -54,7 +54,7 @@ class Visit:
             me=caller,  # Jinja keeps the name `caller` for itself
             settings=site.settings,
             now=site.clock.now(),
-            pending=budgets.list_approvals(site, caller, ApprovalState.PENDING, Window()).items,
+            pending=answers.list_approvals(site, caller, ApprovalState.PENDING, Window()).items,
             **values,
         )
 

@@ -92,7 +92,7 @@ def standing(database: Database, caller: Caller, kind: Kind, name: str) -> dict[
         "state": state,
         "reason": reason,
         "plan": plan,
-        "jobs": [jobs.Job.model_validate(job) for job in own],
+        "jobs": jobs.views(session, own),
         "cost": cost,
     }
 

@@ -67,6 +67,7 @@ def node(name="n1", age=600, billing=1, state=NodeState.READY, running=(), lease
         state=state,
         meter=Meter(1_000_000, billing, start),
         payer=work[0].payer if work else Payer(0, "ann"),
+        shares={each.payer: start + lease for each in work},
         lease_until=start + lease,
         told_until=start + lease,
         settled_until=start,

@@ -3,6 +3,7 @@
 from pydantic_core import to_jsonable_python
 
 from gridburst.autoscaler import operations as autoscaler
+from gridburst.budget import answers
 from gridburst.budget import operations as budgets
 from gridburst.jobs import operations as jobs
 from gridburst.plans import operations as plans
@@ -24,9 +25,9 @@ def figures(site):
     return to_jsonable_python(
         {
             "budgets": budgets.budgets(site, ADMIN),
-            "spend": budgets.spend(site, ADMIN),
-            "export": budgets.ledger_csv(site, ADMIN, None, None).splitlines(),
-            "approvals": budgets.list_approvals(site, ADMIN, None, EVERYTHING).items,
+            "spend": budgets.spend(site, ADMIN, EVERYTHING).items,
+            "export": budgets.ledger_csv(site, ADMIN, budgets.THIS_PERIOD).splitlines(),
+            "approvals": answers.list_approvals(site, ADMIN, None, EVERYTHING).items,
             "nodes": autoscaler.list_nodes(site, True, EVERYTHING).items,
             "jobs": listed,
             "tasks": [jobs.list_tasks(site, ADMIN, job.id, None, EVERYTHING) for job in listed],

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gridburst.budget import operations as budgets
+from gridburst.budget import answers
 from gridburst.store.database import site_row
 from tests.store.released.figures import SITE, figures
 from tests.world.world import ADMIN, NOON, World
@@ -32,7 +32,7 @@ def live(storage):
     world.submit(runtime=3000, h_rt=3000, slots=2, cap=100_000)
     world.run(1500)
     for request in world.pending():
-        budgets.answer(world.site, ADMIN, request.id, approve=True)
+        answers.answer(world.site, ADMIN, request.id, approve=True)
     world.grid.qsub(4, runtime=9000, h_rt=9000, slots=2, project="genomics")
     world.run(300)
     assert world.pending() and world.nodes()

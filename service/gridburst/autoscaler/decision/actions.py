@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from gridburst.autoscaler.decision.snapshot import PoolHealth
 from gridburst.budget.overruns import CloseApproval, OverrunRequest
 from gridburst.cluster.instances import Instance
+from gridburst.cluster.permits import Permit
 from gridburst.cluster.reasons import PendingReason
-from gridburst.common.billing import Payer
+from gridburst.common.billing import Payer, Shares
 from gridburst.common.settings import Pool
 from gridburst.common.states import NodeState, Usefulness
 from gridburst.common.units import Moment
@@ -29,13 +30,31 @@ class Settlement:
     node: str
     until: Moment
     ended: bool = False
+    users: Mapping[Payer, int] = field(default_factory=dict)  # who pays, in proportion
 
 
 @dataclass(frozen=True, slots=True)
 class Lease:
     node: str
     until: Moment
-    payer: Payer
+    shares: Shares
+
+
+@dataclass(frozen=True, slots=True)
+class Eviction:
+    """Take a job off a node that goes on running."""
+
+    node: str
+    job: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bars:
+    """The waiting jobs to bar from every node, and those to let in again."""
+
+    add: frozenset[int] = frozenset()
+    lift: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +62,13 @@ class Launch:
     pool: Pool
     subnet: str
     resources: Mapping[str, str]  # for its execution host
-    payer: Payer
+    payer: Payer  # that it is bought for
+    shares: Shares
     needed_until: Moment  # the lease that it boots with
     lease_until: Moment  # the same with headroom, which it learns once it has enrolled
     reason: str
     reservation: int | None = None
+    permits: tuple[Permit, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +92,10 @@ class Decision:
     overruns: tuple[OverrunRequest, ...] = ()
     closed_approvals: tuple[CloseApproval, ...] = ()
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # for the next snapshot
-    spot_users: frozenset[str] | None = None  # who may use spot nodes; None to change nothing
+    permits: Mapping[str, tuple[Permit, ...]] = field(default_factory=dict)  # by node
+    bars: Bars = Bars()
+    at_risk: Mapping[Payer, Moment] = field(default_factory=dict)  # when each would be stopped
+    evictions: tuple[Eviction, ...] = ()
     pending_reasons: Mapping[int, PendingReason] = field(default_factory=dict)  # by waiting job
     notes: tuple[str, ...] = ()  # why jobs have no slot, in a few sentences
     wake_at: Moment | None = None  # when something next falls due

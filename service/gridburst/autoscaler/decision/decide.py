@@ -1,29 +1,30 @@
 """The one function that says what a tick does."""
 
+from collections.abc import Mapping
+
 from gridburst.autoscaler.decision.actions import Decision
-from gridburst.autoscaler.decision.admission import halt_if_unsafe, replays
-from gridburst.autoscaler.decision.capacity import find_cordons
+from gridburst.autoscaler.decision.bars import guard_permits
 from gridburst.autoscaler.decision.demand import find_demand
+from gridburst.autoscaler.decision.headroom import add_headroom
 from gridburst.autoscaler.decision.health import apply_review, review_health
 from gridburst.autoscaler.decision.lifecycle import check_nodes
 from gridburst.autoscaler.decision.provisioning import provision
-from gridburst.autoscaler.decision.renewal import (
-    add_headroom,
-    changed_leases,
-    keep_booting_nodes,
-    renew_leases,
-)
+from gridburst.autoscaler.decision.renewal import changed_leases, keep_booting_nodes, renew_leases
 from gridburst.autoscaler.decision.reservations import honour_reservations
 from gridburst.autoscaler.decision.scale_down import scale_down
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.autoscaler.decision.unfunded import request_overruns
+from gridburst.autoscaler.decision.throttle import halt_if_unsafe, replays
+from gridburst.autoscaler.decision.turnover import admit_successors
+from gridburst.autoscaler.decision.unfunded import request_overruns, told_truly
 from gridburst.autoscaler.decision.unschedulable import Unschedulable
 from gridburst.autoscaler.decision.wakeups import next_wake
 from gridburst.budget.allocator import Allocator
 from gridburst.budget.grants import Grants
 from gridburst.budget.overruns import close_approvals, requests_for
-from gridburst.cluster.reasons import summarise
+from gridburst.cluster.reasons import Code, PendingReason, because, summarise
+from gridburst.common.billing import Payer
 from gridburst.common.settings import Scaling, Settings
+from gridburst.common.units import Moment, time_of_day
 
 _NO_QUEUE = "The queue cannot be read: nothing is bought."
 
@@ -31,40 +32,49 @@ _NO_QUEUE = "The queue cannot be read: nothing is bought."
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     """Run the phases in turn. Each returns a value, and only the allocator is changed.
 
-    Money goes to the phases in their order: running jobs, reservations, new nodes, headroom.
+    Money goes to the phases in their order: running jobs, reservations, waiting jobs, headroom.
     """
     scaling, backoff = settings.scaling, Unschedulable(snapshot, settings.scaling)
     checks = check_nodes(snapshot, scaling)
     review = review_health(snapshot, checks.transitions, backoff.in_the_cloud)
     snapshot = halt_if_unsafe(apply_review(snapshot, review), checks)
 
-    allocator = Allocator(snapshot.balances, Grants(snapshot.approvals, snapshot.now))
-    renewal = renew_leases(snapshot, scaling, checks, allocator)
-    reserved = honour_reservations(snapshot, settings, renewal.reserved, allocator)
+    allocator = _allocator(snapshot)
+    settlements, booked, funded = renew_leases(snapshot, scaling, checks, allocator)
+    reserved = honour_reservations(snapshot, settings, booked, allocator)
     demand = find_demand(snapshot, settings, backoff)
-    cordons = find_cordons(snapshot, scaling, renewal.leases, demand, allocator)
-    bought = provision(snapshot, settings, demand, renewal, cordons, reserved.launches, allocator)
+    bought = provision(snapshot, settings, demand, funded, reserved.launches, allocator)
     leases = keep_booting_nodes(snapshot, scaling, bought.leases, allocator)
     overruns = request_overruns(snapshot, bought.shortfalls, leases.values(), allocator)
+    leases, next_up = admit_successors(snapshot, scaling, bought.waiting, leases, allocator)
+    admitted = bought.admitted | next_up
+    leases, bars = guard_permits(snapshot, scaling, bought.waiting, admitted, leases, allocator)
     leases = add_headroom(snapshot, scaling, leases, allocator)
-    retirements = scale_down(snapshot, scaling, leases.values(), cordons)
+    retirements = scale_down(snapshot, scaling, leases.values())
 
     transitions = (*checks.transitions.values(), *retirements, *reserved.transitions)
-    reasons, due = demand.passed_over | bought.reasons, [*bought.due_at, *reserved.due_at]
-    needed = overruns if snapshot.may_buy else None
+    reasons = told_truly(demand.passed_over | bought.reasons, overruns)
+    needed, due = overruns if snapshot.may_buy else None, [*bought.due_at, *reserved.due_at]
     return Decision(
-        settlements=tuple(checks.settlements.values()),
+        settlements=settlements,
         transitions=transitions,
         orphans=checks.orphans,
         leases=changed_leases(leases.values()),
         launches=(*reserved.launches, *(node.launch(leases[node]) for node in bought.nodes)),
         deferred=bought.deferred,
-        replays=replays(snapshot, scaling, [*leases.values(), *renewal.reserved]),
+        replays=replays(snapshot, scaling, [*leases.values(), *booked]),
         overruns=overruns,
-        closed_approvals=close_approvals(snapshot.approvals, needed, snapshot.now),
+        closed_approvals=close_approvals(
+            snapshot.approvals, needed, snapshot.now, scaling.interval
+        ),
         offered_at=backoff.remembering(bought.offered_local, bought.offered_nodes),
-        spot_users=demand.spot_users,
-        pending_reasons=reasons,
+        permits={
+            each.node.id: each.permits for each in leases.values() if each.node and each.permits
+        },
+        bars=bars,
+        at_risk=funded.at_risk,
+        evictions=tuple(funded.evictions),
+        pending_reasons=reasons | _warnings(funded.at_risk, snapshot.now),
         notes=summarise(reasons) if snapshot.queue else (_NO_QUEUE,),
         wake_at=next_wake(snapshot, scaling, leases.values(), transitions, due),
         review=review,
@@ -72,23 +82,35 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
 
 
 def decide_leases(snapshot: Snapshot, scaling: Scaling) -> Decision:
-    """Run only the phases that renew leases and retire nodes, and ignore the jobs that wait.
+    """Run only the phases that renew leases and retire nodes, and let no waiting job start.
 
     This is the fallback for when `decide` fails, or has to wait for Grid Engine.
     """
-    checks = check_nodes(snapshot, scaling)
-    allocator = Allocator(snapshot.balances, Grants(snapshot.approvals, snapshot.now))
-    renewal = renew_leases(snapshot, scaling, checks, allocator)
-    leases = keep_booting_nodes(snapshot, scaling, renewal.leases, allocator)
-    overruns = requests_for(renewal.shortfalls, allocator) if snapshot.queue else ()
+    checks, allocator = check_nodes(snapshot, scaling), _allocator(snapshot)
+    settlements, _, funded = renew_leases(snapshot, scaling, checks, allocator)
+    leases = keep_booting_nodes(snapshot, scaling, funded.leases, allocator)
+    overruns = requests_for(funded.shortfalls, allocator)
     leases = add_headroom(snapshot, scaling, leases, allocator)
     joined = [lease for lease in leases.values() if lease.has_joined]
-    transitions = (*checks.transitions.values(), *scale_down(snapshot, scaling, joined, {}))
+    transitions = (*checks.transitions.values(), *scale_down(snapshot, scaling, joined))
     return Decision(
-        settlements=tuple(checks.settlements.values()),
+        settlements=settlements,
         transitions=transitions,
         orphans=checks.orphans,
         leases=changed_leases(leases.values()),
         overruns=overruns,
+        at_risk=funded.at_risk,
+        evictions=tuple(funded.evictions),
         wake_at=next_wake(snapshot, scaling, leases.values(), transitions, []),
     )
+
+
+def _allocator(snapshot: Snapshot) -> Allocator:
+    return Allocator(snapshot.balances, Grants(snapshot.approvals, snapshot.now), snapshot.now)
+
+
+def _warnings(at_risk: Mapping[Payer, Moment], now: Moment) -> dict[int, PendingReason]:
+    return {
+        payer.job: because(Code.AT_RISK, when=time_of_day(moment, now))
+        for payer, moment in at_risk.items()
+    }

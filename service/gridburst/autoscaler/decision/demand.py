@@ -1,6 +1,8 @@
 """What is wanted: the waiting tasks that lack nothing but a host."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from gridburst.autoscaler.decision.snapshot import Snapshot
@@ -25,7 +27,6 @@ class Wanted(NamedTuple):
 class Demand(NamedTuple):
     wanted: Sequence[Wanted]  # in order of priority
     passed_over: dict[int, PendingReason]  # by job, why the other waiting tasks get no node
-    spot_users: frozenset[str] | None
     matcher: Matcher
 
 
@@ -34,13 +35,45 @@ def find_demand(snapshot: Snapshot, settings: Settings, backoff: Unschedulable) 
     queue, grid = snapshot.queue or Queue(), settings.grid
     pools = pool_host_types(settings.priced_pools(snapshot.prices), queue.config, grid)
     has_spot = snapshot.queue and any(pool.spot for pool in settings.pools)
-    on_spot = spot_users(queue) if has_spot else None
-    matcher = Matcher(queue, pools, settings.local_only, on_spot or frozenset(), grid.queues)
+    on_spot = spot_users(queue) if has_spot else frozenset()
+    matcher = Matcher(queue, pools, settings.local_only, on_spot, grid.queues)
     wanted, passed_over = _sort_out(queue, matcher, backoff)
     for job in snapshot.targets.keys() & passed_over:
         if passed_over[job].code is Code.AT_TASK_LIMIT:  # the limit is its plan's
             passed_over[job] = because(Code.PLANNED)
-    return Demand(wanted, passed_over, on_spot, matcher)
+    return Demand(_taking_turns(wanted, snapshot, queue), passed_over, matcher)
+
+
+def _taking_turns(wanted: list[Wanted], snapshot: Snapshot, queue: Queue) -> list[Wanted]:
+    """Keep Grid Engine's order, but let an array take turns with other users' jobs of its priority.
+
+    Grid Engine ranks an array as one job, so its thousandth task would otherwise go before them.
+    """
+    if all(each.work.tasks is SINGLE for each in wanted):
+        return wanted
+    on_nodes = (work for node in snapshot.nodes for work in queue.work_on(node.host))
+    ahead = Counter(work.request.owner for work in on_nodes if work.tasks != SINGLE)
+    ordered = []
+    for _, group in groupby(wanted, key=lambda each: each.work.priority):
+        equals = list(group)
+        if len({each.work.request.owner for each in equals}) > 1:
+            turns = [turn for each in equals for turn in _turns(each, ahead)]
+            equals = [each for _, each in sorted(turns, key=lambda turn: turn[0])]
+        ordered += equals
+    return ordered
+
+
+def _turns(wanted: Wanted, ahead: Counter[str]) -> Iterator[tuple[int, Wanted]]:
+    """Split an array into rounds. Each round doubles the array tasks that its owner has."""
+    owner, left = wanted.work.request.owner, wanted.task_count
+    if wanted.work.tasks == SINGLE:
+        yield ahead[owner].bit_length(), wanted
+        return
+    while left:
+        round_ = ahead[owner].bit_length()
+        count = min(left, 2**round_ - ahead[owner])
+        yield round_, wanted._replace(task_count=count)
+        ahead[owner], left = ahead[owner] + count, left - count
 
 
 def _sort_out(
@@ -51,7 +84,7 @@ def _sort_out(
     limits = LimitTally(matcher.limits)
     started = queue.running_tasks() + queue.cut_short_tasks()
     for work in queue.pending:
-        job, _, activity, _, request, numbers, _ = work
+        job, _, activity, _, request, numbers, _, _, _ = work
         if job in queue.unreadable:
             passed_over[job] = because(Code.UNREADABLE)
             continue

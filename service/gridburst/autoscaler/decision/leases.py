@@ -1,13 +1,13 @@
 """Size each node's lease: the moment up to which it is funded, and after which it powers off."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
-from gridburst.budget.allocator import Allocator, Claim, Funding
-from gridburst.cluster.queue import Queue, Work
-from gridburst.cluster.runtimes import Runtimes
+from gridburst.budget.allocator import Allocator, Claim, Funding, Use
+from gridburst.cluster.permits import Permit
+from gridburst.cluster.queue import Work
 from gridburst.common.billing import Meter, Payer
 from gridburst.common.settings import Scaling
 from gridburst.common.states import ARRIVING
@@ -22,6 +22,11 @@ class DraftLease(NamedTuple):
     node: Node | None = None
     running: Sequence[Work] = ()
     wanted: bool = False  # it runs a job, or a waiting job is counting on it
+    permits: tuple[Permit, ...] = ()  # who may start there until the next tick
+
+    @classmethod
+    def of_new_node(cls, meter: Meter) -> "DraftLease":
+        return cls(claim := Claim(meter, meter.started_at), claim)
 
     @property
     def used_slots(self) -> int:
@@ -35,92 +40,67 @@ class DraftLease(NamedTuple):
         return scaling.with_margin(self.node.retire_margin) if self.node else scaling
 
 
+class Span(NamedTuple):
+    """How long a lease must be for a task."""
+
+    least: Moment  # the task ends before the node powers off
+    full: Moment  # the node has its whole closing time after that
+
+
 class LeaseSizer:
-    """Sizes a lease: boot, expected run time and closing time, rounded up to a billing period."""
+    """Sizes a lease: boot, run time and closing time, rounded up to a billing period."""
 
     def __init__(self, snapshot: Snapshot, scaling: Scaling) -> None:
-        self.runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)
-        self._snapshot = snapshot
+        self._now, self._blind_seconds = snapshot.now, snapshot.blind_seconds
         self._scaling = scaling
-        self._now = snapshot.now
-        self._closing_seconds = scaling.closing_seconds  # of a new node
-        self._end = cache(self._work_out_end)  # a burst asks the same for thousands of jobs
+        self._timings = cache(self._work_out_timings)
 
-    def for_new_node(self, meter: Meter, work: Work) -> Claim:
-        """Return the lease of a node that is launched now for this task."""
-        until = self._end(meter, self.runtimes.expected(work), True, self._closing_seconds)
-        return Claim(meter, work.payer, self._now, until)
+    def for_waiting_task(self, lease: DraftLease, runtime: Seconds) -> Span:
+        """Size a lease for a task that may start at any moment up to the next tick."""
+        meter, scaling = lease.claim.meter, self._scaling
+        ready_at = self._now if lease.has_joined else meter.started_at + scaling.boot_time
+        next_tick = self._now + max(self._blind_seconds, scaling.interval)
+        least = self.for_end(lease, max(ready_at, next_tick) + runtime).least
+        full = self.for_end(lease, max(ready_at, self._now) + max(runtime, self._blind_seconds))
+        return Span(least if lease.node else max(least, full.full), max(least, full.full))
 
-    def for_waiting_task(self, lease: DraftLease, work: Work) -> Moment:
-        """Return the end that a lease needs if this task starts there as soon as it can."""
-        runtime = self.runtimes.expected(work)
-        return self._end(lease.claim.meter, runtime, not lease.has_joined, self._closing(lease))
-
-    def for_running_tasks(self, lease: DraftLease) -> list[Claim]:
-        """Return the lease that each running task needs, longest first. The longest pays."""
-        claim, least = lease.claim, self.for_next_tick(lease)
-        if not lease.running:
-            return [claim._replace(until=max(least, 0 if self._snapshot.queue else claim.until))]
-        needs = []
-        for work in lease.running:
-            end = self.runtimes.expected_end(work, self._now) + self._closing(lease)
-            until = max(least, claim.meter.boundary(end))
-            needs.append(claim._replace(until=until, payer=work.payer))
-        return sorted(needs, key=lambda need: (-need.until, need.payer != claim.payer))
+    def for_end(self, lease: DraftLease, end: Moment) -> Span:
+        """Size a lease for a task that ends by this moment."""
+        meter, shortest = lease.claim.meter, self.for_next_tick(lease)
+        shutdown, closing = self._timings(lease.node and lease.node.retire_margin)
+        least, full = meter.boundary(end + shutdown + 1), meter.boundary(end + closing)
+        return Span(max(least, shortest), max(full, shortest))
 
     def for_next_tick(self, lease: DraftLease) -> Moment:
         """Return the shortest lease that keeps the node open until it can be renewed."""
-        meter = lease.claim.meter
-        gap = max(self._snapshot.blind_seconds, self._scaling.interval if meter.per_second else 0)
-        return meter.boundary(self._now + gap + self._closing(lease) + 1)
+        meter, (_, closing) = (
+            lease.claim.meter,
+            self._timings(lease.node and lease.node.retire_margin),
+        )
+        gap = max(self._blind_seconds, self._scaling.interval if meter.per_second else 0)
+        return meter.boundary(self._now + gap + closing + 1)
 
-    def still_needed(self, lease: DraftLease, node: Node) -> Moment:
-        """Return how much of its lease a node cannot give up. The rest is headroom."""
-        # Even an idle node keeps the period that it is in, or by the second, until the next tick.
-        moments = [node.meter.boundary(self._now + 1)]
-        if lease.running or node.meter.per_second or node.state in ARRIVING:
-            moments.append(self.for_running_tasks(lease)[0].until)
-        if not lease.running and (bought_for := self._pending.get(node.payer.job)):
-            moments.append(self.for_waiting_task(lease, bought_for))
-        if node.is_silent(self._now, lease.timings(self._scaling).heartbeat_seconds):
-            moments.append(node.told_until)
-        return max(moments)
-
-    def _work_out_end(
-        self, meter: Meter, runtime: Seconds, arriving: bool, closing: Seconds
-    ) -> Moment:
-        ready_at = meter.started_at + self._scaling.boot_time if arriving else self._now
-        runtime = max(runtime, self._snapshot.blind_seconds)
-        return meter.boundary(max(ready_at, self._now) + runtime + closing)
-
-    @cached_property
-    def _pending(self) -> dict[int, Work]:
-        return {work.job: work for work in (self._snapshot.queue or Queue()).pending}
-
-    def _closing(self, lease: DraftLease) -> Seconds:
-        return lease.timings(self._scaling).closing_seconds
+    def _work_out_timings(self, retire_margin: Seconds | None) -> tuple[Seconds, Seconds]:
+        scaling = self._scaling.with_margin(retire_margin)
+        return scaling.shutdown_seconds, scaling.closing_seconds
 
 
 def extend(
-    lease: DraftLease, until: Moment, payer: Payer, allocator: Allocator, running: bool = False
+    lease: DraftLease, until: Moment, payer: Payer, allocator: Allocator, use: Use = Use.RUNNING
 ) -> DraftLease:
-    """Return the lease made to last that long at the payer's expense, if there is money."""
-    if until <= lease.claim.until:
+    """Return the lease with the payer's share made to last that long, if there is money."""
+    if until <= lease.claim.shares.get(payer, 0):
         return lease
-    return change(lease, lease.claim._replace(until=until, payer=payer), allocator, running)
+    funding = allocator.allocate([(lease.claim, until)], payer, use)
+    return with_share(lease, until, payer, funding, allocator)
 
 
-def change(
-    lease: DraftLease, claim: Claim, allocator: Allocator, running: bool = False
+def with_share(
+    lease: DraftLease, until: Moment, payer: Payer, funding: Funding, allocator: Allocator
 ) -> DraftLease:
-    """Return the lease with this claim in place of its own, if there is money."""
-    funding = allocator.allocate(claim, replacing=lease.claim, running=running)
+    """Return the lease as it is after the allocator has given that answer."""
     if funding is Funding.SHORT:
         return lease
-    return lease._replace(claim=claim, granted=claim if funding is Funding.NOW else lease.granted)
-
-
-def keep_alive(
-    lease: DraftLease, payer: Payer, sizer: LeaseSizer, allocator: Allocator
-) -> DraftLease:
-    return extend(lease, sizer.for_next_tick(lease), payer, allocator, bool(lease.running))
+    claim = allocator.extended(lease.claim, payer, until)
+    is_granted = funding is Funding.NOW and lease.granted is lease.claim
+    return lease._replace(claim=claim, granted=claim if is_granted else lease.granted)

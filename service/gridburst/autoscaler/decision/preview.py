@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from gridburst.autoscaler.decision.actions import Decision
+from gridburst.autoscaler.decision.actions import Bars, Decision
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.cluster.reasons import Code, because, summarise
 from gridburst.common.settings import Settings
@@ -38,7 +38,7 @@ def intentions(decision: Decision, snapshot: Snapshot, settings: Settings) -> li
 
 def shadowed(decision: Decision, snapshot: Snapshot, settings: Settings) -> Decision:
     """Strip a decision of its launches and requests, and tell of them in its notes instead."""
-    would_buy = (Code.BOOTING, Code.NEXT_BATCH, Code.ON_TRIAL, Code.ASKING)
+    would_buy = (Code.BOOTING, Code.NEXT_BATCH, Code.ON_TRIAL, Code.TRIED_AT_RISK, Code.ASKING)
     told = {
         job: because(Code.SHADOW) if reason.code in would_buy else reason
         for job, reason in decision.pending_reasons.items()
@@ -49,7 +49,7 @@ def shadowed(decision: Decision, snapshot: Snapshot, settings: Settings) -> Deci
         launches=(),
         deferred={},
         overruns=(),
-        spot_users=None,
+        bars=Bars(),
         pending_reasons=told,
         notes=(*lines, *summarise(told)) if snapshot.queue else decision.notes,
         wake_at=None,

@@ -1,28 +1,36 @@
-"""What is bought: place each waiting task in a free slot, and order nodes for those left over."""
+"""What is bought: place each waiting task in a free slot, and order nodes for those left over.
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+A slot on a node counts only if the task's own budgets can see it through there.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gridburst.autoscaler.decision.actions import Launch
-from gridburst.autoscaler.decision.admission import Admission
+from gridburst.autoscaler.decision.admission import Admission, with_permit
+from gridburst.autoscaler.decision.bars import Blockers
 from gridburst.autoscaler.decision.capacity import free_slots
 from gridburst.autoscaler.decision.demand import Demand, Wanted
-from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, extend, keep_alive
+from gridburst.autoscaler.decision.leases import DraftLease
 from gridburst.autoscaler.decision.offerings import Offering, Offerings
-from gridburst.autoscaler.decision.renewal import Renewal
+from gridburst.autoscaler.decision.running import Funded
+from gridburst.autoscaler.decision.set_asides import SetAside, SetAsides
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
+from gridburst.autoscaler.decision.throttle import Throttle
 from gridburst.autoscaler.decision.unfunded import UnfundedNodes
 from gridburst.autoscaler.decision.wakeups import soon
-from gridburst.budget.allocator import Allocator, Claim, Funding
+from gridburst.budget.allocator import Allocator, Funding
 from gridburst.budget.overruns import Shortfall
+from gridburst.budget.scopes import Scope
 from gridburst.cluster.host_types import PoolHostType
 from gridburst.cluster.matching import Need
-from gridburst.cluster.placement import Bins, Placement
+from gridburst.cluster.placement import Placement
 from gridburst.cluster.queue import Work
 from gridburst.cluster.reasons import Code, PendingReason, because
 from gridburst.cluster.tasks import spell_out
-from gridburst.common.settings import Scaling, Settings
+from gridburst.common.billing import Payer
+from gridburst.common.settings import Settings
 from gridburst.common.states import NodeState
 from gridburst.common.units import Moment
 
@@ -32,14 +40,19 @@ class NewNode:
     host_type: PoolHostType
     subnet: str
     deferral: Code | None  # why it is left to a later tick
-    needed_until: Moment
+    payer: Payer  # that it is bought for
+    needed_until: Moment = 0
     jobs: set[int] = field(default_factory=set)
 
     def launch(self, lease: DraftLease) -> Launch:
         claim, pool, resources = lease.granted, self.host_type.pool, self.host_type.values
         reason = f"no free slot for job{'s' if len(self.jobs) > 1 else ''} {spell_out(self.jobs)}"
-        needed = min(self.needed_until, claim.until)
-        return Launch(pool, self.subnet, resources, claim.payer, needed, claim.until, reason)
+        terms = (self.payer, claim.shares, min(self.needed_until, claim.until), claim.until)
+        return Launch(pool, self.subnet, resources, *terms, reason, permits=lease.permits)
+
+
+Place = Node | NewNode | None
+"""Where a slot is: on a node, or on a local host."""
 
 
 @dataclass(slots=True)
@@ -49,6 +62,8 @@ class Provisioning:
     nodes: list[NewNode] = field(default_factory=list)  # to launch now
     deferred: Counter[str] = field(default_factory=Counter)  # by pool
     reasons: dict[int, PendingReason] = field(default_factory=dict)  # by job
+    admitted: set[int] = field(default_factory=set)  # jobs that have a permit for some task
+    waiting: list[Wanted] = field(default_factory=list)  # of which some task cannot start now
     offered_local: set[Work] = field(default_factory=set)  # could start now, on a local slot
     offered_nodes: set[Work] = field(default_factory=set)  # could start now, on nodes alone
     due_at: set[Moment] = field(default_factory=set)
@@ -58,50 +73,50 @@ def provision(
     snapshot: Snapshot,
     settings: Settings,
     demand: Demand,
-    renewal: Renewal,
-    cordons: Collection[Node],
+    funded: Funded,
     launched: Sequence[Launch],
     allocator: Allocator,
 ) -> Provisioning:
     """Place the demand, and order nodes. Those `launched` already count against the limits."""
-    usable = {n: each for n, each in renewal.leases.items() if demand.wanted and n not in cordons}
-    slots = free_slots(snapshot, usable, demand.matcher, settings.grid)
-    offerings = Offerings(snapshot, settings.cloud, launched)
-    return _Provisioner(snapshot, settings.scaling, renewal, slots, offerings, allocator).run(
-        demand.wanted
-    )
+    if not demand.wanted:
+        return Provisioning(dict(funded.leases.items()), list(funded.shortfalls))
+    return _Provisioner(snapshot, settings, demand, funded, launched, allocator).run(demand.wanted)
 
 
 class _Provisioner:
     def __init__(
         self,
         snapshot: Snapshot,
-        scaling: Scaling,
-        renewal: Renewal,
-        slots: Bins[Node | NewNode | None],
-        offerings: Offerings,
+        settings: Settings,
+        demand: Demand,
+        funded: Funded,
+        launched: Sequence[Launch],
         allocator: Allocator,
     ) -> None:
-        self._snapshot, self._scaling = snapshot, scaling
-        self._slots, self._offerings, self._allocator = slots, offerings, allocator
-        self._sizer = LeaseSizer(snapshot, scaling)
-        self._admission = Admission(snapshot, scaling)
-        self._unfunded = UnfundedNodes(slots.matcher, offerings, allocator, renewal.shortfalls)
+        self._snapshot, self._scaling = snapshot, (scaling := settings.scaling)
+        self._slots = free_slots(snapshot, funded.leases, demand.matcher, settings.grid)
+        self._offerings = offerings = Offerings(snapshot, settings.cloud, launched)
+        self._throttle = Throttle(snapshot, scaling)
+        self._admission = Admission(snapshot, scaling, allocator)
+        self._set_asides = SetAsides(snapshot, scaling, allocator)
+        self._blockers = Blockers(snapshot, demand.wanted, self._set_asides, allocator)
+        self._unfunded = UnfundedNodes(snapshot, scaling, demand.matcher, offerings, allocator)
+        self._on_trial: dict[Scope, set[Place]] = defaultdict(set)
+        self._on_trial |= {scope: {*nodes} for scope, nodes in funded.on_trial.items()}
         self._below_target = _below_target(snapshot)
         self._sold_out: dict[Need, PendingReason] = {}  # until a new node brings new slots
         self._backlog_slots = 0  # that are due, from the present task on
-        self._result = Provisioning(dict(renewal.leases.items()), self._unfunded.shortfalls)
+        self._result = Provisioning(dict(funded.leases.items()), list(funded.shortfalls))
 
     def run(self, wanted: Sequence[Wanted]) -> Provisioning:
-        result, due_slots = self._result, self._admission.due_slots(wanted, +self._below_target)
+        result, due_slots = self._result, self._throttle.due_slots(wanted, +self._below_target)
         reasons, behind = result.reasons, sum(due_slots)
-        for (work, need, count), slots in zip(wanted, due_slots, strict=True):
-            self._backlog_slots, behind = behind, behind - slots
-            if sold_out := self._sold_out.get(need):
-                reasons[work.job] = sold_out
-                continue
+        for each, slots in zip(wanted, due_slots, strict=True):
+            (work, need, count), self._backlog_slots, behind = each, behind, behind - slots
+            if reason := self._sold_out.get(need):
+                reasons[work.job] = reason
             # Every task uses up a slot or a node, so even a huge array soon ends this loop.
-            for _ in range(count):
+            for _ in range(0 if reason else count):
                 reason, go_on = self._provide(work, need, is_due=bool(slots))
                 self._backlog_slots -= need.request.slots if slots else 0
                 # That the rest of a plan waits its turn must not hide what its nodes wait for.
@@ -110,101 +125,155 @@ class _Provisioner:
                     reasons[work.job] = reason
                 if not go_on:
                     break
+            if reason and reason.code not in _NEEDS_NO_OTHER_SLOT:
+                result.waiting.append(each)
         for node in [node for node in result.leases if isinstance(node, NewNode)]:
             if node.deferral:
                 result.deferred[node.host_type.pool.name] += 1
                 del result.leases[node]
             else:
                 result.nodes.append(node)
+        result.shortfalls += self._unfunded.shortfalls
         return result
 
     def _provide(self, work: Work, need: Need, is_due: bool) -> tuple[PendingReason, bool]:
         """Find one task its slots. Return why it waits, and whether to try the job's next task."""
-        placement, missing = self._slots.find(need, need.shape.pieces)
+        safe = self._set_asides.safe(work)
+        set_aside = self._set_asides.trial(work, need, safe) or safe
+        blocker = self._blockers.of(work, set_aside)
+        placement, missing = self._slots.find(
+            need,
+            need.shape.pieces,
+            lambda place: not place or (not blocker and self._admits(place, work, set_aside)),
+            (set_aside.kind, blocker),
+        )
         if target := self._snapshot.targets.get(work.job):
             if missing and self._below_target[work.job] <= 0:
                 return because(Code.PLANNED), False
             self._below_target[work.job] -= bool(missing or placement[-1][0].place)
         if not missing:
-            return self._place(work, need, placement), True
-        if refusal := self._admission.refusal(is_due):
+            if reason := self._place(work, need, set_aside, placement):
+                return reason, True
+            placement, missing = [], need.shape.pieces  # its nodes together cost too much
+        if refusal := self._throttle.refusal(is_due):
             if refusal.code is Code.PATIENT:
                 self._result.due_at.add(work.since + self._scaling.patience_seconds)
             return refusal, False
+        if blocker:
+            return because(Code.BEHIND_UNFUNDED, job=blocker), False
 
         # Buy from the best pool that has room and that the budgets can pay for.
-        runtime, first_choice = self._sizer.runtimes.expected(work), None
-        pool = target.pool if target else None
-        for offering, subnet in self._offerings.ranked(
-            need, missing, runtime, self._backlog_slots, pool
+        runtime, first_choice = self._set_asides.runtimes.expected(work), None
+        may_buy = not any(self._on_trial[scope] for scope in set_aside.trial_under)
+        for offer in self._offerings.ranked(
+            need, missing, runtime, self._backlog_slots, target.pool if target else None
         ):
-            claim = self._sizer.for_new_node(offering.meter, work)
-            funding = self._allocator.allocate(*[claim] * offering.nodes)
-            if funding is not Funding.SHORT:
-                on_nodes = sum(host.place is not None for host, _, _ in placement)
-                deferral = self._admission.deferral(need, offering, on_nodes, funding)
-                placement += self._order(need, missing, offering, subnet, claim, deferral)
-                return self._place(work, need, placement), True
-            first_choice = first_choice or (offering, claim)
+            if may_buy and (reason := self._place(work, need, set_aside, placement, offer)):
+                return reason, True
+            first_choice = first_choice or offer[0]
         if first_choice:
-            return self._unfunded.add(need, missing, *first_choice)
+            self._blockers.add(work, safe)
+            return self._unfunded.add(work, need, missing, first_choice, safe.seconds)
+        if self._slots.has_refused(need, (set_aside.kind, blocker)):
+            return self._ask_for_free_slots(work, need, safe), False
         reason = because(self._offerings.why_none(need, missing, runtime))
         if reason.code is not Code.TOO_LONG_FOR_SPOT:  # which holds for this job alone
             self._sold_out[need] = reason
         return reason, False
 
+    def _admits(self, node: Node | NewNode, work: Work, set_aside: SetAside) -> bool:
+        trials = (self._on_trial[scope] for scope in set_aside.trial_under)
+        funding = self._admission.funding(self._result.leases[node], work, set_aside.seconds)
+        return funding is not Funding.SHORT and all(node in each for each in trials if each)
+
+    def _place(
+        self,
+        work: Work,
+        need: Need,
+        set_aside: SetAside,
+        placement: Placement[Place],
+        offer: tuple[Offering, str] | None = None,
+    ) -> PendingReason | None:
+        """Take the task's slots, and the offered nodes for the rest. None if money is short."""
+        result, seconds = self._result, set_aside.seconds
+        leases = [result.leases[host.place] for host, _, _ in placement if host.place]
+        on_nodes = len(leases)
+        if offer:
+            leases += [DraftLease.of_new_node(offer[0].meter)] * offer[0].nodes
+        funding, leases = (
+            self._admission.fund(leases, work, seconds) if leases else (Funding.NOW, [])
+        )
+        if funding is Funding.SHORT:
+            return None
+        if offer:
+            deferral = self._throttle.deferral(need, offer[0], on_nodes, funding)
+            missing = need.shape.pieces - sum(pieces for _, _, pieces in placement)
+            placement = placement + self._order(work, need, missing, *offer, deferral)
+        self._slots.fill(need, placement)
+
+        code = Code.LOCAL_SLOT  # the task's reason is that of its last host, the least ready
+        nodes = ((host.place, pieces) for host, _, pieces in placement if host.place)
+        for (node, pieces), lease in zip(nodes, leases, strict=True):
+            slots = max(pieces * need.shape.slots, work.request.most_slots)
+            result.leases[node] = lease = with_permit(lease, work, seconds, slots)._replace(
+                wanted=True
+            )
+            for scope in set_aside.trial_under:
+                self._on_trial[scope].add(node)
+            if isinstance(node, NewNode):
+                node.jobs.add(work.job)
+                node.needed_until = lease.granted.until
+            code = _waits_for(node, lease, code)
+            result.admitted.add(work.job)
+        if code in (Code.LOCAL_SLOT, Code.CLOUD_SLOT):
+            (result.offered_nodes if placement[0][0].place else result.offered_local).add(work)
+        return because(Code.TRIED_AT_RISK if leases and set_aside.trial_under else code)
+
     def _order(
         self,
+        work: Work,
         need: Need,
         pieces: int,
         offering: Offering,
         subnet: str,
-        claim: Claim,
         deferral: Code | None,
-    ) -> Placement[Node | NewNode | None]:
+    ) -> Placement[Place]:
         """Add the offering's nodes, and return where the task's missing pieces go on them."""
         host_type, fit, placement = offering.host_type, need.pools[offering.host_type], []
         self._offerings.take(host_type.pool, subnet, offering.nodes)
-        self._admission.count(offering, deferral)
+        self._throttle.count(offering, deferral)
         self._sold_out.clear()
         if deferral in (Code.NEXT_BATCH, Code.MONEY_RETURNING):
             self._result.due_at.add(soon(self._snapshot.now, self._scaling))
         for number in range(offering.nodes):
-            node = NewNode(host_type, subnet, deferral, claim.until)
-            self._result.leases[node] = DraftLease(claim, claim, wanted=True)
+            node = NewNode(host_type, subnet, deferral, work.payer)
             host = self._slots.add(node, host_type, host_type.slots)
             placement.append((host, fit, min(fit.most, pieces - number * fit.most)))
         return placement
 
-    def _place(
-        self, work: Work, need: Need, placement: Placement[Node | NewNode | None]
-    ) -> PendingReason:
-        """Take the task's slots. Its reason is that of its last host, which is the least ready."""
-        self._slots.fill(need, placement)
-        result, code = self._result, Code.LOCAL_SLOT
-        for node in (host.place for host, _, _ in placement):
-            if isinstance(node, NewNode):
-                if node.jobs:  # else its lease has just been sized for this task
-                    self._count_on(node, work)
-                node.jobs.add(work.job)
-                node.needed_until = result.leases[node].granted.until
-                code = node.deferral or Code.BOOTING
-            elif node:
-                self._count_on(node, work)
-                is_ready = node.state is NodeState.READY and code is not Code.BOOTING
-                code = Code.CLOUD_SLOT if is_ready else Code.BOOTING
-        if code in (Code.LOCAL_SLOT, Code.CLOUD_SLOT):
-            (result.offered_nodes if placement[0][0].place else result.offered_local).add(work)
-        return because(code)
+    def _ask_for_free_slots(self, work: Work, need: Need, safe: SetAside) -> PendingReason:
+        """Ask for the money to use slots that are free, since no more nodes can be had."""
+        self._blockers.add(work, safe)
+        placement, missing = self._slots.find(need, need.shape.pieces)
+        if missing:
+            return because(Code.AT_MAX_NODES)
+        leases = {
+            host.place: self._result.leases[host.place] for host, _, _ in placement if host.place
+        }
+        return self._unfunded.add_to_nodes(work, leases, safe.seconds)
 
-    def _count_on(self, node: Node | NewNode, work: Work) -> None:
-        """Extend a lease for a task that is expected to start there, or else to the next tick."""
-        lease, sizer = self._result.leases[node]._replace(wanted=True), self._sizer
-        until = sizer.for_waiting_task(lease, work)
-        lease = extend(lease, until, work.payer, self._allocator)
-        if lease.claim.until < until:
-            lease = keep_alive(lease, lease.claim.payer, sizer, self._allocator)
-        self._result.leases[node] = lease
+
+_NEEDS_NO_OTHER_SLOT = (Code.LOCAL_SLOT, Code.CLOUD_SLOT, Code.TRIED_AT_RISK)
+
+
+def _waits_for(node: Node | NewNode, lease: DraftLease, earlier: Code) -> Code:
+    if isinstance(node, NewNode):
+        return node.deferral or Code.BOOTING
+    if lease.granted is not lease.claim:
+        return Code.MONEY_RETURNING
+    if node.state is not NodeState.READY:
+        return Code.BOOTING
+    return Code.CLOUD_SLOT if earlier is Code.LOCAL_SLOT else earlier
 
 
 def _below_target(snapshot: Snapshot) -> Counter[int]:

@@ -1,159 +1,134 @@
-"""Renew the leases of existing nodes: first for their running jobs, and last against an outage."""
+"""Renew the leases of existing nodes: count what they hold, and fund the jobs that run on them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from gridburst.autoscaler.decision.actions import Lease
-from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, change, extend, keep_alive
+from gridburst.autoscaler.decision.actions import Lease, Settlement
+from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, extend
 from gridburst.autoscaler.decision.lifecycle import NodeChecks
+from gridburst.autoscaler.decision.running import Funded, Upkeep, fund_running_jobs, upkeep_of
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
-from gridburst.budget.allocator import Allocator, Claim, Funding
-from gridburst.budget.overruns import Shortfall, shortfall_of
-from gridburst.cluster.queue import Queue
+from gridburst.budget.allocator import Allocator, Claim
+from gridburst.budget.scopes import SITE
+from gridburst.common.billing import NOBODY, Payer, Shares, split
 from gridburst.common.settings import Scaling
 from gridburst.common.states import ARRIVING, SERVING
-from gridburst.common.units import Moment, round_up
-
-HEADROOM_STEPS = 8
-"""Headroom moves in steps of this part of itself, so most ticks add nothing to the ledger."""
-HEADROOM_HALVINGS = 8
+from gridburst.common.units import Moment
 
 Key = TypeVar("Key")
 
 
 class Renewal(NamedTuple):
-    leases: Mapping[Node, DraftLease]
+    settlements: tuple[Settlement, ...]
     reserved: Sequence[DraftLease]  # of the nodes that serve a capacity reservation
-    shortfalls: Sequence[Shortfall]
+    funded: Funded  # the other nodes
 
 
 def renew_leases(
     snapshot: Snapshot, scaling: Scaling, checks: NodeChecks, allocator: Allocator
 ) -> Renewal:
-    """Count what every node has cost and holds, take back headroom, and fund running jobs."""
+    """Count what every node has cost and holds, take back what is spare, and fund running jobs."""
     sizer, in_force = LeaseSizer(snapshot, scaling), {each.id for each in snapshot.reservations}
-    leases, reserved = {}, []
+    runtimes = snapshot.runtimes_under(scaling)
+    settlements, reserved, leases, upkeep = [], [], {}, list[Upkeep]()
     for node in snapshot.nodes:
-        settlement = checks.settlements[node.id]
-        start = max(node.settled_until, settlement.until)
-        allocator.commit(Claim(node.meter, node.payer, node.settled_until, start))
+        settlement = _with_users(checks.settlements[node.id], node, snapshot)
+        settlements.append(settlement)
+        _count_use(node, settlement, allocator)
         if transition := checks.transitions.get(node.id):
             node = replace(node, state=transition.to)
-        claim = Claim(node.meter, node.payer, start, node.lease_until, node.told_until)
+        ends = {**allocator.balances.ends(node.shares), SITE: node.lease_until}
+        start, held = max(node.settled_until, settlement.until), {SITE: node.told_until}
+        claim = Claim(node.meter, start, node.shares, ends, held)
         if node.state not in ARRIVING | SERVING:
             if not settlement.ended:
-                allocator.commit(claim._replace(until=0, told_until=node.held_until))
+                allocator.hold(Claim(node.meter, start, held=ends | {SITE: node.held_until}))
         elif node.reservation in in_force:
             reserved.append(DraftLease(claim, claim, node, wanted=True))
-            allocator.commit(claim)
+            allocator.hold(claim)
         else:
-            leases[node] = _without_headroom(node, claim, snapshot.queue, sizer)
-            allocator.commit(leases[node].claim)
-    funded, shortfalls = _fund_running_jobs(leases, scaling, sizer, allocator)
-    return Renewal(leases | funded, reserved, shortfalls)
+            running = snapshot.queue.work_on(node.host) if snapshot.queue else ()
+            is_busy = bool(running) if snapshot.queue else node.reports_busy
+            lease = DraftLease(claim, claim, node, running, wanted=is_busy)
+            upkeep += (own := upkeep_of(lease, node, snapshot, runtimes, sizer))
+            if snapshot.queue:
+                lease = _trimmed(lease, node, own, snapshot.now, scaling, sizer, allocator)
+            leases[node] = lease
+            allocator.hold(lease.claim)
+    funded = fund_running_jobs(leases, upkeep, snapshot, scaling, allocator)
+    return Renewal(tuple(settlements), reserved, funded)
 
 
 def keep_booting_nodes(
     snapshot: Snapshot, scaling: Scaling, leases: Mapping[Key, DraftLease], allocator: Allocator
 ) -> dict[Key, DraftLease]:
     """Fund each launched node that has yet to join until the next tick."""
-    sizer = LeaseSizer(snapshot, scaling)
-    return {
-        key: keep_alive(lease, lease.claim.payer, sizer, allocator)
-        if lease.node and not lease.has_joined
-        else lease
-        for key, lease in leases.items()
-    }
-
-
-def add_headroom(
-    snapshot: Snapshot, scaling: Scaling, leases: Mapping[Key, DraftLease], allocator: Allocator
-) -> dict[Key, DraftLease]:
-    """Lengthen the leases of wanted nodes, so that their jobs outlast an outage of the service.
-
-    It shares out at most half of what is left, so that launches seldom have to recall any.
-    """
-    wanted, longer = {key: lease for key, lease in leases.items() if lease.wanted}, dict(leases)
-    claims = {
-        key: _with_headroom(lease, 2 * len(wanted), snapshot.now, scaling, allocator)
-        for key, lease in wanted.items()
-    }
-    for key, claim in claims.items():
-        if claim and allocator.funding(claim, replacing=leases[key].claim) is Funding.NOW:
-            longer[key] = change(leases[key], claim, allocator)
-    return longer
+    sizer, kept = LeaseSizer(snapshot, scaling), dict(leases)
+    for key, lease in leases.items():
+        is_booting = lease.node and not lease.has_joined
+        if is_booting and (until := sizer.for_next_tick(lease)) > lease.claim.until:
+            kept[key] = extend(lease, until, next(iter(lease.claim.shares), NOBODY), allocator)
+    return kept
 
 
 def changed_leases(leases: Iterable[DraftLease]) -> tuple[Lease, ...]:
     """Return the leases to write. Shortened ones come first, since they free money for the rest."""
     changed = [
-        (claim.until > node.lease_until, Lease(node.id, claim.until, claim.payer))
+        (claim.until > node.lease_until, Lease(node.id, claim.until, claim.shares))
         for node, claim in ((lease.node, lease.granted) for lease in leases)
-        if node and (claim.until, claim.payer) != (node.lease_until, node.payer)
+        if node and (claim.until, claim.shares) != (node.lease_until, node.shares)
     ]
     return tuple(lease for _, lease in sorted(changed, key=lambda pair: pair[0]))
 
 
-def _without_headroom(
-    node: Node, claim: Claim, queue: Queue | None, sizer: LeaseSizer
+def _with_users(settlement: Settlement, node: Node, snapshot: Snapshot) -> Settlement:
+    """Say who pays for the time since the last tick: the running jobs, else the shareholders."""
+    users: dict[Payer, int] = {}
+    for work in snapshot.queue.work_on(node.host) if snapshot.queue else ():
+        users[work.payer] = users.get(work.payer, 0) + work.request.slots
+    if node.reservation or not users:
+        users = dict.fromkeys(node.shares, 1)
+    return replace(settlement, users=users)
+
+
+def _count_use(node: Node, settlement: Settlement, allocator: Allocator) -> None:
+    balances, meter, until = allocator.balances, node.meter, settlement.until
+    if until <= node.settled_until:
+        return
+    allocator.commit(balances.price(SITE, meter, node.settled_until, until))
+    if len(balances.caps) > 1:
+        until = meter.boundary(until) if settlement.ended else until
+        for day, cost in meter.accrual_by_day(node.settled_until, until).items():
+            for payer, part in split(cost, settlement.users).items():
+                scopes = allocator.scopes_of(payer)[1:]
+                allocator.commit({balances.account(scope, day): part for scope in scopes})
+
+
+def _trimmed(
+    lease: DraftLease,
+    node: Node,
+    upkeep: Sequence[Upkeep],
+    now: Moment,
+    scaling: Scaling,
+    sizer: LeaseSizer,
+    allocator: Allocator,
 ) -> DraftLease:
-    """Cut a lease to what its node needs. If the queue is unknown, keep all of it."""
-    if not queue:
-        return DraftLease(claim, claim, node, wanted=node.reports_busy)
-    running = queue.work_on(node.host)
-    lease = DraftLease(claim, claim, node, running, wanted=bool(running))
-    claim = claim._replace(until=min(node.lease_until, sizer.still_needed(lease, node)))
+    """Cut a lease to what its running jobs need. Waiting jobs are admitted afresh at each tick."""
+    # Even an idle node keeps the period that it is in, or by the second, until the next tick.
+    is_kept_open = upkeep or node.meter.per_second or node.state in ARRIVING
+    floor = sizer.for_next_tick(lease) if is_kept_open else node.meter.boundary(now + 1)
+    if node.is_silent(now, lease.timings(scaling).heartbeat_seconds):
+        floor = max(floor, node.told_until)  # it cannot be told of a shorter lease
+    needs = {each.payer: each.needed.full for each in upkeep} or dict.fromkeys(node.shares, floor)
+    shares: Shares = {
+        payer: min(until, needs[payer])
+        for payer, until in node.shares.items()
+        if payer in needs and until > now
+    }
+    until = min(node.lease_until, max([floor, *shares.values()]))
+    # A job that the last tick let in may have started since the queue was read.
+    told = node.told_until if shares.keys() == node.shares.keys() and upkeep else node.held_until
+    ends = {**allocator.balances.ends(shares), SITE: until}
+    claim = lease.claim._replace(shares=shares, ends=ends, held={**lease.claim.ends, SITE: told})
     return lease._replace(claim=claim, granted=claim)
-
-
-def _fund_running_jobs(
-    leases: Mapping[Node, DraftLease], scaling: Scaling, sizer: LeaseSizer, allocator: Allocator
-) -> tuple[dict[Node, DraftLease], list[Shortfall]]:
-    """Fund busy nodes until their jobs end, soonest first, so that scarce money finishes most.
-
-    The others are kept alive from tick to tick while a person is asked.
-    """
-    busy = {node: lease for node, lease in leases.items() if lease.wanted}
-    needs = [(node, sizer.for_running_tasks(lease)) for node, lease in busy.items()]
-    needs.sort(key=lambda pair: pair[1][0].until)
-    # Every job gets to its end before any node gets its full time to close.
-    for node, (longest, *_) in needs:
-        timings = busy[node].timings(scaling)
-        spare_seconds = timings.closing_seconds - timings.shutdown_seconds - 1
-        bare = longest.meter.boundary(longest.until - spare_seconds)
-        busy[node] = extend(busy[node], bare, longest.payer, allocator, running=True)
-    for node, (longest, *_) in needs:
-        busy[node] = change(busy[node], longest, allocator, running=True)
-    shortfalls = []
-    for node, (longest, *shorter) in needs:
-        if (lease := busy[node]).claim == longest:
-            continue
-        # A job that cannot be paid for must not take the node's other jobs down with it.
-        for claim in shorter:
-            lease = extend(lease, claim.until, claim.payer, allocator, running=True)
-        busy[node] = lease = keep_alive(lease, longest.payer, sizer, allocator)
-        if shortfall := shortfall_of(allocator, [longest], replacing=lease.claim):
-            allocator.earmark(shortfall.charges)
-            shortfalls.append(shortfall)
-    return busy, shortfalls
-
-
-def _with_headroom(
-    lease: DraftLease, parts: int, now: Moment, scaling: Scaling, allocator: Allocator
-) -> Claim | None:
-    """Halve `outage_allowance` until it costs at most one of `parts` parts of what is left."""
-    allowance = scaling.outage_allowance
-    for _ in range(HEADROOM_HALVINGS):
-        step = max(allowance // HEADROOM_STEPS, 1)
-        end = round_up(now + allowance + lease.timings(scaling).closing_seconds, step)
-        claim = lease.claim._replace(until=lease.claim.meter.boundary(end))
-        if claim.until <= lease.claim.until:
-            break
-        scaled = {
-            each: cost * parts for each, cost in allocator.extra([claim], lease.claim).items()
-        }
-        if not allocator.overdrawn(scaled, claim.payer.job):
-            return claim
-        allowance //= 2
-    return None

@@ -13,7 +13,7 @@ from gridburst.autoscaler.decision.actions import Launch, Transition
 from gridburst.autoscaler.decision.leases import DraftLease
 from gridburst.autoscaler.decision.offerings import Offerings
 from gridburst.autoscaler.decision.snapshot import CapacityReservation, Node, Snapshot
-from gridburst.budget.allocator import Allocator, Claim
+from gridburst.budget.allocator import Allocator
 from gridburst.cluster.host_types import pool_host_types
 from gridburst.cluster.queue import Queue
 from gridburst.common.settings import Pool, Scaling, Settings
@@ -72,12 +72,11 @@ def _launches(
         count = int(min(each.nodes - having[each.id], snapshot.launch_limit - len(launches)))
         for number in range(count):
             subnet, hold = offerings.subnet_for(pool, 1), each.hold if number < each.holds else {}
-            if subnet is None or not allocator.redeem(Claim(meter, payer, now, until), hold):
+            if subnet is None or not allocator.redeem(meter, until, payer, hold):
                 break
             offerings.take(pool, subnet, 1)
-            launches.append(
-                Launch(pool, subnet, host_type.values, payer, until, until, reason, each.id)
-            )
+            terms = (payer, {payer: until}, until, until)
+            launches.append(Launch(pool, subnet, host_type.values, *terms, reason, each.id))
     return launches
 
 

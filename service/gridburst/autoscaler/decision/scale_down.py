@@ -1,6 +1,6 @@
 """Decide when a node stops taking jobs, and when an idle one goes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from gridburst.autoscaler.decision.actions import Transition
 from gridburst.autoscaler.decision.leases import DraftLease
@@ -11,11 +11,11 @@ from gridburst.common.units import Moment, duration
 
 
 def scale_down(
-    snapshot: Snapshot, scaling: Scaling, leases: Iterable[DraftLease], cordons: Mapping[Node, str]
+    snapshot: Snapshot, scaling: Scaling, leases: Iterable[DraftLease]
 ) -> list[Transition]:
     """Retire idle nodes, close and reopen others, and cancel booting ones that nothing needs."""
     transitions = (
-        _of_joined(lease, node, node.cordoned_because or cordons.get(node), snapshot, scaling)
+        _of_joined(lease, node, snapshot, scaling)
         if lease.has_joined
         else _of_booting(lease, node, snapshot)
         for lease in leases
@@ -25,12 +25,13 @@ def scale_down(
 
 
 def _of_joined(
-    lease: DraftLease, node: Node, cordon: str | None, snapshot: Snapshot, scaling: Scaling
+    lease: DraftLease, node: Node, snapshot: Snapshot, scaling: Scaling
 ) -> Transition | None:
     soon, scaling = snapshot.now + snapshot.blind_seconds, lease.timings(scaling)
     is_idle = snapshot.is_complete and not lease.running
     if is_idle and (reason := _why_retire(lease, node, soon, scaling)):
         return _unless_there(node, NodeState.RETIRING, reason)
+    cordon = node.cordoned_because
     if not cordon and soon >= lease.granted.until - scaling.closing_seconds:
         cordon = "its lease is about to end"
     if cordon:
@@ -55,7 +56,7 @@ def _why_retire(lease: DraftLease, node: Node, soon: Moment, scaling: Scaling) -
         return f"it is idle, and {node.cordoned_because}"
     if node.meter.per_second:
         return None if lease.wanted else "it is idle, and bills by the second"
-    boundary = node.meter.boundary(lease.claim.start + 1)
+    boundary = node.meter.boundary(lease.claim.start + 1)  # the claim starts now
     # A job that is only expected keeps the node into the margin, but never over the boundary.
     margin = scaling.closing_seconds if lease.wanted else scaling.retire_margin
     if soon >= boundary - margin:

@@ -6,10 +6,12 @@ from decimal import Decimal
 
 from gridburst.budget.grants import Approval
 from gridburst.budget.scopes import Balances
+from gridburst.cluster.batches import Siblings
 from gridburst.cluster.instances import Instance, Tunnel
 from gridburst.cluster.queue import Host, Queue
-from gridburst.cluster.runtimes import Run
-from gridburst.common.billing import Meter, Payer
+from gridburst.cluster.runtimes import Run, Runtimes
+from gridburst.common.billing import Meter, Payer, Shares
+from gridburst.common.settings import Scaling
 from gridburst.common.states import NodeState, Usefulness
 from gridburst.common.units import Micros, Moment, Seconds
 
@@ -26,7 +28,8 @@ class Node:
     slots: int
     state: NodeState
     meter: Meter
-    payer: Payer
+    payer: Payer  # that it was bought for
+    shares: Shares
     lease_until: Moment  # what it is funded to, and will hear at its next heartbeat
     told_until: Moment  # the longest lease that it may still believe in
     settled_until: Moment
@@ -70,6 +73,7 @@ class CapacityTarget:
     width: int  # tasks to keep on nodes: bought at once, and no more
     needs: Micros = 0  # to see the whole plan through, from now
     finish_at: Moment | None = None
+    runtime: Seconds | None = None  # to set aside for a task that has no time limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +103,7 @@ class Snapshot:
     approvals: tuple[Approval, ...] = ()  # pending, or answered in this budget period
     runtimes: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # by owner and name
     typical: Mapping[tuple[str, str], Seconds] = field(default_factory=dict)  # the same, as means
+    batches: Mapping[int, Siblings] = field(default_factory=dict)  # by job
     targets: Mapping[int, CapacityTarget] = field(default_factory=dict)  # by job
     reservations: tuple[CapacityReservation, ...] = ()
     backed_off: frozenset[tuple[str, str]] = frozenset()  # pool and subnet that EC2 lately refused
@@ -121,6 +126,11 @@ class Snapshot:
     @property
     def may_buy(self) -> bool:
         return self.is_complete and not self.halted_because
+
+    def runtimes_under(self, scaling: Scaling) -> Runtimes:
+        planned = {job: each.runtime for job, each in self.targets.items() if each.runtime}
+        limits = self.queue.config.time_limits() if self.queue else {}
+        return Runtimes(scaling, self.runtimes, self.batches, planned, limits)
 
     def host_of(self, node: Node) -> Host | None:
         return self.queue.hosts.get(node.host or "") if self.queue else None

@@ -23,7 +23,7 @@ def next_wake(
     moments = [*also_due, *(due for lease in leases for due in _due_moments(lease, now, scaling))]
     states = {node.id: node.state for node in snapshot.nodes} | {t.node: t.to for t in transitions}
     is_leaving = {NodeState.RETIRING, NodeState.TERMINATING} & set(states.values())
-    if is_leaving or any(lease.claim != lease.granted for lease in leases):
+    if is_leaving or any(lease.claim is not lease.granted for lease in leases):
         moments.append(soon(now, scaling))
     return min((moment for moment in moments if moment > now), default=None)
 
@@ -38,7 +38,8 @@ def _due_moments(lease: DraftLease, now: Moment, scaling: Scaling) -> list[Momen
     moments = [
         now + scaling.interval,  # a cron schedule may have long gaps
         claim.until - scaling.closing_seconds,
-        (claim.told_until or claim.until) - scaling.shutdown_seconds,
+        (node.told_until if node else claim.until) - scaling.shutdown_seconds,
+        *(until - scaling.shutdown_seconds for until in claim.shares.values()),
     ]
     if not claim.meter.per_second:
         boundary = claim.meter.boundary(now + 1)

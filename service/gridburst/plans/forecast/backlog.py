@@ -13,14 +13,12 @@ from gridburst.autoscaler.decision.snapshot import CapacityReservation, Node, Sn
 from gridburst.cluster.matching import Matcher
 from gridburst.cluster.queue import Activity, Queue, Work
 from gridburst.cluster.reasons import PendingReason
-from gridburst.cluster.runtimes import Runtimes
+from gridburst.cluster.runtimes import USE_OF_LIMIT
 from gridburst.common.settings import Scaling
 from gridburst.common.units import HOUR, Moment, micros
 
 MOST_STEPS = 2000
 """A larger array is played through in batches of tasks."""
-USE_OF_LIMIT = 0.5
-"""The part of its `h_rt` that a job with no history is taken to need."""
 SCATTER = 0.5
 """The standard deviation of the logarithm of other people's run times, about what we expect."""
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over 0 to 1
@@ -41,7 +39,7 @@ class Backlog:
         self._scaling = scaling
         self._matcher = matcher
         self._typical = snapshot.typical
-        self._runtimes = Runtimes(snapshot.runtimes, scaling.assumed_runtime)
+        self._runtimes = snapshot.runtimes_under(scaling)
         self._turns = _turns_in_a_slot(queue)
         self._running = queue.running_tasks()
         self.money = money

@@ -89,7 +89,7 @@ class Outlook:
             node
             for node in self._snapshot.nodes
             if node.state in ARRIVING | SERVING
-            and (node.host in running or 0 != node.payer.job == self._payer.job)
+            and (node.host in running or (self._payer.job and self._payer in node.shares))
         ]
 
     def need(self, request: Request) -> Need | PendingReason:
@@ -148,11 +148,15 @@ def money_to_count_on(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dic
     balances, now, queue = snapshot.balances, snapshot.now, snapshot.queue or Queue()
     used: Charges = balances.spent + balances.booked
     for node in snapshot.nodes:
-        others = node.payer.job != payer.job
-        ends = [backlog.end_of(work) for work in queue.work_on(node.host) if others]
-        until = math.ceil(max([now, *ends]))
-        cost = 0 if node.ended_at else node.meter.cost(until) - node.meter.cost(node.settled_until)
-        used.update(balances.charges(node.payer, {now: max(cost, 0)}))
+        others = (work for work in queue.work_on(node.host) if work.job != payer.job)
+        ends = dict.fromkeys(node.shares, now)
+        ends |= {work.payer: math.ceil(backlog.end_of(work)) for work in others}
+        if not node.ended_at:
+            start, until = node.settled_until, max([now, *ends.values()])
+            used[balances.account(SITE, now)] += max(
+                node.meter.cost(until) - node.meter.cost(start), 0
+            )
+            used.update(balances.set_aside(node.meter, start, ends))
     grants = Grants(snapshot.approvals, now)
     return {
         account.scope: balances.left(account, used[account], grants.ceiling(account, payer.job))

@@ -1,0 +1,149 @@
+"""Keep a job without money from using a permit that was given for another job of its owner.
+
+A permit cannot name a job, and its limit on `h_rt` does not stop a job that has none. Such a job is
+funded too if money is ample, and is otherwise barred from nodes by a request that is added to it.
+Where a server JSV forbids that, its owner's other jobs wait instead.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from gridburst.autoscaler.decision.actions import Bars
+from gridburst.autoscaler.decision.admission import Admission
+from gridburst.autoscaler.decision.demand import Wanted
+from gridburst.autoscaler.decision.leases import DraftLease
+from gridburst.autoscaler.decision.set_asides import SetAside, SetAsides
+from gridburst.autoscaler.decision.snapshot import Snapshot
+from gridburst.budget.allocator import Allocator, Funding, Use
+from gridburst.cluster.permits import JobClass, Permit, is_within
+from gridburst.cluster.queue import Work
+from gridburst.common.settings import Scaling
+
+Key = TypeVar("Key")
+
+
+class Blockers:
+    """The unfunded jobs that cannot be barred, and so keep their owners' other jobs off nodes."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        wanted: Sequence[Wanted],
+        set_asides: SetAsides,
+        allocator: Allocator,
+    ) -> None:
+        self._can_bar = not snapshot.queue or snapshot.queue.config.can_bar_jobs
+        self._found: dict[JobClass, dict[Hashable, tuple[Work, SetAside]]] = defaultdict(dict)
+        # A job that was told no must not start even from the back of the line.
+        for work, need, _ in () if self._can_bar else wanted:
+            if set_asides.has_own_terms(work.job):
+                safe = set_asides.safe(work)
+                cost = set_asides.cheapest(work, need, safe.seconds)
+                short = allocator.overdrawn(cost, work.job, Use.STARTING)
+                if any(s.kind == "job" or allocator.grants.is_refused(s, work.job) for s in short):
+                    self.add(work, safe)
+
+    def add(self, work: Work, set_aside: SetAside) -> None:
+        if not self._can_bar:
+            key = set_aside.kind, work.request
+            self._found[JobClass.of(work.request)].setdefault(key, (work, set_aside))
+
+    def of(self, work: Work, set_aside: SetAside) -> int | None:
+        """Return an unfunded job that a permit for this task would let in."""
+        limit = max(set_aside.seconds, work.request.time_limit or 0)
+        for other, its in self._found.get(JobClass.of(work.request), {}).values():
+            is_alike = its.kind == set_aside.kind or other.job == work.job
+            fits = other.request.slots <= work.request.slots and is_within(other.request, limit)
+            if fits and not is_alike:
+                return other.job
+        return None
+
+
+def guard_permits(
+    snapshot: Snapshot,
+    scaling: Scaling,
+    waiting: Sequence[Wanted],
+    admitted: Collection[int],
+    leases: Mapping[Key, DraftLease],
+    allocator: Allocator,
+) -> tuple[dict[Key, DraftLease], Bars]:
+    """Fund or bar each `waiting` job that a permit lets in. `admitted` jobs must not be barred."""
+    result, barred = dict(leases), set[int]()
+    if not snapshot.queue:
+        return result, Bars()
+    can_bar, admission = snapshot.queue.config.can_bar_jobs, Admission(snapshot, scaling, allocator)
+    classes = {permit.job_class for lease in leases.values() for permit in lease.permits}
+    groups = _groups(waiting, classes, admitted, SetAsides(snapshot, scaling, allocator))
+    for key, lease in leases.items():
+        for permit in lease.permits:
+            for wanted, seconds, jobs in groups.get(permit.job_class, ()):
+                work, may_bar = wanted.work, can_bar and wanted.work.job not in admitted
+                if work.job in barred or not _lets_in(lease, permit, wanted):
+                    continue
+                is_free = not allocator.extra(
+                    admission.extensions([result[key]], seconds), work.payer
+                )
+                may_pay = is_free or not may_bar or allocator.is_ample(work.payer)
+                if may_pay and admission.funding(result[key], work, seconds) is Funding.NOW:
+                    if not is_free:
+                        _, (result[key],) = admission.fund([result[key]], work, seconds)
+                elif may_bar:
+                    barred.update(jobs)
+                elif can_bar and not is_free:  # it can be barred once its funded tasks have started
+                    kept = tuple(each for each in result[key].permits if each != permit)
+                    result[key] = result[key]._replace(permits=kept)
+    return result, Bars(frozenset(barred), _to_lift(snapshot, admitted, leases.values()))
+
+
+class _Group(NamedTuple):
+    """Waiting jobs of which one can stand for all."""
+
+    first: Wanted
+    seconds: int
+    jobs: list[int]
+
+
+def _groups(
+    waiting: Sequence[Wanted],
+    classes: Collection[JobClass],
+    admitted: Collection[int],
+    set_asides: SetAsides,
+) -> dict[JobClass, list[_Group]]:
+    owners, groups = {each.owner for each in classes}, dict[Hashable, _Group]()
+    for wanted in waiting:
+        work, is_admitted = wanted.work, wanted.work.job in admitted
+        if work.request.owner in owners and (is_admitted or not work.request.is_barred):
+            safe = set_asides.safe(work)
+            key = safe.kind, work.request, is_admitted
+            groups.setdefault(key, _Group(wanted, safe.seconds, [])).jobs.append(work.job)
+    by_class = defaultdict(list)
+    for group in groups.values():
+        by_class[JobClass.of(group.first.work.request)].append(group)
+    return by_class
+
+
+def _lets_in(lease: DraftLease, permit: Permit, wanted: Wanted) -> bool:
+    """Whether Grid Engine could start the job under this permit, although it was not given one."""
+    work, need, _ = wanted
+    if lease.node and all(each.pool.name != lease.node.pool for each in need.pools):
+        return False
+    if work.payer in lease.claim.shares and all(each.job != work.job for each in lease.running):
+        return False
+    # A parallel job is held only to its host's limit, which is that of the longest permit.
+    limits = [each.time_limit for each in (lease.permits if need.shape.environment else [permit])]
+    return need.shape.slots <= permit.slots and any(is_within(work.request, n) for n in limits)
+
+
+def _to_lift(
+    snapshot: Snapshot, admitted: Collection[int], leases: Collection[DraftLease]
+) -> frozenset[int]:
+    """Lift a bar once its job is funded, or its owner has left the cloud, and so seldom."""
+    assert snapshot.queue
+    in_the_cloud = {payer.user for lease in leases for payer in lease.claim.shares}
+    return frozenset(
+        work.job
+        for work in snapshot.queue.pending
+        if work.request.is_barred
+        and (work.job in admitted or work.request.owner not in in_the_cloud)
+    )

@@ -1,0 +1,97 @@
+"""Tell Grid Engine who may start on each node, and tell owners whose running jobs are at risk."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from sqlalchemy.orm import Session
+
+from gridburst.autoscaler.decision.actions import Bars
+from gridburst.cluster.permits import JobClass, Permit
+from gridburst.cluster.queue import Queue
+from gridburst.cluster.tasks import spell_out
+from gridburst.common.alarms import Alarms
+from gridburst.common.billing import Payer
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import UNFUNDED, Settings
+from gridburst.common.states import SERVING, NodeState
+from gridburst.common.units import Moment, time_of_day
+from gridburst.notify import outbox
+from gridburst.notify.outbox import Notice
+from gridburst.site import Site
+from gridburst.store import events
+from gridburst.store.tables import NodeRow
+
+JOBS_PER_CALL = 500
+
+
+class Gate:
+    """One tick's permits, by node. With none, it closes every node."""
+
+    def __init__(
+        self, site: Site, queue: Queue | None, permits: Mapping[str, Sequence[Permit]]
+    ) -> None:
+        self._grid, self._queue, self._permits = site.grid, queue or Queue(), permits
+        self._withheld: set[JobClass] = set()
+        self._enforced: Mapping[str, Sequence[Permit]] | None = None
+
+    @property
+    def is_in_force(self) -> bool:
+        return self._enforced is not None
+
+    def change_bars(self, bars: Bars, alarms: Alarms) -> None:
+        """Bar and unbar jobs. A class keeps its permits only if all of its bars are in place."""
+        by_request = defaultdict(set)
+        for work in self._queue.pending if bars.add or bars.lift else ():
+            if work.job in bars.add or work.job in bars.lift:
+                by_request[work.request, work.job in bars.add].add(work.job)
+        for (request, is_barred), jobs in by_request.items():
+            resources = [*request.resources, *([(UNFUNDED, "true")] if is_barred else [])]
+            try:
+                for first in range(0, len(jobs), JOBS_PER_CALL):
+                    some = sorted(jobs)[first : first + JOBS_PER_CALL]
+                    self._grid.set_resources(some, resources)
+            except Unavailable as error:
+                alarms.raise_(f"Job {spell_out(jobs)[:200]} cannot be barred or let in. {error}")
+                self._withheld.add(JobClass.of(request))
+
+    def ensure_closed(self) -> None:
+        """Raise unless a new host would be closed to all jobs as it joins its queues."""
+        if not self.is_in_force:
+            self.enforce([])
+
+    def enforce(self, nodes: Collection[NodeRow]) -> None:
+        """Put in force the permits of the nodes that Grid Engine has hosts for."""
+        known = [row for row in nodes if row.state in SERVING | {NodeState.JOINING}]
+        permits = {
+            row.host: [each for each in own if each.job_class not in self._withheld]
+            for row in known
+            if row.host and (own := self._permits.get(row.id))
+        }
+        if permits != self._enforced:
+            longest = {row.host or "": row.resources.get("h_rt", "") for row in known}
+            self._grid.permits.enforce(permits, longest, self._queue.config.can_bar_jobs)
+            self._enforced = permits
+
+
+def warn_of_risks(
+    session: Session,
+    settings: Settings,
+    at_risk: Mapping[Payer, Moment],
+    warned: Collection[int],
+    now: Moment,
+) -> None:
+    """Tell each owner of the jobs that have come to be at risk since the last tick."""
+    by_owner: dict[str, dict[int, Moment]] = defaultdict(dict)
+    for payer, stops_at in at_risk.items():
+        if payer.job not in warned:
+            by_owner[payer.user][payer.job] = stops_at
+    for owner, jobs in by_owner.items():
+        title = f"Job {spell_out(jobs)[:200]} of {owner} is at risk"
+        text = (
+            f"Its money runs out at about {time_of_day(min(jobs.values()), now)}. Unless it has "
+            "ended by then, or more is approved, it is stopped, and requeued or held."
+        )
+        events.note(session, "site", f"{title}. {text}", now, warning=True)
+        outbox.post(
+            session, settings, Notice("job.at_risk", title, text, "/approvals", [owner]), now
+        )

@@ -1,0 +1,35 @@
+"""The project that pays for a job that names none, by its owner's Unix groups."""
+
+import grp
+import os
+import pwd
+from contextlib import suppress
+
+from gridburst.common.settings import ANYONE, Budget
+
+
+def home_project(budget: Budget, user: str) -> str | None:
+    """Return the project that one of the user's groups stands for, trying the primary one first.
+
+    Failing that, a default cap on projects applies to the primary group itself, as ``@name``.
+    """
+    by_group = {
+        group.removeprefix("@"): name
+        for name, project in reversed(budget.projects.items())
+        for group in project.groups
+    }
+    if not (by_group or ANYONE in budget.projects):
+        return None
+    groups = _groups_of(user)
+    named = next((by_group[group] for group in groups if group in by_group), None)
+    return named or (f"@{next(iter(groups), user)}" if ANYONE in budget.projects else None)
+
+
+def _groups_of(user: str) -> list[str]:
+    names = []
+    with suppress(KeyError):
+        primary = pwd.getpwnam(user).pw_gid
+        for number in dict.fromkeys([primary, *os.getgrouplist(user, primary)]):
+            with suppress(KeyError):
+                names.append(grp.getgrgid(number).gr_name)
+    return names
