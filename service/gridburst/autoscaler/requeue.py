@@ -64,8 +64,11 @@ def _interrupt(
 
     if fresh:
         store(dict.fromkeys(fresh, f"requeued, because {cause}"), requeued=True)
-        site.grid.requeue(sorted(fresh), cause)
-        queue = site.grid.read_listing()
+    # A refusal that passes must not be taken for the job's own, so there is a second try.
+    for _ in range(2):
+        if tasks := sorted(fresh & _on(node.host, queue).keys()):
+            site.grid.requeue(tasks, cause)
+            queue = site.grid.read_listing()
     if left := sorted(owners.keys() & _on(node.host, queue)):
         had = {task: f"it had had {counted(earlier[task], 'requeue')}" for task in left}
         why = had | dict.fromkeys(fresh, "it is not rerunnable")

@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
-from functools import cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from gridburst.budget.grants import Grants
-from gridburst.budget.scopes import SITE, Account, Balances, Scope
+from gridburst.budget.scopes import SITE, Account, Amounts, Balances, Scope
 from gridburst.common.billing import NOBODY, Meter, Payer, Shares
 from gridburst.common.units import Micros, Moment
 
@@ -50,7 +49,6 @@ class Claim(NamedTuple):
         return self.ends.get(SITE, 0)
 
 
-Amounts = dict[Account, Micros]
 Extensions = Sequence[tuple[Claim, Moment]]
 """Claims, each with the moment that it is to reach."""
 
@@ -62,13 +60,12 @@ class Allocator:
         self.balances = balances
         self.grants = grants
         self._now = now
-        taken = balances.spent + balances.booked
-        self._needed: Amounts = defaultdict(int, taken)
-        self._held: Amounts = defaultdict(int, taken)  # needed, or not reusable yet
+        self._needed: Amounts = defaultdict(int, balances.spent)
+        _add(self._needed, balances.booked)
+        self._held: Amounts = defaultdict(int, self._needed)  # needed, or not reusable yet
         self._earmarked: Amounts = defaultdict(int)
-        # A burst asks the same of thousands of jobs.
-        self._price = cache(balances.price)
-        self.scopes_of = cache(balances.scopes_of)
+        self._prices: dict[tuple[Scope, Meter, Moment, Moment], Amounts] = {}
+        self.scopes_of = balances.scopes_of
 
     def commit(self, amounts: Amounts) -> None:
         """Count money as used, whether or not it is there."""
@@ -85,17 +82,14 @@ class Allocator:
 
     def allocate(self, extensions: Extensions, payer: Payer, use: Use) -> Funding:
         """Commit the money for all of the extensions, unless it is SHORT."""
-        needed, held = self.extra(extensions, payer), self._extra_held(extensions, payer)
-        funding = self._funding(needed, held, extensions, payer, use)
-        if funding is not Funding.SHORT:
-            _add(self._needed, needed)
-            _add(self._held, held)
+        funding, needed, held = self._assess(extensions, payer, use)
+        _add(self._needed, needed)
+        _add(self._held, held)
         return funding
 
     def funding(self, extensions: Extensions, payer: Payer, use: Use) -> Funding:
         """Return what `allocate` would."""
-        needed, held = self.extra(extensions, payer), self._extra_held(extensions, payer)
-        return self._funding(needed, held, extensions, payer, use)
+        return self._assess(extensions, payer, use)[0]
 
     def extended(self, claim: Claim, payer: Payer, until: Moment) -> Claim:
         """Return the claim as it is once the payer has set money aside up to that moment."""
@@ -136,12 +130,11 @@ class Allocator:
         self, extra: Amounts, job: int, use: Use, bought_at: Moment | None = None
     ) -> list[Scope]:
         """Return the budgets that cannot pay these amounts for this job."""
-        kept = self._earmarked if use is Use.STARTING else {}
-        return _scopes(
-            account
-            for account, amount in extra.items()
-            if amount > 0 and amount + kept.get(account, 0) > self.left(account, job, bought_at)
-        )
+        kept, short = self._earmarked if use is Use.STARTING else {}, []
+        for account, amount in extra.items():
+            if amount > 0 and amount + kept.get(account, 0) > self.left(account, job, bought_at):
+                short.append(account)
+        return _scopes(short) if short else []
 
     def out_of_reach(self, cost: Amounts, job: int, unspent: bool = True) -> list[Scope]:
         """Return the budgets that could not pay this even if no other job held any money.
@@ -164,20 +157,23 @@ class Allocator:
             for account in self._accounts(payer)
         )
 
-    def _funding(
-        self, needed: Amounts, held: Amounts, extensions: Extensions, payer: Payer, use: Use
-    ) -> Funding:
+    def _assess(
+        self, extensions: Extensions, payer: Payer, use: Use
+    ) -> tuple[Funding, Amounts, Amounts]:
+        """Return the answer, with how much more would be needed and how much more held."""
         bought_at = None if use is Use.STARTING else max(c.meter.started_at for c, _ in extensions)
-        if self.overdrawn(needed, payer.job, use, bought_at):
-            return Funding.SHORT
+        if self.overdrawn(needed := self.extra(extensions, payer), payer.job, use, bought_at):
+            return Funding.SHORT, {}, {}
         # Time that an overrun has paid for is not free to a job that the overrun is not for.
         accounts = () if use is Use.RUNNING else self._accounts(payer)
         if any(self.left(account, payer.job, bought_at) < 0 for account in accounts):
-            return Funding.SHORT
+            return Funding.SHORT, {}, {}
+        is_held = any(claim.held for claim, _ in extensions)
+        held = self._extra_held(extensions, payer) if is_held else needed
         for account, amount in held.items():
             if amount > 0 and self._held[account] + amount > self.balances.limit(account):
-                return Funding.SOON
-        return Funding.NOW
+                return Funding.SOON, needed, held
+        return Funding.NOW, needed, held
 
     def _extra_held(self, extensions: Extensions, payer: Payer) -> Amounts:
         extra: Amounts = defaultdict(int)
@@ -188,12 +184,18 @@ class Allocator:
                     _add(extra, self._price(scope, claim.meter, start, until))
         return extra
 
+    def _price(self, *stretch: *tuple[Scope, Meter, Moment, Moment]) -> Amounts:
+        """Price a stretch of time. A burst asks the same for thousands of jobs."""
+        if stretch not in self._prices:
+            self._prices[stretch] = self.balances.price(*stretch)
+        return self._prices[stretch]
+
     def _accounts(self, payer: Payer) -> list[Account]:
         return [self.balances.account(scope, self._now) for scope in self.scopes_of(payer)]
 
 
 def _scopes(accounts: Iterable[Account]) -> list[Scope]:
-    return sorted({account.scope for account in accounts})
+    return sorted({scope for scope, _ in accounts})
 
 
 def _add(total: Amounts, amounts: Mapping[Account, Micros]) -> None:

@@ -54,6 +54,8 @@ class Grants:
         An approval takes the account over its cap, so it also serves a job that runs on a node
         bought before it, at `bought_at`. Otherwise that job could not get one more second.
         """
+        if not self._approved:
+            return 0
         may_share = bought_at is not None and not self.is_refused(account.scope, job)
         ceilings = (
             each.ceilings.get(account.period, 0)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gridburst.budget.allocator import Allocator, Amounts, Extensions, Use
+from gridburst.budget.allocator import Allocator, Extensions, Use
 from gridburst.budget.grants import Approval
-from gridburst.budget.scopes import SITE, Account, Scope
+from gridburst.budget.scopes import SITE, Account, Amounts, Scope
 from gridburst.common.billing import Payer, midnight
 from gridburst.common.states import ApprovalState
 from gridburst.common.units import Micros, Moment, Seconds, counted

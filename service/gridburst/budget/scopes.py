@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self, TypeAlias
 
-from gridburst.common.billing import BudgetPeriod, Meter, Payer, Shares, period_start
+from gridburst.common.billing import BudgetPeriod, Meter, Payer, Shares, period_end, period_start
 from gridburst.common.settings import ANYONE, Budget
 from gridburst.common.units import Micros, Moment, micros
 
@@ -42,6 +42,7 @@ class Account(NamedTuple):
 
 
 Charges: TypeAlias = Counter[Account]
+Amounts: TypeAlias = dict[Account, Micros]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +68,16 @@ class Balances:
         return cls(budget.period, caps)
 
     def account(self, scope: Scope, moment: Moment) -> Account:
-        period = LIFETIME if scope.kind == "job" else period_start(self.period, moment)
+        period = LIFETIME if scope.startswith("job:") else period_start(self.period, moment)
         return Account(scope, period)
 
     def scopes_of(self, payer: Payer) -> list[Scope]:
         """Return the budgets that the payer falls under."""
+        if len(self.caps) == 1:
+            return [SITE]
         job, user, project = payer
         names = (("project", project), ("user", user), ("job", job))
-        own = (Scope(f"{kind}:{name}") for kind, name in names if name and len(self.caps) > 1)
+        own = (Scope(f"{kind}:{name}") for kind, name in names if name)
         return [SITE, *(scope for scope in own if self.cap(scope) is not None)]
 
     def cap(self, scope: Scope) -> Micros | None:
@@ -90,13 +93,17 @@ class Balances:
                 ends[scope] = max(until, ends.get(scope, 0))
         return ends
 
-    def price(self, scope: Scope, meter: Meter, start: Moment, until: Moment) -> Charges:
+    def price(self, scope: Scope, meter: Meter, start: Moment, until: Moment) -> Amounts:
         """Return the most that a stretch of a node's time can cost a budget: all of it."""
-        by_day = meter.cost_by_day if scope == SITE else meter.accrual_by_day
-        charges: Charges = Counter()
-        for day, cost in by_day(start, until).items():
-            charges[self.account(scope, day)] += cost
-        return charges
+        amounts: Amounts = {}
+        if scope != SITE:
+            for day, cost in meter.accrual_by_day(start, until).items():
+                account = self.account(scope, day)
+                amounts[account] = amounts.get(account, 0) + cost
+        while scope == SITE and start < until:
+            end = min(until, period_end(self.period, start))
+            amounts[self.account(SITE, start)], start = meter.cost(end) - meter.cost(start), end
+        return amounts
 
     def set_aside(self, meter: Meter, start: Moment, shares: Shares) -> Charges:
         """Return what a node's shares reserve of the budgets under the site's."""
@@ -117,9 +124,11 @@ class Balances:
         return (self.cap(account.scope) or 0) + self.approved[account]
 
     def left(self, account: Account, used: Micros, ceiling: Micros = 0) -> Micros:
+        cap = self.cap(account.scope) or 0
+        if not (approved := self.approved.get(account)):
+            return cap - used
         topped_up = self.topped_up[account]
-        cap = (self.cap(account.scope) or 0) + topped_up
-        return money_left(cap, used, self.approved[account] - topped_up, ceiling)
+        return money_left(cap + topped_up, used, approved - topped_up, ceiling)
 
 
 def money_left(cap: Micros, used: Micros, approved: Micros, ceiling: float = math.inf) -> Micros:

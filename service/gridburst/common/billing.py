@@ -40,16 +40,13 @@ class Meter(NamedTuple):
 
     def boundary(self, moment: Moment) -> Moment:
         """Return the moment up to which an instance has paid if it runs until `moment`."""
-        minimum = PER_SECOND_MINIMUM if self.per_second else self.period_seconds
-        return self.started_at + max(
-            minimum, round_up(moment - self.started_at, self.period_seconds)
-        )
+        _, period, start = self
+        if period == 1:
+            return max(moment, start + PER_SECOND_MINIMUM)
+        return start + max(round_up(moment - start, period), period)
 
     def cost(self, until: Moment) -> Micros:
-        if until <= self.started_at:
-            return 0
-        billed_seconds = self.boundary(until) - self.started_at
-        return round_up(self.price_per_hour * billed_seconds, HOUR) // HOUR
+        return self._accrued(self.boundary(until)) if until > self.started_at else 0
 
     def cost_by_day(self, start: Moment, end: Moment) -> dict[Moment, Micros]:
         """The cost of running from `start` to `end`, by the UTC midnight that opens each day."""
@@ -64,7 +61,7 @@ class Meter(NamedTuple):
 
         The site pays for a period as it begins, but a job pays for it as it passes.
         """
-        costs = {}
+        costs, start = {}, max(start, self.started_at)
         while start < end:
             day = midnight(self._billed_at(start))
             until = min(end, self.boundary(day + DAY))
@@ -77,7 +74,7 @@ class Meter(NamedTuple):
         return self.boundary(moment + 1) - self.period_seconds
 
     def _accrued(self, until: Moment) -> Micros:
-        return round_up(self.price_per_hour * max(until - self.started_at, 0), HOUR) // HOUR
+        return -(-self.price_per_hour * (until - self.started_at) // HOUR)
 
 
 def split(amount: Micros, weights: Mapping[Payer, int]) -> dict[Payer, Micros]:
@@ -95,11 +92,11 @@ def midnight(moment: Moment) -> Moment:
 
 def period_start(period: BudgetPeriod, moment: Moment) -> Moment:
     """Return the start of the budget period, in UTC as on AWS's bills. Weeks start on Monday."""
-    return _first_day(period, midnight(moment))
+    return _first_day(period, moment - moment % DAY)
 
 
 def period_end(period: BudgetPeriod, moment: Moment) -> Moment:
-    return period_start(period, period_start(period, moment) + LONGEST_PERIOD_DAYS[period] * DAY)
+    return _first_day(period, period_start(period, moment) + LONGEST_PERIOD_DAYS[period] * DAY)
 
 
 @lru_cache(maxsize=1024)

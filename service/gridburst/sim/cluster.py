@@ -137,6 +137,10 @@ class Cluster:
         self.node_counts[node.pool.name] -= 1
         self.interrupt(node, list(node.running))
 
+    def power_off(self, node: Host, moment: Seconds) -> None:
+        """End a node at a moment between two ticks, as its own timer does."""
+        self._schedule(max(moment - self.now, 0), lambda: self.terminate(node))
+
     def interrupt(self, node: Host, jobs: Sequence[Job]) -> None:
         for job in jobs:
             self.interrupted.append(self._end_run(job, node, is_whole=False))

@@ -13,6 +13,7 @@ from gridburst.autoscaler.decision.decide import decide
 from gridburst.autoscaler.decision.set_asides import KNOWN_TRIAL_MARGIN
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.decision.turnover import YOUNG_TICKS
+from gridburst.budget.grants import Approval
 from gridburst.budget.scopes import SITE
 from gridburst.cluster.batches import Batch, Batches
 from gridburst.cluster.complexes import Complex, amount
@@ -22,7 +23,7 @@ from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
 from gridburst.cluster.runtimes import LONGEST_PLANNED, History, Runtimes
 from gridburst.common.billing import period_end
 from gridburst.common.settings import Settings
-from gridburst.common.states import NodeState
+from gridburst.common.states import ApprovalState, NodeState
 from gridburst.common.units import HOUR, Moment, Seconds, round_up
 from gridburst.sim.cluster import Cluster, Run
 from gridburst.sim.cluster import Host as SimulatedHost
@@ -186,6 +187,7 @@ class Gridburst:
             queue=queue,
             instances=tuple(Instance(n.id, n.id, n.pool, Power.ON, n.called_at) for n in nodes),
             nodes=nodes,
+            approvals=(Approval(0, SITE, ApprovalState.EXPIRED, frozenset(batches), now),),
             runtimes=self._history.longest(works),
             batches={job: siblings[batch] for job, batch in batches.items()},
             launch_limit=math.inf,
@@ -204,11 +206,13 @@ class Gridburst:
     def _carry_out(
         self, decision: Decision, cluster: Cluster, shown: list[Job], now: Moment
     ) -> None:
-        at_hand = self._rentals.at_hand
+        at_hand, next_tick = self._rentals.at_hand, now + self._scaling.interval
         for lease in decision.leases:
             at_hand[lease.node].lease_until, at_hand[lease.node].shares = lease.until, lease.shares
         for name, rental in at_hand.items():
             cluster.permit(rental.host, decision.permits.get(name, ()))
+            if (off_at := rental.lease_until - self._scaling.shutdown_seconds) < next_tick:
+                cluster.power_off(rental.host, off_at - self._origin)
         cluster.bar_all_but(job for job in shown if self._work(job).job not in decision.bars.add)
         for eviction in decision.evictions:
             host = at_hand[eviction.node].host

@@ -78,7 +78,7 @@ class Rentals:
 
     def put_aside(self, rental: Rental, until: Moment, spare: Micros) -> None:
         name, meter, start = rental.host.name, rental.meter, rental.settled_until
-        held = self.balances.price(SITE, meter, start, rental.lease_until)
+        held = Counter(self.balances.price(SITE, meter, start, rental.lease_until))
         held.update(self.balances.set_aside(meter, start, rental.shares))
         self.balances.booked.update(held)
         self._aside[name] = self.at_hand.pop(name), until, held
@@ -108,7 +108,7 @@ class Rentals:
         balances, site = self.balances, self.balances.account(SITE, moment)
         busy = (each for each in self.at_hand.values() if each.host.running)
         held = sum(
-            balances.price(SITE, r.meter, r.settled_until, r.lease_until)[site] for r in busy
+            balances.price(SITE, r.meter, r.settled_until, r.lease_until).get(site, 0) for r in busy
         )
         return balances.left(site, balances.spent[site] + balances.booked[site] + held)
 

@@ -17,7 +17,7 @@ from gridburst.common.units import HOUR, Moment, Seconds, micros
 from gridburst.sim.rentals import Rentals
 from gridburst.sim.trace import Job
 
-LONG_SHOTS = 24
+LONG_SHOTS = 8
 """So many jobs are picked that could start only on a lease that is already paid for."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, with_share
+from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, SetAside, with_share
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Allocator, Extensions, Funding, Use
 from gridburst.cluster.permits import JobClass, Permit
@@ -27,23 +27,26 @@ class Admission:
         return [(each.claim, self._sizer.for_waiting_task(each, seconds).least) for each in leases]
 
     def funding(self, lease: DraftLease, work: Work, seconds: Seconds) -> Funding:
-        """Return whether `admit` would find the money."""
+        """Return whether `fund` would find the money."""
         extensions = self.extensions([lease], seconds)
         return self._allocator.funding(extensions, work.payer, self._use([lease], work))
 
     def fund(
-        self, leases: Sequence[DraftLease], work: Work, seconds: Seconds
+        self, leases: Sequence[DraftLease], work: Work, set_aside: SetAside
     ) -> tuple[Funding, list[DraftLease]]:
         """Set a task's money aside on all of these nodes, or on none."""
         allocator, payer, use = self._allocator, work.payer, self._use(leases, work)
-        spans = [self._sizer.for_waiting_task(lease, seconds) for lease in leases]
+        spans = [self._sizer.for_waiting_task(lease, set_aside.seconds) for lease in leases]
         ends = [(lease.claim, span.full) for lease, span in zip(leases, spans, strict=True)]
         is_flexible = any(span.least < span.full for span in spans)
         if is_flexible and allocator.funding(ends, payer, use) is not Funding.NOW:
             ends = [(lease.claim, span.least) for lease, span in zip(leases, spans, strict=True)]
-        funding = allocator.allocate(ends, payer, use)
+        if (funding := allocator.allocate(ends, payer, use)) is Funding.SHORT:
+            return funding, list(leases)
         return funding, [
-            with_share(lease, until, payer, funding, allocator)
+            with_share(lease, until, payer, funding, allocator)._replace(
+                admitted=(*lease.admitted, (work.job, set_aside))
+            )
             for lease, (_, until) in zip(leases, ends, strict=True)
         ]
 

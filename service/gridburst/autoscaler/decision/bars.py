@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeVar
 from gridburst.autoscaler.decision.actions import Bars
 from gridburst.autoscaler.decision.admission import Admission
 from gridburst.autoscaler.decision.demand import Wanted
-from gridburst.autoscaler.decision.leases import DraftLease
-from gridburst.autoscaler.decision.set_asides import SetAside, SetAsides
+from gridburst.autoscaler.decision.leases import DraftLease, SetAside
+from gridburst.autoscaler.decision.set_asides import SetAsides
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Allocator, Funding, Use
 from gridburst.cluster.permits import JobClass, Permit, is_within
@@ -46,14 +46,14 @@ class Blockers:
 
     def add(self, work: Work, set_aside: SetAside) -> None:
         if not self._can_bar:
-            key = set_aside.kind, work.request
+            key = set_aside, work.request
             self._found[JobClass.of(work.request)].setdefault(key, (work, set_aside))
 
     def of(self, work: Work, set_aside: SetAside) -> int | None:
         """Return an unfunded job that a permit for this task would let in."""
         limit = max(set_aside.seconds, work.request.time_limit or 0)
         for other, its in self._found.get(JobClass.of(work.request), {}).values():
-            is_alike = its.kind == set_aside.kind or other.job == work.job
+            is_alike = its[:2] == set_aside[:2] or other.job == work.job
             fits = other.request.slots <= work.request.slots and is_within(other.request, limit)
             if fits and not is_alike:
                 return other.job
@@ -73,34 +73,38 @@ def guard_permits(
     if not snapshot.queue:
         return result, Bars()
     can_bar, admission = snapshot.queue.config.can_bar_jobs, Admission(snapshot, scaling, allocator)
-    classes = {permit.job_class for lease in leases.values() for permit in lease.permits}
-    groups = _groups(waiting, classes, admitted, SetAsides(snapshot, scaling, allocator))
+    permits = defaultdict(list)
     for key, lease in leases.items():
         for permit in lease.permits:
-            for wanted, seconds, jobs in groups.get(permit.job_class, ()):
-                work, may_bar = wanted.work, can_bar and wanted.work.job not in admitted
-                if work.job in barred or not _lets_in(lease, permit, wanted):
-                    continue
-                is_free = not allocator.extra(
-                    admission.extensions([result[key]], seconds), work.payer
+            permits[permit.job_class].append((key, permit))
+    for group in _groups(waiting, permits, admitted, SetAsides(snapshot, scaling, allocator)):
+        work, seconds = group.first.work, group.set_aside.seconds
+        may_bar = can_bar and work.job not in admitted
+        for key, permit in permits[JobClass.of(work.request)]:
+            lease = result[key]
+            if _is_covered(lease, work, group.set_aside) or not _lets_in(
+                lease, permit, group.first
+            ):
+                continue
+            is_free = not allocator.extra(admission.extensions([lease], seconds), work.payer)
+            may_pay = is_free or not may_bar or allocator.is_ample(work.payer)
+            if may_pay and admission.funding(lease, work, seconds) is Funding.NOW:
+                result[key] = (
+                    lease if is_free else admission.fund([lease], work, group.set_aside)[1][0]
                 )
-                may_pay = is_free or not may_bar or allocator.is_ample(work.payer)
-                if may_pay and admission.funding(result[key], work, seconds) is Funding.NOW:
-                    if not is_free:
-                        _, (result[key],) = admission.fund([result[key]], work, seconds)
-                elif may_bar:
-                    barred.update(jobs)
-                elif can_bar and not is_free:  # it can be barred once its funded tasks have started
-                    kept = tuple(each for each in result[key].permits if each != permit)
-                    result[key] = result[key]._replace(permits=kept)
+            elif may_bar:
+                barred.update(group.jobs)
+                break
+            elif can_bar and not is_free:  # it can be barred once its funded tasks have started
+                result[key] = lease._replace(permits=tuple(p for p in lease.permits if p != permit))
     return result, Bars(frozenset(barred), _to_lift(snapshot, admitted, leases.values()))
 
 
 class _Group(NamedTuple):
-    """Waiting jobs of which one can stand for all."""
+    """Waiting jobs of which the first can stand for all."""
 
     first: Wanted
-    seconds: int
+    set_aside: SetAside
     jobs: list[int]
 
 
@@ -109,26 +113,30 @@ def _groups(
     classes: Collection[JobClass],
     admitted: Collection[int],
     set_asides: SetAsides,
-) -> dict[JobClass, list[_Group]]:
+) -> list[_Group]:
+    """Group the jobs of these classes, longest first, since its money then covers the others."""
     owners, groups = {each.owner for each in classes}, dict[Hashable, _Group]()
     for wanted in waiting:
         work, is_admitted = wanted.work, wanted.work.job in admitted
         if work.request.owner in owners and (is_admitted or not work.request.is_barred):
             safe = set_asides.safe(work)
-            key = safe.kind, work.request, is_admitted
-            groups.setdefault(key, _Group(wanted, safe.seconds, [])).jobs.append(work.job)
-    by_class = defaultdict(list)
-    for group in groups.values():
-        by_class[JobClass.of(group.first.work.request)].append(group)
-    return by_class
+            key = safe, work.request, is_admitted
+            groups.setdefault(key, _Group(wanted, safe, [])).jobs.append(work.job)
+    return sorted(groups.values(), key=lambda group: -group.set_aside.seconds)
+
+
+def _is_covered(lease: DraftLease, work: Work, own: SetAside) -> bool:
+    """Whether the job, or one that draws on the same funds for as long, was let onto this node."""
+    return any(
+        job == work.job or (each.funds == own.funds and each.seconds >= own.seconds)
+        for job, each in lease.admitted
+    )
 
 
 def _lets_in(lease: DraftLease, permit: Permit, wanted: Wanted) -> bool:
-    """Whether Grid Engine could start the job under this permit, although it was not given one."""
+    """Whether Grid Engine could start the job under this permit."""
     work, need, _ = wanted
     if lease.node and all(each.pool.name != lease.node.pool for each in need.pools):
-        return False
-    if work.payer in lease.claim.shares and all(each.job != work.job for each in lease.running):
         return False
     # A parallel job is held only to its host's limit, which is that of the longest permit.
     limits = [each.time_limit for each in (lease.permits if need.shape.environment else [permit])]

@@ -1,17 +1,25 @@
 """Size each node's lease: the moment up to which it is funded, and after which it powers off."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
 from gridburst.budget.allocator import Allocator, Claim, Funding, Use
+from gridburst.budget.scopes import Scope
 from gridburst.cluster.permits import Permit
 from gridburst.cluster.queue import Work
 from gridburst.common.billing import Meter, Payer
 from gridburst.common.settings import Scaling
 from gridburst.common.states import ARRIVING
 from gridburst.common.units import Moment, Seconds
+
+
+class SetAside(NamedTuple):
+    """The run time for which a waiting task is to be funded. See `set_asides`."""
+
+    seconds: Seconds
+    funds: Hashable  # equal for tasks that have the same budgets, and the same answers from them
+    trial_under: tuple[Scope, ...] = ()  # the budgets that cannot cover its worst case
 
 
 class DraftLease(NamedTuple):
@@ -22,6 +30,7 @@ class DraftLease(NamedTuple):
     node: Node | None = None
     running: Sequence[Work] = ()
     wanted: bool = False  # it runs a job, or a waiting job is counting on it
+    admitted: tuple[tuple[int, SetAside], ...] = ()  # the waiting jobs that are funded there
     permits: tuple[Permit, ...] = ()  # who may start there until the next tick
 
     @classmethod
@@ -53,36 +62,34 @@ class LeaseSizer:
     def __init__(self, snapshot: Snapshot, scaling: Scaling) -> None:
         self._now, self._blind_seconds = snapshot.now, snapshot.blind_seconds
         self._scaling = scaling
-        self._timings = cache(self._work_out_timings)
+        self._next_tick = snapshot.now + max(snapshot.blind_seconds, scaling.interval)
+        self._known: dict[tuple[Meter, Node | None, Seconds], Span] = {}
 
     def for_waiting_task(self, lease: DraftLease, runtime: Seconds) -> Span:
         """Size a lease for a task that may start at any moment up to the next tick."""
-        meter, scaling = lease.claim.meter, self._scaling
-        ready_at = self._now if lease.has_joined else meter.started_at + scaling.boot_time
-        next_tick = self._now + max(self._blind_seconds, scaling.interval)
-        least = self.for_end(lease, max(ready_at, next_tick) + runtime).least
-        full = self.for_end(lease, max(ready_at, self._now) + max(runtime, self._blind_seconds))
-        return Span(least if lease.node else max(least, full.full), max(least, full.full))
+        meter, boot_time = lease.claim.meter, self._scaling.boot_time
+        if not (span := self._known.get(key := (meter, lease.node, runtime))):
+            ready_at = (
+                self._now if lease.has_joined else max(meter.started_at + boot_time, self._now)
+            )
+            least, _ = self.for_end(lease, max(ready_at, self._next_tick) + runtime)
+            _, full = self.for_end(lease, ready_at + max(runtime, self._blind_seconds))
+            full = max(least, full)
+            span = self._known[key] = Span(least if lease.node else full, full)
+        return span
 
     def for_end(self, lease: DraftLease, end: Moment) -> Span:
         """Size a lease for a task that ends by this moment."""
-        meter, shortest = lease.claim.meter, self.for_next_tick(lease)
-        shutdown, closing = self._timings(lease.node and lease.node.retire_margin)
-        least, full = meter.boundary(end + shutdown + 1), meter.boundary(end + closing)
-        return Span(max(least, shortest), max(full, shortest))
+        meter, scaling = lease.claim.meter, lease.timings(self._scaling)
+        shutdown, closing = scaling.shutdown_seconds, scaling.closing_seconds
+        renewed_by = self._next_tick if meter.per_second else self._now + self._blind_seconds
+        shortest = renewed_by + closing + 1
+        least, full = max(end + shutdown + 1, shortest), max(end + closing, shortest)
+        return Span(meter.boundary(least), meter.boundary(full))
 
     def for_next_tick(self, lease: DraftLease) -> Moment:
         """Return the shortest lease that keeps the node open until it can be renewed."""
-        meter, (_, closing) = (
-            lease.claim.meter,
-            self._timings(lease.node and lease.node.retire_margin),
-        )
-        gap = max(self._blind_seconds, self._scaling.interval if meter.per_second else 0)
-        return meter.boundary(self._now + gap + closing + 1)
-
-    def _work_out_timings(self, retire_margin: Seconds | None) -> tuple[Seconds, Seconds]:
-        scaling = self._scaling.with_margin(retire_margin)
-        return scaling.shutdown_seconds, scaling.closing_seconds
+        return self.for_end(lease, 0).least
 
 
 def extend(

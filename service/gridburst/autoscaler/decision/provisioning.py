@@ -4,7 +4,7 @@ A slot on a node counts only if the task's own budgets can see it through there.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from gridburst.autoscaler.decision.actions import Launch
@@ -12,10 +12,10 @@ from gridburst.autoscaler.decision.admission import Admission, with_permit
 from gridburst.autoscaler.decision.bars import Blockers
 from gridburst.autoscaler.decision.capacity import free_slots
 from gridburst.autoscaler.decision.demand import Demand, Wanted
-from gridburst.autoscaler.decision.leases import DraftLease
+from gridburst.autoscaler.decision.leases import DraftLease, SetAside
 from gridburst.autoscaler.decision.offerings import Offering, Offerings
 from gridburst.autoscaler.decision.running import Funded
-from gridburst.autoscaler.decision.set_asides import SetAside, SetAsides
+from gridburst.autoscaler.decision.set_asides import SetAsides
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
 from gridburst.autoscaler.decision.throttle import Throttle
 from gridburst.autoscaler.decision.unfunded import UnfundedNodes
@@ -105,6 +105,7 @@ class _Provisioner:
         self._on_trial |= {scope: {*nodes} for scope, nodes in funded.on_trial.items()}
         self._below_target = _below_target(snapshot)
         self._sold_out: dict[Need, PendingReason] = {}  # until a new node brings new slots
+        self._too_dear: set[Hashable] = set()
         self._backlog_slots = 0  # that are due, from the present task on
         self._result = Provisioning(dict(funded.leases.items()), list(funded.shortfalls))
 
@@ -145,7 +146,7 @@ class _Provisioner:
             need,
             need.shape.pieces,
             lambda place: not place or (not blocker and self._admits(place, work, set_aside)),
-            (set_aside.kind, blocker),
+            (set_aside, blocker),
         )
         if target := self._snapshot.targets.get(work.job):
             if missing and self._below_target[work.job] <= 0:
@@ -168,13 +169,16 @@ class _Provisioner:
         for offer in self._offerings.ranked(
             need, missing, runtime, self._backlog_slots, target.pool if target else None
         ):
-            if may_buy and (reason := self._place(work, need, set_aside, placement, offer)):
-                return reason, True
+            purchase = set_aside, offer[0]
+            if may_buy and purchase not in self._too_dear:
+                if reason := self._place(work, need, set_aside, placement, offer):
+                    return reason, True
+                self._too_dear |= set() if placement else {purchase}
             first_choice = first_choice or offer[0]
         if first_choice:
             self._blockers.add(work, safe)
             return self._unfunded.add(work, need, missing, first_choice, safe.seconds)
-        if self._slots.has_refused(need, (set_aside.kind, blocker)):
+        if self._slots.has_refused(need, (set_aside, blocker)):
             return self._ask_for_free_slots(work, need, safe), False
         reason = because(self._offerings.why_none(need, missing, runtime))
         if reason.code is not Code.TOO_LONG_FOR_SPOT:  # which holds for this job alone
@@ -201,7 +205,7 @@ class _Provisioner:
         if offer:
             leases += [DraftLease.of_new_node(offer[0].meter)] * offer[0].nodes
         funding, leases = (
-            self._admission.fund(leases, work, seconds) if leases else (Funding.NOW, [])
+            self._admission.fund(leases, work, set_aside) if leases else (Funding.NOW, [])
         )
         if funding is Funding.SHORT:
             return None

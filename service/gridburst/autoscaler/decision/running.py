@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gridburst.autoscaler.decision.actions import Eviction
 from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, Span, extend
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
-from gridburst.budget.allocator import Allocator, Amounts, Use
+from gridburst.budget.allocator import Allocator, Claim, Use
 from gridburst.budget.overruns import Shortfall, shortfall_of
-from gridburst.budget.scopes import Account, Scope
+from gridburst.budget.scopes import Account, Amounts, Scope
 from gridburst.cluster.runtimes import NOTICE, Runtimes
 from gridburst.common.billing import Payer
 from gridburst.common.settings import Scaling
@@ -61,6 +61,8 @@ def fund_running_jobs(
     allocator: Allocator,
 ) -> Funded:
     """Fund each job to its end, soonest first. The rest run on while a person is asked."""
+    if not upkeep:
+        return Funded(leases, [], {}, {}, [])
     funder = _Funder(leases, snapshot, scaling, allocator)
     upkeep = sorted(upkeep, key=lambda each: each.needed)
     funder.restore(upkeep)
@@ -88,6 +90,7 @@ class _Funder:
         self.leases = dict(leases)
         self._snapshot, self._scaling, self._allocator = snapshot, scaling, allocator
         self._sizer = LeaseSizer(snapshot, scaling)
+        self._if_approved: dict[Node, Claim] = {}  # so that jobs on one node ask for its time once
 
     def share(self, job: Upkeep) -> Moment:
         return self.leases[job.node].claim.shares.get(job.payer, 0)
@@ -150,13 +153,15 @@ class _Funder:
 
     def ask_for(self, job: Upkeep, stops_at: Moment) -> Shortfall | None:
         """Return what a job lacks, and keep that from waiting jobs if it could ever be had."""
-        allocator, extension = self._allocator, [(self.leases[job.node].claim, job.needed.full)]
-        scopes = self._overdrawn(job)
-        shortfall = shortfall_of(allocator, extension, job.payer, scopes, job.likely_end)
+        allocator, scopes, until = self._allocator, self._overdrawn(job), job.needed.full
+        claim = self._if_approved.get(job.node, self.leases[job.node].claim)
+        shortfall = shortfall_of(allocator, [(claim, until)], job.payer, scopes, job.likely_end)
         if not self._out_of_reach(job, job.needed):
             allocator.earmark(shortfall.charges)
-        is_refused = any(allocator.grants.is_refused(scope, job.payer.job) for scope in scopes)
-        return None if is_refused else replace(shortfall, stops_at=stops_at)
+        if any(allocator.grants.is_refused(scope, job.payer.job) for scope in scopes):
+            return None
+        self._if_approved[job.node] = allocator.extended(claim, job.payer, until)
+        return replace(shortfall, stops_at=stops_at)
 
     def on_trial(self, upkeep: Sequence[Upkeep]) -> dict[Scope, set[Node]]:
         nodes = defaultdict(set)

@@ -5,13 +5,12 @@ there is money to cover its being wrong. And if a budget cannot cover even one w
 is tried at risk.
 """
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable
 
-from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer
+from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, SetAside
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.budget.allocator import Allocator, Amounts
-from gridburst.budget.scopes import Scope
+from gridburst.budget.allocator import Allocator
+from gridburst.budget.scopes import Amounts, Scope
 from gridburst.cluster.matching import Need
 from gridburst.cluster.queue import Work
 from gridburst.common.settings import Scaling
@@ -21,12 +20,6 @@ TRIAL_MARGIN = 10
 """A task is tried at risk if the money covers so many times its likely run."""
 KNOWN_TRIAL_MARGIN = 3
 """The same, in times the longest run of a known batch."""
-
-
-class SetAside(NamedTuple):
-    seconds: Seconds
-    kind: Hashable  # the budgets give the same answers to tasks of one kind
-    trial_under: Sequence[Scope] = ()  # the budgets that cannot cover its worst case
 
 
 class SetAsides:
@@ -57,13 +50,13 @@ class SetAsides:
         if seconds >= safe.seconds:
             return None
         # What is left near a period's end is not gambled, unless the batch is known.
-        if (key := (need, safe.kind, siblings.is_known)) not in self._out_of_reach:
+        if (key := (need, safe, siblings.is_known)) not in self._out_of_reach:
             cost = self.cheapest(work, need, safe.seconds)
             self._out_of_reach[key] = self._allocator.out_of_reach(
                 cost, work.job, siblings.is_known
             )
         scopes = self._out_of_reach[key]
-        return self._of(work, seconds)._replace(trial_under=scopes) if scopes else None
+        return self._of(work, seconds)._replace(trial_under=(*scopes,)) if scopes else None
 
     def cheapest(self, work: Work, need: Need, seconds: Seconds) -> Amounts:
         """Return what one task would take of each budget, on the cheapest new nodes."""
@@ -80,4 +73,4 @@ class SetAsides:
     def _of(self, work: Work, seconds: Seconds) -> SetAside:
         job, user, project = work.payer
         standing = self._allocator.grants.standing(job)
-        return SetAside(seconds, (user, project, job in self._capped and job, standing, seconds))
+        return SetAside(seconds, (user, project, job in self._capped and job, standing))

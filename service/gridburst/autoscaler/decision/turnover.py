@@ -44,12 +44,12 @@ def admit_successors(
         assert lease.node
         if (place := (work.request, lease.node.pool)) in refused:
             return False
-        seconds = set_asides.safe(work).seconds
+        seconds = (safe := set_asides.safe(work)).seconds
         fits = any(host_type.pool.name == lease.node.pool for host_type in need.pools)
         if not fits or admission.funding(lease, work, seconds) is not Funding.NOW:
             refused.add(place)
             return False
-        _, (lease,) = admission.fund([lease], work, seconds)
+        _, (lease,) = admission.fund([lease], work, safe)
         own = JobClass.of(work.request)
         slots = sum(each.request.slots for each in young[key] if JobClass.of(each.request) != own)
         result[key] = with_permit(lease, work, seconds, slots)
@@ -57,10 +57,13 @@ def admit_successors(
         return True
 
     # Nobody knows which task ends first, so a short line goes round until every node has one.
-    left, line = list(young), deque[Wanted]()
+    left, line, turned_away = list(young), deque[Wanted](), set[Request]()
     for wanted in _in_turn(waiting, line):
-        key = next((key for key in left if admit(key, wanted)), None)
-        if key is not None:
+        if (request := wanted.work.request) in turned_away:
+            continue
+        if (key := next((key for key in left if admit(key, wanted)), None)) is None:
+            turned_away.add(request)
+        else:
             left.remove(key)
             line.append(wanted)
         if not left:
