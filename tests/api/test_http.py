@@ -233,6 +233,8 @@ def test_every_page_renders_for_each_role_and_each_state_of_a_plan(world, client
     world.answer()
     world.accept(world.offer(7200, failing), "overrun")
     world.offer(10, failing)
+    world.run(60)
+    world.answer()
     world.run(900)
     node = world.nodes(ended_too=True)[0].id
     paths = ["", "approvals", "jobs", "jobs/j1", "jobs/j1/output?task=1", "plans/p1", "plans/p2"]

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from gridburst.autoscaler import actuate
+from gridburst.autoscaler import actuate, tick
 from gridburst.autoscaler.decision import health
 from gridburst.budget.allocator import Allocator, Funding
 from gridburst.budget.ledger import Ledger
@@ -38,9 +38,9 @@ def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
     def only_past_spend_counts(allocator, *_):
         balances = allocator.balances
         over = any(spent >= balances.limit(account) for account, spent in balances.spent.items())
-        return Funding.SHORT if over else Funding.NOW
+        return Funding.SHORT if over else Funding.NOW, {}, {}
 
-    monkeypatch.setattr(Allocator, "_funding", only_past_spend_counts)
+    monkeypatch.setattr(Allocator, "_assess", only_past_spend_counts)
     monkeypatch.setattr(Ledger, "_would_overspend", lambda *_: False)
     assert is_caught("overspent")
 
@@ -73,6 +73,20 @@ def test_the_checker_catches_a_job_that_is_deleted_by_force(monkeypatch):
 def test_the_checker_catches_a_pool_that_never_stops(monkeypatch):
     monkeypatch.setattr(health, "_after", lambda before, *_: before)
     assert is_caught("useless nodes")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("phrase", ["had denied it", "passed its budget", "without a warning"])
+def test_the_checker_catches_nodes_that_are_open_to_all(monkeypatch, phrase):
+    monkeypatch.setattr(FakeGrid, "enforce", lambda *_: None)
+    monkeypatch.setattr(tick, "evict", lambda *_: None)
+    assert is_caught(phrase)
+
+
+@pytest.mark.slow
+def test_the_checker_catches_costs_that_are_not_shared_out(monkeypatch):
+    monkeypatch.setattr(tick, "share_out", lambda *_: None)
+    assert is_caught("beside its share")
 
 
 @pytest.mark.parametrize("is_bounded", [True, False])

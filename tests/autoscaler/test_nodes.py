@@ -31,8 +31,7 @@ def test_a_job_that_lands_on_a_retiring_node_survives(world):
 
     def land(step):
         if step == "close" and not late:
-            late.append(world.grid.qsub(runtime=500))
-            world.grid.schedule()
+            late.append(world.grid.force_onto_a_node(runtime=500))
 
     world.on_step = land
     world.run_until(world.settled)

@@ -74,7 +74,8 @@ def read(tmp_path):
 
 def test_every_flavour_gives_the_same_record(read, row):
     result = Result(None, 0, "n1", runtime=90)
-    assert read(row()) == [Record(12, 3, "ann", "fit", NOON, result, ended_at=NOON + 100)]
+    record = Record(12, 3, "ann", "fit", NOON, result, ended_at=NOON + 100, slots=SLOTS)
+    assert read(row()) == [record]
 
 
 @pytest.mark.parametrize("limit", ["h_rt=90", "h_rt=0:01:30", "h_cpu=81"])

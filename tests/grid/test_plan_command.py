@@ -16,7 +16,7 @@ POOLS = [
 
 @pytest.fixture
 def plan(tmp_path):
-    (tmp_path / "site.toml").write_text(tomli_w.dumps({"budget": {"cap": 99}, "pool": POOLS}))
+    (tmp_path / "site.toml").write_text(tomli_w.dumps({"budget": {"cap": 999}, "pool": POOLS}))
 
     def run(listing):
         command = ["plan", "--json", "--config", tmp_path / "site.toml", "--qstat", listing]

@@ -34,13 +34,15 @@ def test_a_database_from_a_newer_version_is_refused(database):
 
 
 def test_the_ledger_refuses_an_overspend_whatever_was_decided(new_world):
-    world = new_world(budget={"cap": "2"}, pool=[HOURLY])
+    world = new_world(budget={"cap": "2", "users": {"ann": {"cap": "1"}}}, pool=[HOURLY])
     world.grid.qsub()
     world.tick()
     with world.database.write() as session:
         ledger, (node,) = Ledger(session, world.settings.budget, NOON), live_nodes(session)
-        assert not ledger.lease(node, NOON + 7201, Payer(1, "ann"))
-        assert ledger.lease(node, NOON + 7200, Payer(1, "ann"))
+        assert not ledger.lease(node, NOON + 7201, {})
+        assert ledger.lease(node, NOON + 7200, {Payer(1, "bob"): NOON + 7200})
+        assert not ledger.lease(node, NOON + 7200, {Payer(2, "ann"): NOON + 3601})
+        assert ledger.lease(node, NOON + 7200, {Payer(2, "ann"): NOON + 3600})
 
 
 def test_the_ledger_only_grows(world):

@@ -46,12 +46,21 @@ def revision(storage):
     return Database(Service(**storage), migrate=False).revision()
 
 
+def as_in(old, new):
+    """Return `new` without the fields that have been added since `old`."""
+    if isinstance(new, dict):
+        return {name: as_in(old[name], new[name]) for name in old}
+    if isinstance(new, list):
+        return [as_in(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
 def test_every_figure_is_unchanged(released):
     storage, before = released
     world = World(storage, start=before["now"], **SITE)
     assert revision(storage) == latest_revision() != "0003"
     assert world.nodes() and world.pending()
-    assert figures(world.site) == before["figures"]
+    assert as_in(before["figures"], figures(world.site)) == before["figures"]
     with world.database.read() as session:
         days = session.scalars(select(LedgerRow.day).distinct()).all()
         assert [totals.agree_with_ledger(session, day) for day in days] == [True, True]
@@ -68,7 +77,7 @@ def test_a_look_shows_the_same_and_migrates_nothing(released):
     storage, before = released
     with look_at(Service(**storage)) as database:
         world = World(storage, database=database, start=before["now"], **SITE)
-        assert figures(world.site) == before["figures"]
+        assert as_in(before["figures"], figures(world.site)) == before["figures"]
     assert revision(storage) == "0003"
 
 

@@ -3,19 +3,25 @@
 import math
 import random
 from collections import Counter, defaultdict
+from datetime import timedelta
 from fractions import Fraction
 
 from sqlalchemy import func, select
 
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.budget import answers
+from gridburst.budget import operations as budgets
+from gridburst.budget.approvals import in_force as approvals_in_force
+from gridburst.common.units import utc
 from gridburst.store.tables import ApprovalRow, Entry, LedgerRow
 from gridburst_agents.node import power
-from tests.world import checker
+from tests.world import checker, money_checker
 from tests.world.cloud import error, timeout
 from tests.world.scratch import empty_database
 from tests.world.world import ADMIN, NOON, POOL, Crash, World
 
+USERS = ("ann", "bob", "cat")
+PROJECTS = (None, None, "maps", "genes")
 STORM_MINUTES = 14
 CALM_MINUTES = 240
 MIDNIGHT = NOON + 12 * 3600
@@ -47,22 +53,30 @@ class Run:
             POOL | {"billing": billing, "max_nodes": 3, "spot": rng.random() < 0.3},
             POOL | {"name": "big", "slots": 4, "price_per_hour": "2.1", "max_nodes": 1},
         ]
+        caps = [{"cap": rng.choice(["0", "0.2", "0.5", "50", "50", "50"])} for _ in range(4)]
+        budget = {"cap": rng.choice(["0", "0.3", "0.6", "1", "50", "50"]), "period": "day"}
+        if rng.random() < 0.75:
+            budget["users"] = {"*": caps[0], "ann": caps[1]}
+            budget["projects"] = {"maps": caps[2], "genes": caps[3]}
         self.world = World(
             {},
             database=database,
             local_slots=rng.choice([0, 0, 1]),
             start=rng.choice([NOON, MIDNIGHT - rng.randrange(900)]),
-            budget={"cap": rng.choice(["0", "0.3", "0.6", "1", "50"]), "period": "day"},
+            budget=budget,
             scaling={"assumed_runtime": "3m", "outage_allowance": rng.choice(["0", "8m", "2h"])},
             jobs={"max_requeues": 2},
             pool=pools,
         )
         self.world.ec2.stamps_ends = rng.random() < 0.5
+        self.world.grid.has_jsv = rng.random() < 0.25
+        self.world.on_start = self._check_start
         self.rerun_chance = rng.choice([0.6, 0.6, 1])  # spot is bought only if all can run again
         self.struck = Counter()
         self.mend_at = {}  # by the function that ends a fault
         self.unanswered, self.submitted = {}, {}
-        self.granted_by_day, self.denied_by_day = Counter(), defaultdict(set)
+        self.granted = Counter()  # by scope and day
+        self.denials = defaultdict(set)  # the scopes, by day and job
         self.crash_chance = rng.choice([0, 0.005, 0.02])
         self.findings = []
 
@@ -89,6 +103,8 @@ class Run:
         world.grid.prolog_fails = False
         self._mend(everything=True)
         quiet_minutes, released = 0, set()
+        if self.random.random() < 0.3:
+            self._top_up()
         for _ in range(CALM_MINUTES):
             self._live_a_minute(approve_chance=1, answer_chance=1)
             status = world.status()
@@ -98,33 +114,60 @@ class Run:
                 if job.held and not job.host and job.id % 2 and job not in released:
                     job.held = False  # some owners say `qrls`, once
                     released.add(job)
-            due = [job for job in world.grid.queued() if job.host or self._is_due(job)]
+            unfunded = self._unfunded()
+            due = [j for j in world.grid.queued() if j.host or not (j.held or j.number in unfunded)]
             at_work = due or status.nodes or self.unanswered or self._unresolved()
             quiet_minutes = 0 if at_work else quiet_minutes + 1
-            if quiet_minutes == 3:
+            if quiet_minutes == 4:
                 break
 
-    def _is_due(self, job):
-        return not job.held and job.number not in self.unfunded
+    def _top_up(self):
+        world = self.world
+        self.struck["top-up"] += 1
+        named = [f"user:{name}" for name in (*USERS, "daemon")] + ["project:maps", "project:genes"]
+        for scope in ["site", *(named if world.settings.budget.users else ())]:
+            budgets.top_up(world.site, ADMIN, scope, 50 * 10**6)
+            self.granted[scope, world.site.clock.now() // checker.DAY] += 50
+        self.denials.clear()
 
-    @property
-    def unfunded(self):
-        """A denial lasts for its budget period."""
-        return self.denied_by_day[self.world.now // checker.DAY]
+    def _unfunded(self):
+        """Return the jobs that were told no in this period, and those that they hold up."""
+        world, queued = self.world, self.world.grid.queued()
+        with world.database.read() as session:
+            approvals = approvals_in_force(session, world.settings.budget, world.now)
+        refused = {job for each in approvals for job in each.refused_jobs(world.now)}
+        owners = {job.owner for job in queued if job.number in refused and world.grid.has_jsv}
+        return refused | {job.number for job in queued if job.owner in owners}
+
+    def _check_start(self, job):
+        self.findings += money_checker.denied_start(self.world, job, self.denials)
 
     def check(self):
         world = self.world
         with world.database.read() as session:
             settled = select(func.sum(LedgerRow.amount)).where(LedgerRow.entry == Entry.SETTLE)
             booked = Fraction(session.scalar(settled) or 0, 10**6)
+        exports = {}
+        for day in range(NOON // checker.DAY, world.now // checker.DAY + 1):
+            date = utc(day * checker.DAY).date()
+            text = budgets.ledger_csv(world.site, ADMIN, budgets.Days(date, date + timedelta(1)))
+            exports[day] = money_checker.rows_of(text)
+        exported = sum(Fraction(row["cost"]) for rows in exports.values() for row in rows)
+        to_the_site = Counter(
+            {day: n for (scope, day), n in self.granted.items() if scope == "site"}
+        )
         return [
+            *([f"the shares add up to {exported}, not {booked}"] if exported != booked else []),
+            *money_checker.budgets_passed(world, exports, self.granted),
+            *money_checker.wrong_shares(world, exports),
+            *money_checker.killed_for_money(world),
             *self.findings,
             *world.violations,
             *checker.false_successes(world),
-            *checker.overspending(world, self.granted_by_day),
+            *checker.overspending(world, to_the_site),
             *checker.unbooked(world, booked),
             *checker.leaks(world),
-            *checker.job_faults(world, self.submitted, self.unfunded),
+            *checker.job_faults(world, self.submitted, self._unfunded()),
         ]
 
     def _live_a_minute(self, approve_chance, answer_chance):
@@ -147,10 +190,10 @@ class Run:
         with self.world.database.read() as session:
             amounts = session.get_one(ApprovalRow, request.id).amounts
         answers.answer(self.world.site, ADMIN, request.id, approve)
-        if not approve:
-            self.unfunded.update(request.jobs)
+        for job in () if approve else request.jobs:
+            self.denials[self.world.now // checker.DAY, job].add(request.scope)
         for day, amount in amounts.items() if approve else ():
-            self.granted_by_day[int(day) // checker.DAY] += Fraction(amount, 10**6)
+            self.granted[request.scope, int(day) // checker.DAY] += Fraction(amount, 10**6)
 
     def _unresolved(self):
         states = (self.world.job(id_).state for id_ in self.submitted.values())
@@ -161,7 +204,8 @@ class Run:
         runtime = rng.choice([20, 100, 200, 400])
         traits = {
             "runtime": runtime,
-            "h_rt": rng.choice([None, runtime + 30]),
+            "h_rt": rng.choice([None, None, runtime + 30, runtime + 30, 10 * runtime]),
+            "project": rng.choice(PROJECTS),
             "slots": rng.choice([1, 1, 1, 2, 4]),
             "rerun": rng.random() < self.rerun_chance,
             "exit_status": rng.choice([0, 0, 0, 3]),
@@ -172,12 +216,18 @@ class Run:
         elif shape < 0.27:
             self.struck["array"] += 1
             traits |= {"slots": 1, "tasks": rng.choice([2, 4])}
-        if rng.random() >= 0.6:
+        elif shape < 0.32:
+            self.struck["misleading batch"] += 1
+            traits |= {"slots": 1, "owner": rng.choice(USERS), "h_rt": rng.choice([None, 1800])}
+            self.world.grid.qsub(5, **traits | {"runtime": 20})
+            self.world.grid.qsub(2, **traits | {"runtime": 1200})
+            return
+        if rng.random() >= 0.7:
             self.unanswered[f"ours{len(self.submitted) + len(self.unanswered)}"] = traits
         elif "tasks" in traits:
-            self.world.grid.qsub_array(**traits)
+            self.world.grid.qsub_array(**traits, owner=rng.choice(USERS))
         else:
-            self.world.grid.qsub(**traits)
+            self.world.grid.qsub(**traits, owner=rng.choice(USERS))
 
     def _between_steps(self, step):
         world, rng = self.world, self.random
@@ -186,8 +236,7 @@ class Run:
             raise Crash
         if step == "close" and rng.random() < 0.3:
             self.struck["job arrives during a retirement"] += 1
-            world.grid.qsub(runtime=100)
-            world.grid.schedule()
+            world.grid.force_onto_a_node(runtime=100)
 
     def _maybe_break(self, box):
         if self.random.random() < 0.07:
@@ -215,6 +264,7 @@ class Run:
                 error("RequestLimitExceeded", 503)
             ),
         }
+        general = set(faults)
         if box:
             faults |= {
                 "dead node": lambda: world.ec2.end(box, "Server.InternalError"),
@@ -225,6 +275,8 @@ class Run:
             }
         name = rng.choice(list(faults))
         self.struck[name] += 1
+        if name not in general:
+            box.was_struck = True
         faults[name]()
 
     def _service_outage(self):

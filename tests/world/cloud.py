@@ -39,6 +39,7 @@ class Box:
     hung: bool = False  # its agent does nothing, not even power off
     flush_seconds: int = 0  # for which its power-off waits on a dead mount
     cut_off: bool = False
+    was_struck: bool = False  # by a fault of its own
     fault: str | None = None
     spot_notice: bool = False
     enrolled: bool = False

@@ -47,6 +47,7 @@ class Job:
     local_only: bool = False
     barred: bool = False
     priority: int = 0
+    is_forced: bool = False  # it started on a node without a permit
     reservation: int | None = None
     spans_hosts: bool = False
     shares: dict = field(default_factory=dict)  # its slots by host, if it spans them
@@ -63,6 +64,7 @@ class Run:
     slots: dict  # by host
     start: int
     end: int | None = None
+    is_whole: bool = False
 
 
 @dataclass
@@ -113,6 +115,14 @@ class FakeGrid:
     def qsub_array(self, tasks, **traits):
         number = len(self.jobs) + 1
         return [self.qsub(**traits, number=number, task=task) for task in range(1, tasks + 1)]
+
+    def force_onto_a_node(self, **traits):
+        """Start a job as a scheduling run would that had read the permits before they changed."""
+        job = self.qsub(**traits)
+        if free := [name for name in self.exec_hosts if name != "local" and self._usable(name)]:
+            job.is_forced = True
+            self._start(job, free[0])
+        return job
 
     def tasks(self, number):
         return [job for job in self.queued() if job.number == number]
@@ -378,7 +388,8 @@ class FakeGrid:
 
     def _end_run(self, job):
         for run in (run for run in self.runs if run.job is job and run.end is None):
-            run.end = self.world.now
+            run.is_whole = job.ending == "finished"
+            run.end = run.start + self._runtime(job) if run.is_whole else self.world.now
 
     def _fill_up(self, job):
         shares = {}
@@ -420,7 +431,8 @@ class FakeGrid:
 
     def _account(self, job, result):
         who = (job.number, job.task, job.owner, job.name, job.submitted_at)
-        record = Record(*who, result, self.world.now, may_be_deletion=result.exit_status == 137)
+        ended_at = job.started_at + result.runtime if result.conclusive else 0
+        record = Record(*who, result, ended_at, may_be_deletion=result.exit_status == 137)
         record = replace(record, project=job.project, slots=job.slots, time_limit=job.h_rt)
         self._accounting.append((self.world.now + FLUSH_SECONDS, record))
 

@@ -127,13 +127,16 @@ class ArrayCluster(Cluster):
         offered = [self.unstarted.popleft() for _ in range(min(room, len(self.unstarted)))]
         for job in offered:
             super()._enqueue(job)
-        for node in self.nodes:
-            node.longest = NO_LIMIT - self.local_only
         super().dispatch()
         kind = (offered[0].slots, NO_LIMIT) if offered else None
-        left = [self._dequeue(kind) for _ in range(len(self._buckets.get(kind, ())))]
+        left = [self._dequeue(kind) for _ in range(len(self.buckets.get(kind, ())))]
         self.unstarted.extendleft(reversed(left))
         self.sweep_started += len(offered) - len(left)
+
+    def _lets_in(self, host, job):
+        if job.time_limit != NO_LIMIT:
+            return super()._lets_in(host, job)
+        return not self.local_only and super()._lets_in(host, replace(job, time_limit=None))
 
     def _enqueue(self, job):
         if job.time_limit == NO_LIMIT:
@@ -143,7 +146,7 @@ class ArrayCluster(Cluster):
 
     def _finish(self, job, host):
         super()._finish(job, host)
-        if job.time_limit == NO_LIMIT:
+        if job.time_limit == NO_LIMIT and self.finished and self.finished[-1].job is job:
             self.sweep_runs.append(self.finished[-1])
 
 
@@ -165,12 +168,13 @@ class Planning(Gridburst):
         self._cluster = cluster
         if cluster.now == SUBMIT:
             self._show_all = True
-            self._learn(cluster)
             self._rentals.follow(cluster, cluster.now)
-            self._rentals.recall_all()
+            self._learn(cluster)
+            self._rentals.recall_all(cluster.now)
             self._accept(self._outlook())
             cluster.dispatch()
         super().tick(cluster)
+        self._learn(cluster)
         if self._terms and len(cluster.sweep_runs) < self._stage.tasks:
             self._steer(self._outlook())
 
@@ -199,6 +203,16 @@ class Planning(Gridburst):
         snapshot = self._snapshot(self._cluster.now, waiting, tuple(map(self._work, waiting)))
         return Outlook(snapshot, self._settings, PAYER)
 
+    def _learn(self, cluster):
+        """The sweep's tasks are offered and taken back at each dispatch, and form no batch."""
+        new = cluster.story[self._seen :]
+        cluster.story[self._seen :] = [step for step in new if step.job.time_limit != NO_LIMIT]
+        self._batches.add(PAYER.job, "sweep", self._stage.request, SUBMIT, 1)
+        for step in new:
+            if step.run and step.job.time_limit == NO_LIMIT:
+                self._history.add("planner", "sweep", step.run.end - step.start)
+        super()._learn(cluster)
+
     def _work(self, job):
         if job.time_limit != NO_LIMIT:
             return super()._work(job)
@@ -212,18 +226,21 @@ class Planning(Gridburst):
         local = {host.name: Host(host.free, work=self._running(host)) for host in cluster.local}
         queue = replace(snapshot.queue, hosts=local | snapshot.queue.hosts, config=CONFIG)
         targets = {}
+        if terms := self._terms:
+            targets[PAYER.job] = CapacityTarget(
+                PAYER, terms.pool, terms.width, runtime=self._funded
+            )
         if self._terms and cluster.unstarted:
             tasks = Tasks((range(int(cluster.unstarted[0].id), self._stage.tasks + 1),))
             array = self._work(cluster.unstarted[0])._replace(tasks=tasks)
             pending = sorted([*pending, array], key=lambda work: work.since)
             limits = {PAYER.job: cluster.task_limit} if cluster.task_limit else {}
             queue = replace(queue, pending=tuple(pending), task_limits=limits)
-            targets = {PAYER.job: CapacityTarget(PAYER, self._terms.pool, self._terms.width)}
         if cluster.local_only:
             kept = (("local_only", "true"),)
             mark = {w: w._replace(request=w.request._replace(resources=kept)) for w in pending}
             pending = (mark[work] if work.job == PAYER.job else work for work in queue.pending)
             queue = replace(queue, pending=tuple(pending))
-        runtimes = self._history.longest(queue.all_work()) | {("planner", "sweep"): self._funded}
+        runtimes = self._history.longest(queue.all_work())
         typical = self._history.typical(queue.all_work())
         return replace(snapshot, queue=queue, targets=targets, runtimes=runtimes, typical=typical)

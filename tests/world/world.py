@@ -86,6 +86,10 @@ class World:
         self.boot_seconds = 60
         self.disk_full = False
         self.violations = []
+        self.sound_ticks = [
+            start
+        ]  # those in which Grid Engine and the database did as they were told
+        self.at_risk = set()  # the jobs that have ever been said to be
         self.on_step = lambda name: None
         self.on_start = lambda job: None
         self.grid = FakeGrid(self, local_slots)
@@ -166,6 +170,9 @@ class World:
             finally:
                 self._round_at = math.inf
             self.violations += BUGS.take()
+            self.at_risk |= {payer.job for payer in decision.at_risk}
+            if not (self.grid.down or self.disk_full):
+                self.sound_ticks.append(self.now)
             if decision.wake_at and not self.blind_seconds:
                 wait = decision.wake_at - self.site.clock.now()
                 self._tick_at = min(self._tick_at, self.now + wait)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from gridburst.budget.grants import Approval
 from gridburst.common.billing import Meter, period_end, period_start
-from gridburst.common.states import ApprovalState, NodeState
+from gridburst.common.states import ApprovalState
 from gridburst.common.units import DAY, dollars, utc
-from tests.autoscaler.decision.builders import bought, decision, job, jobs, node, transitions
+from tests.autoscaler.decision.builders import bought, decision, job, jobs, node
 from tests.world.world import HOURLY, NOON
 
 FOUR_HOURS = {"budget": {"cap": "4"}, "pool": [HOURLY]}
@@ -74,14 +74,13 @@ def test_running_jobs_are_funded_before_launches():
 def test_money_for_running_jobs_is_asked_for_hours_ahead():
     busy = node(billing=3600, running=jobs(2, time_limit=6 * 3600))
     (ask,) = decision(nodes=[busy], **FOUR_HOURS).overruns
-    assert (dollars(ask.amount), ask.buys) == ("3.00", "time for the running jobs on 1 node")
+    assert (dollars(ask.amount), ask.buys) == ("3.00", "time for 2 running jobs")
 
 
 def test_a_node_closes_to_jobs_that_it_could_not_see_through():
     busy = node(billing=3600, running=[job()])
-    assert transitions([job(time_limit=DAY)], nodes=[busy], **FOUR_HOURS) == {
-        "n1": NodeState.DRAINING
-    }
+    assert decision([job(time_limit=DAY)], nodes=[busy], **FOUR_HOURS).permits == {}
+    assert decision([job(time_limit=600)], nodes=[busy], **FOUR_HOURS).permits.keys() == {"n1"}
 
 
 def test_a_busy_node_gets_headroom_for_an_outage():

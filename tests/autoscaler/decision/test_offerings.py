@@ -60,7 +60,9 @@ def test_only_a_rerunnable_job_goes_to_spot():
 
 def test_one_job_that_cannot_run_again_keeps_its_owner_off_spot():
     waiting = [job(), job(owner="bob"), job(owner="bob")]
-    assert decision(waiting, pool=[POOL, SPOT], **rerunnable(waiting[:2])).spot_users == {"ann"}
+    launches = decision(waiting, pool=[POOL, SPOT], **rerunnable(waiting[:2])).launches
+    let_in = {(each.pool.name, p.job_class.owner) for each in launches for p in each.permits}
+    assert let_in == {("spot", "ann"), ("small", "bob")}
 
 
 def test_a_job_that_would_cost_more_on_spot_for_its_restarts_stays_on_demand():

@@ -15,12 +15,19 @@ class Admission:
     def __init__(self, snapshot: Snapshot, scaling: Scaling, allocator: Allocator) -> None:
         self._allocator = allocator
         self._sizer = LeaseSizer(snapshot, scaling)
+        self._new_since = snapshot.now - min(scaling.boot_time, scaling.patience_seconds)
+        self._now, self._targets = snapshot.now, snapshot.targets
         self._let_in_before = {
             payer.job
             for node in snapshot.nodes
             if not (snapshot.queue and snapshot.queue.work_on(node.host))
             for payer in node.shares
         }
+
+    def is_too_new(self, lease: DraftLease, work: Work) -> bool:
+        """Whether a job may well get a local slot, and so is not worth keeping this node for."""
+        is_new = self._new_since < work.since <= self._now and work.job not in self._targets
+        return is_new and lease.has_joined and lease.claim.meter.per_second
 
     def extensions(self, leases: Sequence[DraftLease], seconds: Seconds) -> Extensions:
         """Return the shortest leases on which a task could run for so long."""

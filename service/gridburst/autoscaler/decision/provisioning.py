@@ -146,7 +146,7 @@ class _Provisioner:
             need,
             need.shape.pieces,
             lambda place: not place or (not blocker and self._admits(place, work, set_aside)),
-            (set_aside, blocker),
+            kind := (set_aside, blocker, is_due),
         )
         if target := self._snapshot.targets.get(work.job):
             if missing and self._below_target[work.job] <= 0:
@@ -178,7 +178,7 @@ class _Provisioner:
         if first_choice:
             self._blockers.add(work, safe)
             return self._unfunded.add(work, need, missing, first_choice, safe.seconds)
-        if self._slots.has_refused(need, (set_aside, blocker)):
+        if self._slots.has_refused(need, kind):
             return self._ask_for_free_slots(work, need, safe), False
         reason = because(self._offerings.why_none(need, missing, runtime))
         if reason.code is not Code.TOO_LONG_FOR_SPOT:  # which holds for this job alone
@@ -187,7 +187,11 @@ class _Provisioner:
 
     def _admits(self, node: Node | NewNode, work: Work, set_aside: SetAside) -> bool:
         trials = (self._on_trial[scope] for scope in set_aside.trial_under)
-        funding = self._admission.funding(self._result.leases[node], work, set_aside.seconds)
+        if not (lease := self._result.leases[node]).wanted and self._admission.is_too_new(
+            lease, work
+        ):
+            return False
+        funding = self._admission.funding(lease, work, set_aside.seconds)
         return funding is not Funding.SHORT and all(node in each for each in trials if each)
 
     def _place(

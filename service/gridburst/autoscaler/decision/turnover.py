@@ -46,6 +46,7 @@ def admit_successors(
             return False
         seconds = (safe := set_asides.safe(work)).seconds
         fits = any(host_type.pool.name == lease.node.pool for host_type in need.pools)
+        fits = fits and not admission.is_too_new(lease, work)
         if not fits or admission.funding(lease, work, seconds) is not Funding.NOW:
             refused.add(place)
             return False
