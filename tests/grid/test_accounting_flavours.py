@@ -74,7 +74,7 @@ def read(tmp_path):
 
 def test_every_flavour_gives_the_same_record(read, row):
     result = Result(None, 0, "n1", runtime=90)
-    record = Record(12, 3, "ann", "fit", NOON, result, ended_at=NOON + 100, slots=SLOTS)
+    record = Record(12, 3, "ann", "fit", NOON, result, ended_at=NOON + 100, slots=4)
     assert read(row()) == [record]
 
 
@@ -133,8 +133,8 @@ def test_univas_own_rows():
         Result(None, 0, "gpuhost", runtime=12837),
     )
     assert all_of(SAMPLES / "accounting-univa") == [
-        Record(22947, 0, "jdoe", "mpi-mem-test", 1310761621, first, 1311095414),
-        Record(4437956, 0, "gpuowner", "gpujob", 1652111621, second, 1652124460),
+        Record(22947, 0, "jdoe", "mpi-mem-test", 1310761621, first, 1311095414, time_limit=36000),
+        Record(4437956, 0, "gpuowner", "gpujob", 1652111621, second, 1652124460, slots=16),
     ]
 
 

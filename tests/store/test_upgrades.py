@@ -71,6 +71,8 @@ def test_nodes_of_the_release_are_seen_to_their_end(released):
     world = World(storage, start=before["now"], **SITE)  # in which EC2 has lost them all
     world.run_until(lambda: not world.nodes())
     assert (world.budget()["reserved"], world.violations) == (0, [])
+    assert world.charged().total() == world.budget()["spent"]
+    assert min(world.charged().values()) > 0
 
 
 def test_a_look_shows_the_same_and_migrates_nothing(released):

@@ -26,7 +26,7 @@ def scopes_of(job):
 def runs_on(world, box):
     last = world.now if box.on else box.ended_at
     runs = (run for run in world.grid.runs if box.host in run.slots)
-    return [run for run in runs if box.started_at < run.start < last]
+    return [run for run in runs if box.started_at < run.start <= last]
 
 
 def outages(world):
@@ -94,14 +94,14 @@ def wrong_shares(world, exports):
 
 def denied_start(world, job, denials):
     """Check a job as it starts. A denial leaves it only the money that is within the cap."""
-    if job.is_forced or {job.host, *job.shares} == {"local"}:
-        return []
     day = world.now // DAY
+    if job.is_forced or {job.host, *job.shares} == {"local"} or not denials[day, job.number]:
+        return []
+    spent = least_shares(world) + Counter({("site", day): real_cost_by_day(world)[day]})
     return [
         f"job {job.number} started although {scope} had denied it"
         for scope in denials[day, job.number]
-        if (real_cost_by_day(world)[day] if scope == "site" else least_shares(world)[scope, day])
-        >= cap_of(world, scope)
+        if not (cap := cap_of(world, scope)) or spent[scope, day] > cap
     ]
 
 

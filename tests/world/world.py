@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+from collections import Counter
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -13,6 +14,7 @@ from sqlalchemy.exc import OperationalError
 from gridburst.auth.tokens import Caller
 from gridburst.autoscaler import enrolment
 from gridburst.autoscaler import operations as autoscaler
+from gridburst.autoscaler.explain import explain
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.tick import Controller
 from gridburst.budget import answers
@@ -221,6 +223,20 @@ class World:
         (view,) = (each for each in budgets.budgets(self.site, ADMIN) if each.scope == scope)
         names = ("cap", "approved", "spent", "reserved")
         return {name: Decimal(getattr(view, name)) for name in names}
+
+    def charged(self, by="user", **query):
+        """Dollars by user, project or job."""
+        totals = Counter()
+        for each in budgets.spend(self.site, ADMIN, EVERYTHING, by="job", **query).items:
+            totals[getattr(each, by)] += Decimal(each.spent)
+        return totals
+
+    def why(self, job):
+        return explain(self.site, ADMIN, str(job.number)).reason
+
+    def events(self):
+        listed = autoscaler.list_events(self.site, ADMIN, None, EVERYTHING).items
+        return [each.message for each in reversed(listed)]
 
     def nodes(self, ended_too=False):
         return autoscaler.list_nodes(self.site, ended_too, EVERYTHING).items

@@ -151,7 +151,9 @@ class Ledger:
 
         freed.subtract(_set_aside(self._balances, node))
         self._committed.subtract(freed)
-        for day, cost in node.meter.accrual_by_day(start, end).items():
+        for day, cost in node.meter.accrual_by_day(
+            max(start, node.charged_until or 0), end
+        ).items():
             for payer, part in split(cost, users or dict.fromkeys(node.shares, 1)).items():
                 self.charge(node, payer, day, part, freed)
 
@@ -179,7 +181,7 @@ class Ledger:
     def lease(self, node: NodeRow, until: Moment, shares: Shares) -> bool:
         """Reserve for a lease and grant it, unless that would pass a cap and its approvals."""
         changes = self._changes(node, max(until, node.told_until))
-        set_aside = self._balances.set_aside(node.meter, node.settled_until, shares)
+        set_aside = self._balances.set_aside(node.meter, node.uncharged_from, shares)
         set_aside.subtract(_set_aside(self._balances, node))
         charges = set_aside.copy()
         for (_, day), change in changes.items():
@@ -244,7 +246,7 @@ class Ledger:
 
 def _set_aside(balances: Balances, node: NodeRow) -> Charges:
     shares = node.shares if node.ended_at is None else {}
-    return balances.set_aside(node.meter, node.settled_until, shares)
+    return balances.set_aside(node.meter, node.uncharged_from, shares)
 
 
 def _postings(entry: Mapping[str, Any]) -> list[totals.Posting]:

@@ -26,7 +26,6 @@ class Shortfall:
     cost: Micros = 0  # at worst
     likely_cost: Micros = 0
     new_nodes: Mapping[str, int] = field(default_factory=dict)  # by pool
-    free_slots: int = 0  # nodes on which a waiting job could start
     stops_at: Moment | None = None  # if the job runs: when it is stopped without the money
     plans: int = 0
 
@@ -162,8 +161,9 @@ def _purchase(shortfalls: Sequence[Shortfall]) -> str:
     for shortfall in shortfalls:
         new_nodes.update(shortfall.new_nodes)
     buys = [counted(count, f"new {pool} node") for pool, count in new_nodes.items()]
-    if free := sum(each.free_slots for each in shortfalls):
-        buys.append(f"time in the free slots of {counted(free, 'node')}")
+    waiting = {each.payer for each in shortfalls if not (each.stops_at or each.plans)}
+    if waiting and not new_nodes:
+        buys.append(f"slots for {counted(len(waiting), 'waiting job')}")
     if running := {each.payer for each in shortfalls if each.stops_at}:
         buys.append(f"time for {counted(len(running), 'running job')}")
     if plans := sum(each.plans for each in shortfalls):

@@ -1,7 +1,7 @@
 """Past runs, followed in the accounting file."""
 
 import threading
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from functools import partial
 
 from gridburst.cluster.batches import Batches, Siblings
@@ -60,13 +60,16 @@ class AccountingHistory(History):
     def _note_batches(self, queue: Queue) -> None:
         """Add the new jobs in order of submission, or one batch would be taken for several."""
         batches, ended, self._unbatched = self._batches, self._unbatched, []
-        waiting = (work for work in queue.pending if work.job not in batches.of_job)
-        jobs = [(w.since, w.job, w.name, w.request, len(w.tasks)) for w in waiting]
+        jobs, tasks = {}, Counter[int]()
         for run in ended:
             request = Request(run.owner, run.slots, time_limit=run.time_limit)
-            jobs.append((run.submitted_at, run.job, run.name, request, 1))
-        for submitted_at, job, name, request, tasks in sorted(jobs, key=lambda each: each[:2]):
-            batches.add(job, name, request, submitted_at, tasks)
+            jobs[run.job] = run.name, request, run.submitted_at
+            tasks[run.job] += 1
+        for work in (work for work in queue.pending if work.job not in batches.of_job):
+            jobs[work.job] = work.name, work.request, work.since
+            tasks[work.job] += len(work.tasks)
+        for job in sorted(jobs, key=lambda job: jobs[job][-1]):
+            batches.add(job, *jobs[job], tasks[job])
         for run in ended:
             task, result = (run.job, run.task), run.result
             batches.of_job[run.job].note_end(

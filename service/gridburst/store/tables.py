@@ -96,10 +96,15 @@ class NodeRow(Row):
         "shares", Value(list[tuple[Payer, int]])
     )
     unshared_from: Mapped[int | None] = mapped_column(index=True)  # see `budget.chargeback`
+    charged_until: Mapped[int | None]  # if jobs have been charged for time past `settled_until`
     instance_type: Mapped[str | None]
     zone: Mapped[str | None]
     bid: Mapped[int | None]  # the part of `price_per_hour` that is a spot bid
     refunded: Mapped[int | None]
+
+    @property
+    def uncharged_from(self) -> int:
+        return max(self.settled_until, self.charged_until or 0)
 
     @property
     def shares(self) -> Shares:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gridburst.autoscaler.decision.actions import Eviction
 from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, Span, extend
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
-from gridburst.budget.allocator import Allocator, Claim, Use
+from gridburst.budget.allocator import AMPLE, Allocator, Claim, Use
 from gridburst.budget.overruns import Shortfall, shortfall_of
 from gridburst.budget.scopes import Account, Amounts, Scope
 from gridburst.cluster.runtimes import NOTICE, Runtimes
@@ -112,8 +112,8 @@ class _Funder:
     def see_through(self, lacking: Sequence[Upkeep]) -> list[Upkeep]:
         """Fund the jobs to their ends, and return those for which there is no money.
 
-        If a budget cannot meet all of its bets, it covers the worst case of as many jobs as it
-        can. Shared out evenly, the money would keep them all alive until they all died.
+        Once money is no longer ample, bets are not raised: it covers the worst case of as many
+        jobs as it can. Shared out evenly, the money would keep them all alive until they all died.
         """
         for job in lacking:
             self._extend(job, self._sizer.for_next_tick(self.leases[job.node]))
@@ -188,14 +188,13 @@ class _Funder:
             self.leases[job.node] = extend(self.leases[job.node], until, job.payer, self._allocator)
 
     def _scarce(self, lacking: Sequence[Upkeep]) -> set[Scope]:
-        """Return the budgets that cannot meet all of these needs at once."""
-        total, best = Counter[Account](), Counter[Account]()
+        """Return the budgets that would not be ample if they met all of these needs."""
+        total = Counter[Account]()
         for job in lacking:
             if not self._out_of_reach(job, job.needed):
-                total.update(lack := self._lack(job, job.needed))
-                for each in lack:
-                    best[each] = max(best[each], self._allocator.left(each, job.payer.job))
-        return {each.scope for each in total if total[each] > best[each]}
+                total.update(self._lack(job, job.needed))
+        used, limit = self._allocator.allocated, self._allocator.balances.limit
+        return {each.scope for each in total if used(each) + total[each] > AMPLE * limit(each)}
 
     def _lack(self, job: Upkeep, span: Span) -> Amounts:
         return self._allocator.extra([(self.leases[job.node].claim, span.least)], job.payer)

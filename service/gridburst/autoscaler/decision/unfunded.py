@@ -79,7 +79,6 @@ class UnfundedNodes:
         self, work: Work, leases: Mapping[Hashable, DraftLease], seconds: Seconds
     ) -> PendingReason:
         """Ask for what a task lacks to use free slots on nodes that exist."""
-        fresh = leases.keys() - self._leases.keys()
         self._leases = {**leases, **self._leases}
         extra = self._allocator.extra(
             self._admission.extensions([*leases.values()], seconds), work.payer
@@ -87,7 +86,7 @@ class UnfundedNodes:
         short = self._allocator.overdrawn(extra, work.job, Use.STARTING)
         if any(self._allocator.grants.is_refused(scope, work.job) for scope in short):
             return because(Code.DENIED)
-        self._ask(work, [*leases], seconds, short, free_slots=len(fresh))
+        self._ask(work, [*leases], seconds, short)
         return because(Code.ASKING)
 
     def _take_turn(
@@ -97,7 +96,7 @@ class UnfundedNodes:
         if unasked := [scope for scope in short if scope not in self._asked]:
             keys = range(len(self._leases), len(self._leases) + len(leases))
             self._leases |= zip(keys, leases, strict=True)
-            self._ask(work, keys, seconds, unasked, free_slots=len(leases))
+            self._ask(work, keys, seconds, unasked)
         return because(Code.ASKING)
 
     def _ask(
@@ -107,14 +106,13 @@ class UnfundedNodes:
         seconds: Seconds,
         short: Sequence[Scope],
         new_nodes: Mapping[str, int] = {},
-        free_slots: int = 0,
     ) -> None:
         """Ask the `short` budgets for what the task adds to these leases."""
         allocator, sizer, leases = self._allocator, self._sizer, [self._leases[k] for k in keys]
         ends = [(each.claim, sizer.for_waiting_task(each, seconds).full) for each in leases]
         likely_end = sizer.for_waiting_task(leases[0], self._runtimes.likely(work)).full
         shortfall = shortfall_of(allocator, ends, work.payer, short, likely_end)
-        self.shortfalls.append(replace(shortfall, new_nodes=new_nodes, free_slots=free_slots))
+        self.shortfalls.append(replace(shortfall, new_nodes=new_nodes))
         self._asked.update(short)
         for key, lease, (_, until) in zip(keys, leases, ends, strict=True):
             self._leases[key] = with_share(lease, until, work.payer, Funding.NOW, allocator)

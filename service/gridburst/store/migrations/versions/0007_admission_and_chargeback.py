@@ -1,6 +1,7 @@
 """Several payers for each node, what ran on it, warnings of low budgets, and fuller requests.
 
-A live node's one payer becomes its one shareholder. An ended node's charges stand as they are.
+A live node's one payer becomes its one shareholder, and has been charged for all of the billing
+period that it is in. An ended node's charges stand as they are.
 """
 
 from typing import Any
@@ -18,6 +19,7 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     "nodes": {
         "shares": sa.JSON(),
         "unshared_from": INTEGER,
+        "charged_until": INTEGER,
         "instance_type": sa.Text(),
         "zone": sa.Text(),
         "bid": INTEGER,
@@ -65,13 +67,19 @@ def upgrade() -> None:
 
 
 def _give_shares() -> None:
-    names = "id payer_job payer_user payer_project lease_until told_until settled_until ended_at"
-    added = sa.column("unshared_from", INTEGER), sa.column("shares", sa.JSON())
-    nodes = sa.table("nodes", *map(sa.column, names.split()), *added)
+    names = (
+        "id payer_job payer_user payer_project launched_at billing_seconds lease_until told_until "
+        "settled_until ended_at unshared_from charged_until"
+    )
+    nodes = sa.table("nodes", *map(sa.column, names.split()), sa.column("shares", sa.JSON()))
     connection = op.get_bind()
     for row in connection.execute(sa.select(nodes).where(nodes.c.ended_at.is_(None))).all():
         payer = [row.payer_job, row.payer_user, row.payer_project]
-        shares = [[payer, max(row.lease_until, row.told_until)]]
-        today = row.settled_until - row.settled_until % DAY
-        changes = nodes.update().values(shares=shares, unshared_from=today)
+        ran = row.settled_until - row.launched_at
+        billed = max(ran + -ran % row.billing_seconds, 60 if row.billing_seconds == 1 else 0)
+        changes = nodes.update().values(
+            shares=[[payer, max(row.lease_until, row.told_until)]],
+            unshared_from=row.settled_until - row.settled_until % DAY,
+            charged_until=row.launched_at + billed if ran else None,
+        )
         connection.execute(changes.where(nodes.c.id == row.id))
