@@ -99,6 +99,8 @@ def tick_while_a_job_lands(folder):
     close = site.grid.hosts.close
 
     def close_too_late(hosts):
+        # As for a scheduling run that began while the node still had a permit.
+        subprocess.run(["qconf", "-drqs", "gridburst"], stdout=subprocess.DEVNULL, check=True)
         subprocess.run(
             ["qsub", "-cwd", "-N", "late"],
             input=b"sleep 6; echo done",

@@ -1,5 +1,6 @@
 """How long jobs are likely to run, and how long they may run at worst."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ OVERDUE_AT = 0.8
 """A job that has used this much of a guessed run time is expected to outlast the guess."""
 OVERDUE_GROWTH = 1.5
 NOTICE: Seconds = HOUR
-"""A job that may outlast its guess is funded this far ahead, so that a person has time to act."""
+"""A person is asked this long before a job that has no limit would run out of money."""
 KILL_DELAY: Seconds = MINUTE
 """A job that is still there so long after its `h_rt` is not being held to it."""
 BATCH_MARGIN = 10
@@ -104,7 +105,7 @@ class Runtimes:
 
     def worst(self, work: Work) -> Seconds:
         """Return the run time to set money aside for. Past runs can lengthen it, never shorten."""
-        return self._outlasting(work, self.siblings(work).longest_ended, notice=0)
+        return self._outlasting(work, self.siblings(work).longest_ended)
 
     def bet(self, work: Work) -> Seconds | None:
         """Return a shorter time that the job's batch vouches for, if it does."""
@@ -114,8 +115,12 @@ class Runtimes:
 
     def worst_end(self, work: Work, now: Moment) -> Moment:
         """Return when a running task ends at worst. A guess grows in steps, ahead of need."""
-        notice = 0 if work.job in self.planned else NOTICE  # a plan asks for its own money
-        return work.since + self._outlasting(work, now - work.since, notice)
+        return work.since + self._outlasting(work, now - work.since)
+
+    def is_open_ended(self, work: Work, now: Moment) -> bool:
+        """Whether a running task has no limit, and has used half of the time guessed for it."""
+        is_bounded = self.limit(work) or work.job in self.planned  # a plan asks for its own money
+        return not is_bounded and now - work.since >= self._outlasting(work, 0) / 2
 
     def bet_end(self, work: Work, now: Moment) -> Moment:
         """Return how far a running task is funded on its batch's word, or else `worst_end`."""
@@ -129,13 +134,12 @@ class Runtimes:
     def _past(self, work: Work) -> Seconds | None:
         return self.planned.get(work.job) or self.history.get((work.request.owner, work.name))
 
-    def _outlasting(self, work: Work, elapsed: Seconds, notice: Seconds) -> Seconds:
+    def _outlasting(self, work: Work, elapsed: Seconds) -> Seconds:
         """Return the task's limit or a guess at one, raised until it is well past `elapsed`."""
         if (limit := self.limit(work)) and elapsed <= limit + KILL_DELAY:
             return limit
         guess = limit or self.planned.get(work.job)
         guess = guess or max(self._past(work) or 0, self.scaling.worst_runtime)
-        ahead = notice if elapsed >= guess / 2 else 0
-        while elapsed >= min(guess * OVERDUE_AT, guess - ahead):
-            guess = round(guess * OVERDUE_GROWTH)
+        while elapsed >= guess * OVERDUE_AT:
+            guess = math.ceil(guess * OVERDUE_GROWTH)
         return guess

@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 from gridburst.autoscaler.decision.actions import Lease, Settlement
 from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, extend
 from gridburst.autoscaler.decision.lifecycle import NodeChecks
-from gridburst.autoscaler.decision.running import Funded, Upkeep, fund_running_jobs, upkeep_of
+from gridburst.autoscaler.decision.running import Funded, fund_running_jobs
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
+from gridburst.autoscaler.decision.upkeep import Upkeep, upkeep_of
 from gridburst.budget.allocator import Allocator, Claim
 from gridburst.budget.scopes import SITE
 from gridburst.common.billing import NOBODY, Payer, Shares, split

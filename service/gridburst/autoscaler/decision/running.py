@@ -2,29 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from gridburst.autoscaler.decision.actions import Eviction
 from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, Span, extend
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
-from gridburst.budget.allocator import AMPLE, Allocator, Claim, Use
-from gridburst.budget.overruns import Shortfall, shortfall_of
+from gridburst.autoscaler.decision.upkeep import Upkeep, foresee
+from gridburst.budget.allocator import AMPLE, Allocator, Use
+from gridburst.budget.overruns import Shortfall
 from gridburst.budget.scopes import Account, Amounts, Scope
-from gridburst.cluster.runtimes import NOTICE, Runtimes
+from gridburst.cluster.runtimes import NOTICE
 from gridburst.common.billing import Payer
 from gridburst.common.settings import Scaling
-from gridburst.common.units import HOUR, MINUTE, Moment, round_up
-
-
-class Upkeep(NamedTuple):
-    """The lease that one job's tasks need on one node."""
-
-    node: Node
-    payer: Payer
-    needed: Span  # on its batch's word, if that is known
-    worst: Span
-    likely_end: Moment
+from gridburst.common.units import MINUTE, Moment, round_up
 
 
 class Funded(NamedTuple):
@@ -33,24 +23,6 @@ class Funded(NamedTuple):
     at_risk: Mapping[Payer, Moment]  # when each job would be stopped, if no more money came
     on_trial: Mapping[Scope, set[Node]]  # nodes whose jobs' worst case that budget cannot cover
     evictions: Sequence[Eviction]
-
-
-def upkeep_of(
-    lease: DraftLease, node: Node, snapshot: Snapshot, runtimes: Runtimes, sizer: LeaseSizer
-) -> list[Upkeep]:
-    """Return each running job's needs. With the queue unknown, a busy node's payers carry on."""
-    now, by_payer = snapshot.now, dict[Payer, Upkeep]()
-    if not snapshot.queue and node.reports_busy:
-        span = sizer.for_end(lease, 0)
-        return [Upkeep(node, payer, span, span, now) for payer in node.shares]
-    for work in sorted(lease.running, key=lambda work: work.since):
-        needed = sizer.for_end(lease, runtimes.bet_end(work, now))
-        worst = sizer.for_end(lease, runtimes.worst_end(work, now))
-        likely_end = max(work.since + runtimes.likely(work), 2 * now - work.since)
-        if other := by_payer.get(work.payer):
-            needed, worst = max(needed, other.needed), max(worst, other.worst)
-        by_payer[work.payer] = Upkeep(node, work.payer, needed, worst, likely_end)
-    return list(by_payer.values())
 
 
 def fund_running_jobs(
@@ -71,12 +43,10 @@ def fund_running_jobs(
     if not snapshot.queue:
         return Funded(funder.leases, [], {}, on_trial, [])
     funder.buy_time(short)
-    stops = funder.stopping_times(short)
-    shortfalls = [funder.ask_for(each, stops[each]) for each in short]
-    at_risk = {each.payer: stops[each] for each in sorted(short, key=lambda each: -stops[each])}
-    return Funded(
-        funder.leases, [*filter(None, shortfalls)], at_risk, on_trial, funder.evictions(short)
-    )
+    funder.earmark(short)
+    leases = funder.leases
+    at_risk, shortfalls = foresee(upkeep, leases, snapshot.now, scaling, allocator)
+    return Funded(leases, shortfalls, at_risk, on_trial, funder.evictions(short))
 
 
 class _Funder:
@@ -90,7 +60,6 @@ class _Funder:
         self.leases = dict(leases)
         self._snapshot, self._scaling, self._allocator = snapshot, scaling, allocator
         self._sizer = LeaseSizer(snapshot, scaling)
-        self._if_approved: dict[Node, Claim] = {}  # so that jobs on one node ask for its time once
 
     def share(self, job: Upkeep) -> Moment:
         return self.leases[job.node].claim.shares.get(job.payer, 0)
@@ -135,33 +104,14 @@ class _Funder:
                 self._extend(job, until := min(job.node.meter.boundary(end), job.needed.least))
                 seconds = 0 if self.share(job) >= until else seconds // 2
 
-    def stopping_times(self, short: Sequence[Upkeep]) -> dict[Upkeep, Moment]:
-        """Return when each job is stopped, if these jobs use up what their budgets have left."""
-        allocator, now, rates = self._allocator, self._snapshot.now, Counter[Scope]()
-        for scope, node in {(s, job.node) for job in short for s in allocator.scopes_of(job.payer)}:
-            rates[scope] += node.meter.price_per_hour
-        stops = {}
-        for job in short:
-            meter, lack = job.node.meter, self._lack(job, job.needed)
-            left = {each: allocator.left(each, job.payer.job, meter.started_at) for each in lack}
-            hours = (left[each] / rates[each.scope] for each in lack if lack[each] > left[each])
-            spare = max(min(hours, default=0), 0)
-            more = int(spare * HOUR) // meter.period_seconds * meter.period_seconds
-            end = min(self.share(job) + more, job.needed.least)
-            stops[job] = max(end - self._shutdown_seconds(job), now)
-        return stops
-
-    def ask_for(self, job: Upkeep, stops_at: Moment) -> Shortfall | None:
-        """Return what a job lacks, and keep that from waiting jobs if it could ever be had."""
-        allocator, scopes, until = self._allocator, self._overdrawn(job), job.needed.full
-        claim = self._if_approved.get(job.node, self.leases[job.node].claim)
-        shortfall = shortfall_of(allocator, [(claim, until)], job.payer, scopes, job.likely_end)
-        if not self._out_of_reach(job, job.needed):
-            allocator.earmark(shortfall.charges)
-        if any(allocator.grants.is_refused(scope, job.payer.job) for scope in scopes):
-            return None
-        self._if_approved[job.node] = allocator.extended(claim, job.payer, until)
-        return replace(shortfall, stops_at=stops_at)
+    def earmark(self, short: Sequence[Upkeep]) -> None:
+        """Keep what these jobs lack from waiting jobs, unless it could never be had."""
+        by_node: dict[Node, Counter[Account]] = defaultdict(Counter)
+        for job in (job for job in short if not self._out_of_reach(job, job.needed)):
+            lack, overdrawn = self._lack(job, job.needed), self._overdrawn(job)
+            by_node[job.node] |= Counter({at: lack[at] for at in lack if at.scope in overdrawn})
+        for amounts in by_node.values():
+            self._allocator.earmark(amounts)
 
     def on_trial(self, upkeep: Sequence[Upkeep]) -> dict[Scope, set[Node]]:
         nodes = defaultdict(set)
