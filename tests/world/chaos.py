@@ -76,7 +76,8 @@ class Run:
         self.mend_at = {}  # by the function that ends a fault
         self.unanswered, self.submitted = {}, {}
         self.granted = Counter()  # by scope and day
-        self.approvals, self.denials = defaultdict(set), defaultdict(set)  # scopes, by day and job
+        self.approvals = defaultdict(set)  # the scopes, by job
+        self.denials = defaultdict(set)  # the scopes, by day and job
         self.crash_chance = rng.choice([0, 0.005, 0.02])
         self.findings = []
 
@@ -190,11 +191,11 @@ class Run:
         with self.world.database.read() as session:
             amounts = session.get_one(ApprovalRow, request.id).amounts
         answers.answer(self.world.site, ADMIN, request.id, approve)
-        for key in ((self.world.now // checker.DAY, job) for job in request.jobs):
+        for job in request.jobs:
             if approve:
-                self.approvals[key].add(request.scope)
-            elif request.scope not in self.approvals[key]:  # else it keeps what it was granted
-                self.denials[key].add(request.scope)
+                self.approvals[job].add(request.scope)
+            elif request.scope not in self.approvals[job]:  # else it keeps what it was granted
+                self.denials[self.world.now // checker.DAY, job].add(request.scope)
         for day, amount in amounts.items() if approve else ():
             self.granted[request.scope, int(day) // checker.DAY] += Fraction(amount, 10**6)
 

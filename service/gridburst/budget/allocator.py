@@ -165,9 +165,10 @@ class Allocator:
         if self.overdrawn(needed := self.extra(extensions, payer), payer.job, use, bought_at):
             return Funding.SHORT, {}, {}
         # Time that an overrun has paid for is not free to a job that the overrun is not for.
-        accounts = () if use is Use.RUNNING else self._accounts(payer)
-        if any(self.left(account, payer.job, bought_at) < 0 for account in accounts):
-            return Funding.SHORT, {}, {}
+        for account in () if use is Use.RUNNING else self._accounts(payer):
+            is_outsider = use is Use.STARTING or self.grants.is_refused(account.scope, payer.job)
+            if is_outsider and self.left(account, payer.job) < 0:
+                return Funding.SHORT, {}, {}
         is_held = any(claim.held for claim, _ in extensions)
         held = self._extra_held(extensions, payer) if is_held else needed
         for account, amount in held.items():

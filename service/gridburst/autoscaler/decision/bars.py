@@ -15,7 +15,7 @@ from gridburst.autoscaler.decision.demand import Wanted
 from gridburst.autoscaler.decision.leases import DraftLease, SetAside
 from gridburst.autoscaler.decision.set_asides import SetAsides
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.budget.allocator import Allocator, Funding, Use
+from gridburst.budget.allocator import Allocator, Funding
 from gridburst.cluster.permits import JobClass, Permit, is_within
 from gridburst.cluster.queue import Work
 from gridburst.common.settings import Scaling
@@ -26,23 +26,14 @@ Key = TypeVar("Key")
 class Blockers:
     """The unfunded jobs that cannot be barred, and so keep their owners' other jobs off nodes."""
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        wanted: Sequence[Wanted],
-        set_asides: SetAsides,
-        allocator: Allocator,
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, wanted: Sequence[Wanted], set_asides: SetAsides) -> None:
         self._can_bar = not snapshot.queue or snapshot.queue.config.can_bar_jobs
         self._found: dict[JobClass, dict[Hashable, tuple[Work, SetAside]]] = defaultdict(dict)
-        # A job that was told no must not start even from the back of the line.
         for work, need, _ in () if self._can_bar else wanted:
-            if set_asides.has_own_terms(work.job):
-                safe = set_asides.safe(work)
-                cost = set_asides.cheapest(work, need, safe.seconds)
-                short = allocator.overdrawn(cost, work.job, Use.STARTING)
-                if any(s.kind == "job" or allocator.grants.is_refused(s, work.job) for s in short):
-                    self.add(work, safe)
+            if set_asides.was_told_no(work, need):  # it must not start even from the back
+                # Permits add up, so one for a narrower job could come to hold this one.
+                narrow = work._replace(request=work.request._replace(slots=1))
+                self.add(narrow, set_asides.safe(work))
 
     def add(self, work: Work, set_aside: SetAside) -> None:
         if not self._can_bar:
@@ -72,30 +63,26 @@ def guard_permits(
     result, barred = dict(leases), set[int]()
     if not snapshot.queue:
         return result, Bars()
-    can_bar, admission = snapshot.queue.config.can_bar_jobs, Admission(snapshot, scaling, allocator)
-    permits = defaultdict(list)
+    admission = Admission(snapshot, scaling, allocator)
+    set_asides = SetAsides(snapshot, scaling, allocator)
+    can_bar, permits = snapshot.queue.config.can_bar_jobs, defaultdict(list)
     for key, lease in leases.items():
         for permit in lease.permits:
             permits[permit.job_class].append((key, permit))
-    for group in _groups(waiting, permits, admitted, SetAsides(snapshot, scaling, allocator)):
-        work, seconds = group.first.work, group.set_aside.seconds
-        may_bar = can_bar and work.job not in admitted
+    for wanted, own, jobs in _groups(waiting, permits, admitted, set_asides):
+        work, may_bar = wanted.work, can_bar and wanted.work.job not in admitted
         for key, permit in permits[JobClass.of(work.request)]:
-            lease = result[key]
-            if _is_covered(lease, work, group.set_aside) or not _lets_in(
-                lease, permit, group.first
-            ):
+            if _is_covered(lease := result[key], work, own) or not _lets_in(lease, permit, wanted):
                 continue
-            is_free = not allocator.extra(admission.extensions([lease], seconds), work.payer)
+            is_free = not allocator.extra(admission.extensions([lease], own.seconds), work.payer)
             may_pay = is_free or not may_bar or allocator.is_ample(work.payer)
-            if may_pay and admission.funding(lease, work, seconds) is Funding.NOW:
-                result[key] = (
-                    lease if is_free else admission.fund([lease], work, group.set_aside)[1][0]
-                )
+            if may_pay and admission.funding(lease, work, own.seconds) is Funding.NOW:
+                result[key] = lease if is_free else admission.fund([lease], work, own)[1][0]
             elif may_bar:
-                barred.update(group.jobs)
+                barred.update(jobs)
                 break
-            elif can_bar and not is_free:  # it can be barred once its funded tasks have started
+            # A job with funded tasks can be barred once those have started.
+            elif (can_bar and not is_free) or set_asides.was_told_no(work, wanted.need):
                 result[key] = lease._replace(permits=tuple(p for p in lease.permits if p != permit))
     return result, Bars(frozenset(barred), _to_lift(snapshot, admitted, leases.values()))
 

@@ -99,7 +99,7 @@ class _Provisioner:
         self._throttle = Throttle(snapshot, scaling)
         self._admission = Admission(snapshot, scaling, allocator)
         self._set_asides = SetAsides(snapshot, scaling, allocator)
-        self._blockers = Blockers(snapshot, demand.wanted, self._set_asides, allocator)
+        self._blockers = Blockers(snapshot, demand.wanted, self._set_asides)
         self._unfunded = UnfundedNodes(snapshot, scaling, demand.matcher, offerings, allocator)
         self._on_trial: dict[Scope, set[Place]] = defaultdict(set)
         self._on_trial |= {scope: {*nodes} for scope, nodes in funded.on_trial.items()}

@@ -9,7 +9,7 @@ from collections.abc import Hashable
 
 from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, SetAside
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.budget.allocator import Allocator
+from gridburst.budget.allocator import Allocator, Use
 from gridburst.budget.scopes import Amounts, Scope
 from gridburst.cluster.matching import Need
 from gridburst.cluster.queue import Work
@@ -51,24 +51,29 @@ class SetAsides:
             return None
         # What is left near a period's end is not gambled, unless the batch is known.
         if (key := (need, safe, siblings.is_known)) not in self._out_of_reach:
-            cost = self.cheapest(work, need, safe.seconds)
+            cost = self._cheapest(work, need, safe.seconds)
             self._out_of_reach[key] = self._allocator.out_of_reach(
                 cost, work.job, siblings.is_known
             )
         scopes = self._out_of_reach[key]
         return self._of(work, seconds)._replace(trial_under=(*scopes,)) if scopes else None
 
-    def cheapest(self, work: Work, need: Need, seconds: Seconds) -> Amounts:
+    def was_told_no(self, work: Work, need: Need) -> bool:
+        """Whether the task is past its job's own cap, or past a budget that has refused it."""
+        allocator, job = self._allocator, work.job
+        if not (job in self._capped or allocator.grants.standing(job)):
+            return False
+        cost = self._cheapest(work, need, self.safe(work).seconds)
+        short = allocator.overdrawn(cost, job, Use.STARTING)
+        return any(each.kind == "job" or allocator.grants.is_refused(each, job) for each in short)
+
+    def _cheapest(self, work: Work, need: Need, seconds: Seconds) -> Amounts:
         """Return what one task would take of each budget, on the cheapest new nodes."""
         counts = {each: -(-need.shape.pieces // fit.most) for each, fit in need.pools.items()}
         best = min(counts, key=lambda each: each.pool.price_per_hour * counts[each])
         lease = DraftLease.of_new_node(best.pool.meter(self._now))
         extension = lease.claim, self._sizer.for_waiting_task(lease, seconds).full
         return self._allocator.extra([extension] * counts[best], work.payer)
-
-    def has_own_terms(self, job: int) -> bool:
-        """Whether a job has a cap of its own, or has had an answer to a request."""
-        return job in self._capped or bool(self._allocator.grants.standing(job))
 
     def _of(self, work: Work, seconds: Seconds) -> SetAside:
         job, user, project = work.payer

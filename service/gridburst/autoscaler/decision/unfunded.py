@@ -84,7 +84,8 @@ class UnfundedNodes:
             self._admission.extensions([*leases.values()], seconds), work.payer
         )
         short = self._allocator.overdrawn(extra, work.job, Use.STARTING)
-        if any(self._allocator.grants.is_refused(scope, work.job) for scope in short):
+        scopes = short or self._allocator.scopes_of(work.payer)
+        if any(self._allocator.grants.is_refused(scope, work.job) for scope in scopes):
             return because(Code.DENIED)
         self._ask(work, [*leases], seconds, short)
         return because(Code.ASKING)
