@@ -5,10 +5,17 @@ from decimal import Decimal
 import pytest
 
 from gridburst.common.units import DAY, HOUR
+from tests.world.scratch import empty_database
 from tests.world.world import HOURLY, POOL
 
 ONE_NODE = POOL | {"slots": 4, "max_nodes": 1}
 BY_DEFAULT = {"assumed_runtime": None}
+
+
+@pytest.fixture
+def database():
+    """SQLite alone, since these rules are in `decide` and the runs are long."""
+    return empty_database()
 
 
 def in_the_cloud(world, jobs):

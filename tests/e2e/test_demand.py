@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 import tomli_w
 
+from gridburst.sandbox.defaults import with_defaults
 from tests.e2e.sandbox import POOL, SETTINGS, until
 from tests.e2e.test_bursting import results
 
@@ -117,7 +118,7 @@ def test_a_live_run_and_the_replay_of_its_accounting_file_agree(new_sandbox):
     until(sandbox.is_clean)
 
     local = {"boot_time": "5s", "local_hosts": 1, "local_slots_per_host": 2}
-    site = SETTINGS | {"budget": {"cap": 10}, "simulation": local}
+    site = with_defaults(SETTINGS) | {"simulation": local}
     (sandbox.folder / "replay.toml").write_text(tomli_w.dumps(site))
     command = "gridburst simulate $SGE_ROOT/default/common/accounting --config replay.toml"
     replayed = json.loads(sandbox.sh(f"{command} --out out --no-compare --json"))

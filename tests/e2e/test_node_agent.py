@@ -66,7 +66,7 @@ def test_without_the_service_a_node_that_holds_only_slave_slots_stays(sandbox):
         ticked = sandbox.get("/status")["ticked_at"]
         until(lambda ticked=ticked: sandbox.get("/status")["ticked_at"] != ticked)
     sandbox.kill_service()
-    sandbox.sh("touch go")
+    sandbox.sh("qconf -drqs gridburst; touch go")  # as if the nodes had been left with permits
     until((sandbox.folder / "landed").exists)
 
     until(lambda: said(sandbox, "it is idle, and has lost the service"))

@@ -195,7 +195,9 @@ class Run:
             if approve:
                 self.approvals[job].add(request.scope)
             elif request.scope not in self.approvals[job]:  # else it keeps what it was granted
-                self.denials[int(request.created_at.timestamp()) // checker.DAY, job].add(request.scope)
+                self.denials[int(request.created_at.timestamp()) // checker.DAY, job].add(
+                    request.scope
+                )
         for day, amount in amounts.items() if approve else ():
             self.granted[request.scope, int(day) // checker.DAY] += Fraction(amount, 10**6)
 
