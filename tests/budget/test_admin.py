@@ -26,6 +26,8 @@ def test_a_default_cap_gives_each_user_their_own(new_world):
     assert world.charged() == {"ann": 2, "bob": 2, "cat": 3}
     assert {each.scope for each in world.pending()} == {"user:ann", "user:bob", "user:cat"}
     assert [each.scope for each in budgets.budgets(world.site, MEMBER)] == ["site", "user:daemon"]
+    listed = {each.scope for each in budgets.budgets(world.site, ADMIN)}
+    assert listed == {"site", "user:*", "user:ann", "user:bob", "user:cat"}
 
 
 @pytest.mark.parametrize(

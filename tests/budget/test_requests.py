@@ -24,8 +24,8 @@ def test_a_request_names_its_people_its_costs_and_what_follows_from_no(penniless
     (request,) = penniless.pending()
     assert (request.users, request.projects) == (["ann", "bob"], ["maps"])
     assert request.terms == (
-        "It is for jobs 1-2 of ann, bob in project maps. The work is likely to cost $4.17, and at "
-        "most $8.17. If not, the jobs wait for local slots, or for money within the cap."
+        "It is for jobs 1-2 of ann, bob in project maps. It would spend at most $8.98, and "
+        "probably $4.17. If not, the jobs wait for local slots, or for money within the cap."
     )
 
 

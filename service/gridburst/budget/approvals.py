@@ -124,7 +124,7 @@ def close(session: Session, row: ApprovalRow, to: ApprovalState, reason: str, no
 def describe_benefit(row: ApprovalRow, now: Moment) -> str:
     """Say what an approval gains: ``$15.00 more: done at 06:00 instead of 14:00``."""
     more, sooner, later = f"{about(row.amount)} more", row.done_if_approved, row.done_if_denied
-    if not sooner or (later and later <= sooner):
+    if row.stopping or not sooner or (later and later <= sooner):
         return f"{more}: {row.buys}"
     otherwise = time_of_day(later, now) if later else "being stuck"
     return f"{more}: done at {time_of_day(sooner, now)} instead of {otherwise}"
@@ -137,7 +137,7 @@ def describe_terms(row: ApprovalRow, paused_because: str | None, now: Moment) ->
     sentences = [f"It is for {_jobs(row.jobs)}{whose}."]
     if row.most_cost and row.likely_cost is not None:
         likely, most = about(row.likely_cost), about(row.most_cost)
-        sentences.append(f"The work is likely to cost {likely}, and at most {most}.")
+        sentences.append(f"It would spend at most {most}, and probably {likely}.")
     sentences.append(describe_refusal(row, now))
     if paused_because:
         sentences.append(f"No node is bought even if it is approved, because {paused_because}.")

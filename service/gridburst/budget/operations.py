@@ -87,7 +87,7 @@ def top_up(site: Site, caller: Caller, name: str, amount: Micros) -> Budget:
     scope, settings = Scope(name), site.settings.budget
     with site.database.write() as session:
         balances = ledger.read_balances(session, settings, now := site.clock.now())
-        if balances.cap(scope) is None or (scope != SITE and scope.name in ("", ANYONE)):
+        if balances.cap(scope) is None or scope.name == ANYONE:
             raise NotFound(
                 f"There is no budget {name}. Write site, project:NAME, user:NAME or job:NUMBER."
             )

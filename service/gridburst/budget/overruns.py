@@ -151,7 +151,7 @@ def _request(scope: Scope, shortfalls: Sequence[Shortfall], allocator: Allocator
         ceilings,
         _purchase(shortfalls),
         likely_cost=sum(each.likely_cost for each in shortfalls),
-        most_cost=sum(each.cost for each in shortfalls),
+        most_cost=sum(each.cost * (100 + each.slack_percent) // 100 for each in shortfalls),
         stopping={job: moment for moment, job in reversed(stops)},
     )
 

@@ -82,8 +82,9 @@ class Balances:
 
     def cap(self, scope: Scope) -> Micros | None:
         """Return a budget's cap in the settings, or None if it has none."""
-        cap = self.caps.get(scope)
-        return self.caps.get(Scope(f"{scope.kind}:{ANYONE}")) if cap is None else cap
+        if scope in self.caps:
+            return self.caps[scope]
+        return self.caps.get(Scope(f"{scope.kind}:{ANYONE}")) if scope.name else None
 
     def ends(self, shares: Shares) -> dict[Scope, Moment]:
         """Return how far each budget under the site's has set a node's price aside."""

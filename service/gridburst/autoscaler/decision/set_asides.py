@@ -13,6 +13,7 @@ from gridburst.budget.allocator import Allocator, Use
 from gridburst.budget.scopes import Amounts, Scope
 from gridburst.cluster.matching import Need
 from gridburst.cluster.queue import Work
+from gridburst.cluster.runtimes import SHORTEST_BET
 from gridburst.common.settings import Scaling
 from gridburst.common.units import Seconds
 
@@ -42,7 +43,7 @@ class SetAsides:
         if siblings.is_known:
             seconds = KNOWN_TRIAL_MARGIN * siblings.longest
         elif evidence := runtimes.evidence(work):
-            seconds = TRIAL_MARGIN * evidence
+            seconds = max(TRIAL_MARGIN * evidence, 0 if siblings.longest_ended else SHORTEST_BET)
         elif siblings.is_large or not work.request.time_limit:
             seconds = TRIAL_MARGIN * self._scaling.likely_runtime
         else:
