@@ -42,6 +42,12 @@ def test_leaving_out_the_project_escapes_nothing(new_world, projects, name):
     assert [each.scope for each in world.pending()] == [f"project:{name}"]
 
 
+def test_a_misspelt_group_is_an_alarm(new_world):
+    world = new_world(budget={"projects": {"maps": {"cap": "1", "groups": ["nosuch"]}}})
+    world.tick()
+    assert world.status().alarms == ["Project maps names the unknown Unix group nosuch."]
+
+
 @pytest.mark.sql_matters
 @pytest.mark.parametrize("scope", ["site", "user:daemon"])
 def test_a_top_up_undoes_a_denial_and_serves_any_job(new_world, scope):

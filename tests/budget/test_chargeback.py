@@ -79,6 +79,7 @@ def test_spend_covers_past_periods_and_a_node_over_midnight_is_shared_day_by_day
     assert world.charged(days=budgets.Days(before=tenth.before)) == world.charged(days=tenth)
     by_user = budgets.spend(world.site, ADMIN, EVERYTHING, tenth).items
     assert {each.user: Decimal(each.spent) for each in by_user} == world.charged(days=tenth)
+    assert not world.charged(days=budgets.Days(before=date.min))
     with pytest.raises(Invalid, match="No day"):
         world.charged(days=budgets.Days(*reversed(tenth)))
 

@@ -24,9 +24,28 @@ def test_a_request_names_its_people_its_costs_and_what_follows_from_no(penniless
     (request,) = penniless.pending()
     assert (request.users, request.projects) == (["ann", "bob"], ["maps"])
     assert request.terms == (
-        "It is for jobs 1-2 of ann, bob in project maps. It would spend at most $8.98, and "
-        "probably $4.17. If not, the jobs wait for local slots, or for money within the cap."
+        "It is for jobs 1-2 of ann, bob in project maps. It would spend at most $8.98. Past runs, "
+        "or else a guess, suggest $4.17. If not, the jobs wait for local slots, or for money "
+        "within the cap."
     )
+
+
+def test_the_amount_that_is_shown_can_be_approved(penniless):
+    penniless.grid.qsub(h_rt=1111)
+    penniless.tick()
+    (request,) = penniless.pending()
+    shown = Decimal(request.benefit.split()[0].removeprefix("$"))
+    assert 0 < shown - Decimal(request.amount) < Decimal("0.01")
+    answers.answer(penniless.site, ADMIN, request.id, True, answers.Shown(micros(shown)))
+
+
+def test_a_request_stands_while_other_jobs_have_all_the_nodes(new_world):
+    world = new_world(budget={"users": {"bob": {"cap": "0"}}}, pool=[POOL | {"max_nodes": 1}])
+    world.grid.qsub(owner="bob")
+    world.tick()
+    world.grid.qsub(owner="ann", slots=2, runtime=300)
+    world.run(900)
+    assert [request.state for request in world.approvals()] == ["pending"]
 
 
 def test_a_request_says_that_buying_is_paused(penniless):

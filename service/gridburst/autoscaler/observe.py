@@ -13,7 +13,7 @@ from gridburst.autoscaler.extensions import Extension, gather_commitments
 from gridburst.autoscaler.halts import why_halt
 from gridburst.autoscaler.isolation import passed_over
 from gridburst.budget import approvals, ledger
-from gridburst.budget.groups import home_project
+from gridburst.budget.groups import check_groups, home_project
 from gridburst.clock import Clock
 from gridburst.cloud.ec2 import Listing
 from gridburst.cluster.instances import Instance, Power, Tunnel
@@ -38,6 +38,8 @@ def observe(
     # The queue is read last, since it is the one whose age can waste money.
     listing: Listing | None = None
     queue: Queue | None = None
+    with alarms.catching():
+        check_groups(site.settings.budget)
     with alarms.catching():
         site.history.catch_up()
     prices, addresses = site.prices.current(site.clock.now(), alarms), dict[str, int]()

@@ -163,9 +163,11 @@ class Controller:
                 "queue": _tally(queue) if queue else None,
                 "tunnels": {tunnel.address: tunnel.up for tunnel in snapshot.tunnels},
             }
-            warned = before.get("at_risk", [])
-            report["at_risk"] = [payer.job for payer in decision.at_risk] if queue else warned
-            warn_of_risks(session, self._site.settings, decision.at_risk, set(warned), now)
+            warned = set(before.get("at_risk", ()))
+            warn_of_risks(session, self._site.settings, decision.at_risk, warned, now)
+            if queue and warned:
+                warned &= {work.job for work in queue.all_work()}
+            report["at_risk"] = sorted(warned | {payer.job for payer in decision.at_risk})
             warn_of_low_budgets(session, self._site.settings, snapshot.balances, snapshot.now)
             row.report, row.pending_reasons, row.ticked_at = report, pending_reasons, now
             if decision.overruns:
@@ -175,8 +177,9 @@ class Controller:
     def _report_failure(self, error: Exception, alarms: Alarms) -> None:
         """Store the alarms but not `ticked_at`, so that the service soon shows as unhealthy."""
         alarms.raise_(f"The tick failed, so nothing is bought. {describe(error)}")
-        with alarms.catching():
-            Gate(self._site, None, {}).ensure_closed()
+        if not self._site.settings.scaling.shadow:
+            with alarms.catching():
+                Gate(self._site, None, {}).ensure_closed()
         with alarms.catching(), self._site.database.write() as session:
             row = site_row(session)
             row.report = (row.report or {}) | {"alarms": list(alarms.messages)}

@@ -13,7 +13,7 @@ from gridburst.cluster.tasks import spell_out
 from gridburst.common.billing import period_end, period_start
 from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import ApprovalState
-from gridburst.common.units import Micros, Moment, about, counted, dollars, time_of_day
+from gridburst.common.units import Micros, Moment, about, counted, dollars, round_up, time_of_day
 from gridburst.notify import outbox
 from gridburst.notify.outbox import Notice
 from gridburst.store import events
@@ -21,6 +21,7 @@ from gridburst.store.database import site_row
 from gridburst.store.tables import ApprovalRow, JobRow
 
 MOST_NAMES = 10
+CENT: Micros = 10_000
 PENDING = ApprovalRow.state == ApprovalState.PENDING
 _IN_FORCE = select(ApprovalRow).where(
     or_(
@@ -123,7 +124,8 @@ def close(session: Session, row: ApprovalRow, to: ApprovalState, reason: str, no
 
 def describe_benefit(row: ApprovalRow, now: Moment) -> str:
     """Say what an approval gains: ``$15.00 more: done at 06:00 instead of 14:00``."""
-    more, sooner, later = f"{about(row.amount)} more", row.done_if_approved, row.done_if_denied
+    shown = round_up(row.amount, CENT if row.amount >= 10 * CENT else 100)  # as `--amount` takes it
+    more, sooner, later = f"{about(shown)} more", row.done_if_approved, row.done_if_denied
     if row.stopping or not sooner or (later and later <= sooner):
         return f"{more}: {row.buys}"
     otherwise = time_of_day(later, now) if later else "being stuck"
@@ -137,7 +139,9 @@ def describe_terms(row: ApprovalRow, paused_because: str | None, now: Moment) ->
     sentences = [f"It is for {_jobs(row.jobs)}{whose}."]
     if row.most_cost and row.likely_cost is not None:
         likely, most = about(row.likely_cost), about(row.most_cost)
-        sentences.append(f"It would spend at most {most}, and probably {likely}.")
+        sentences.append(
+            f"It would spend at most {most}. Past runs, or else a guess, suggest {likely}."
+        )
     sentences.append(describe_refusal(row, now))
     if paused_because:
         sentences.append(f"No node is bought even if it is approved, because {paused_because}.")

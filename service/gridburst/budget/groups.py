@@ -5,6 +5,7 @@ import os
 import pwd
 from contextlib import suppress
 
+from gridburst.common.errors import Invalid
 from gridburst.common.settings import ANYONE, Budget
 
 
@@ -23,6 +24,16 @@ def home_project(budget: Budget, user: str) -> str | None:
     groups = _groups_of(user)
     named = next((by_group[group] for group in groups if group in by_group), None)
     return named or (f"@{next(iter(groups), user)}" if ANYONE in budget.projects else None)
+
+
+def check_groups(budget: Budget) -> None:
+    """Raise if a project names a group that this host does not know, and so limits nobody."""
+    for name, project in budget.projects.items():
+        for group in project.groups:
+            try:
+                grp.getgrnam(group.removeprefix("@"))
+            except KeyError:
+                raise Invalid(f"Project {name} names the unknown Unix group {group}.") from None
 
 
 def _groups_of(user: str) -> list[str]:

@@ -53,7 +53,9 @@ class Days(NamedTuple):
     def moments(self, site: Site) -> tuple[Moment, Moment]:
         period, now = site.settings.budget.period, site.clock.now()
         end = _moment(self.before) if self.before else period_end(period, now)
-        start = _moment(self.since) if self.since else period_start(period, min(now, end - 1))
+        start = (
+            _moment(self.since) if self.since else period_start(period, min(now, max(end - 1, 0)))
+        )
         if self.since and self.before and start > end:
             raise Invalid(f"No day is both since {self.since} and before {self.before}.")
         return start, end

@@ -1,7 +1,7 @@
 """Turn the claims that could not be paid into requests to overrun a budget."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from gridburst.budget.allocator import Allocator, Extensions, Use
@@ -110,11 +110,13 @@ def requests_for(
 def close_approvals(
     approvals: Iterable[Approval],
     requests: Iterable[OverrunRequest] | None,
+    held_up: Set[int],
     now: Moment,
     slack: Seconds,
 ) -> tuple[CloseApproval, ...]:
     """Expire or withdraw pending approvals. `requests` is None if the need is unknown.
 
+    A request stands while a job of it is `held_up` by something else, and so is not priced.
     Jobs may be stopped up to `slack` before the moment that was given for it.
     """
     asked, closed = {each.scope for each in requests or ()}, []
@@ -125,7 +127,7 @@ def close_approvals(
             closed.append(CloseApproval(each.id, ApprovalState.EXPIRED, reason, each.stopping))
         elif each.lapses(now):
             closed.append(CloseApproval(each.id, ApprovalState.EXPIRED, "nobody answered"))
-        elif is_unneeded:
+        elif is_unneeded and held_up.isdisjoint(each.jobs):
             reason = "its jobs no longer need the money"
             closed.append(CloseApproval(each.id, ApprovalState.WITHDRAWN, reason))
     return tuple(closed)

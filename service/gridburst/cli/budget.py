@@ -94,7 +94,7 @@ def deny(
 ) -> None:
     """Refuse an overrun. Its jobs are not asked about again in this period."""
     answer = _answer(approval, "deny", amount, jobs)
-    say(as_json, answer, f"Denied ${answer['amount']} to job {spell_out(answer['jobs'])}.")
+    say(as_json, answer, f"Denied the overrun to job {spell_out(answer['jobs'])}.")
 
 
 @app.command(rich_help_panel="Money")

@@ -27,7 +27,7 @@ def jobs(
 ) -> None:
     """List your jobs, or as an admin, everyone's."""
     items = client.get_list("/jobs", limit, state=state and state.value)
-    columns = ("id", "grid_id", "name", "user", "state", "reason")
+    columns = ("id", "grid_id", "name", "user", "state", "cost", "reason")
     show_list(as_json, items, columns, "No jobs. Plain qsub jobs are in qstat.")
 
 

@@ -29,7 +29,7 @@ class Code(Enum):
     RUNNING = "running", "Nothing of it is waiting.", _HAS_SLOT
     AT_RISK = (
         "running at risk: its money runs out at about {when}, and it would then be stopped",
-        "An approval or a top-up would see it through. See `gridburst approvals`.",
+        "It needs an approval, if `gridburst approvals` lists one, or else an admin's top-up.",
         _HAS_SLOT,
     )
     TRIED_AT_RISK = (

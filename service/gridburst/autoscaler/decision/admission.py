@@ -1,6 +1,6 @@
 """Let a waiting task onto nodes: set its money aside there, and give its class a permit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, SetAside, with_share
 from gridburst.autoscaler.decision.snapshot import Snapshot
@@ -42,6 +42,8 @@ class Admission:
         self, leases: Sequence[DraftLease], work: Work, set_aside: SetAside
     ) -> tuple[Funding, list[DraftLease]]:
         """Set a task's money aside on all of these nodes, or on none."""
+        if not leases:
+            return Funding.NOW, []
         allocator, payer, use = self._allocator, work.payer, self._use(leases, work)
         spans = [self._sizer.for_waiting_task(lease, set_aside.seconds) for lease in leases]
         ends = [(lease.claim, span.full) for lease, span in zip(leases, spans, strict=True)]
@@ -76,3 +78,7 @@ def with_permit(lease: DraftLease, work: Work, seconds: Seconds, slots: int) -> 
         own = (each.request for each in lease.running if JobClass.of(each.request) == job_class)
         permit = permit._replace(slots=slots + sum(each.slots for each in own))
     return lease._replace(permits=(*others, permit))
+
+
+def permits_by_node(leases: Iterable[DraftLease]) -> dict[str, tuple[Permit, ...]]:
+    return {lease.node.id: lease.permits for lease in leases if lease.node and lease.permits}

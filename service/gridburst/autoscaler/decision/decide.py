@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from gridburst.autoscaler.decision.actions import Decision
+from gridburst.autoscaler.decision.admission import permits_by_node
 from gridburst.autoscaler.decision.bars import guard_permits
 from gridburst.autoscaler.decision.demand import find_demand
 from gridburst.autoscaler.decision.headroom import add_headroom
@@ -15,12 +16,12 @@ from gridburst.autoscaler.decision.scale_down import scale_down
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.decision.throttle import halt_if_unsafe, replays
 from gridburst.autoscaler.decision.turnover import admit_successors
-from gridburst.autoscaler.decision.unfunded import request_overruns, told_truly
+from gridburst.autoscaler.decision.unfunded import closings, request_overruns, told_truly
 from gridburst.autoscaler.decision.unschedulable import Unschedulable
 from gridburst.autoscaler.decision.wakeups import next_wake
 from gridburst.budget.allocator import Allocator
 from gridburst.budget.grants import Grants
-from gridburst.budget.overruns import close_approvals, requests_for
+from gridburst.budget.overruns import requests_for
 from gridburst.cluster.reasons import Code, PendingReason, because, summarise
 from gridburst.common.billing import Payer
 from gridburst.common.settings import Scaling, Settings
@@ -54,7 +55,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
 
     transitions = (*checks.transitions.values(), *retirements, *reserved.transitions)
     reasons = told_truly(demand.passed_over | bought.reasons, overruns)
-    needed, due = overruns if snapshot.may_buy else None, [*bought.due_at, *reserved.due_at]
+    due = [*bought.due_at, *reserved.due_at]
     return Decision(
         settlements=settlements,
         transitions=transitions,
@@ -64,13 +65,9 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         deferred=bought.deferred,
         replays=replays(snapshot, scaling, [*leases.values(), *booked]),
         overruns=overruns,
-        closed_approvals=close_approvals(
-            snapshot.approvals, needed, snapshot.now, scaling.interval
-        ),
+        closed_approvals=closings(snapshot, scaling, reasons, overruns),
         offered_at=backoff.remembering(bought.offered_local, bought.offered_nodes),
-        permits={
-            each.node.id: each.permits for each in leases.values() if each.node and each.permits
-        },
+        permits=permits_by_node(leases.values()),
         bars=bars,
         at_risk=funded.at_risk,
         evictions=tuple(funded.evictions),

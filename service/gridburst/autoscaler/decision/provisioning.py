@@ -163,21 +163,12 @@ class _Provisioner:
         if blocker:
             return because(Code.BEHIND_UNFUNDED, job=blocker), False
 
-        # Buy from the best pool that has room and that the budgets can pay for.
-        runtime, first_choice = self._set_asides.runtimes.expected(work), None
-        may_buy = not any(self._on_trial[scope] for scope in set_aside.trial_under)
-        for offer in self._offerings.ranked(
-            need, missing, runtime, self._backlog_slots, target.pool if target else None
-        ):
-            purchase = set_aside, offer[0]
-            if may_buy and purchase not in self._too_dear:
-                if reason := self._place(work, need, set_aside, placement, offer):
-                    return reason, True
-                self._too_dear |= set() if placement else {purchase}
-            first_choice = first_choice or offer[0]
-        if first_choice:
+        runtime, pool = self._set_asides.runtimes.expected(work), target.pool if target else None
+        if offers := [*self._offerings.ranked(need, missing, runtime, self._backlog_slots, pool)]:
+            if reason := self._buy(work, need, set_aside, placement, offers):
+                return reason, True
             self._blockers.add(work, safe)
-            return self._unfunded.add(work, need, missing, first_choice, safe.seconds)
+            return self._unfunded.add(work, need, missing, offers[0][0], safe.seconds)
         if self._slots.has_refused(need, kind):
             return self._ask_for_free_slots(work, need, safe), False
         reason = because(self._offerings.why_none(need, missing, runtime))
@@ -185,11 +176,28 @@ class _Provisioner:
             self._sold_out[need] = reason
         return reason, False
 
+    def _buy(
+        self,
+        work: Work,
+        need: Need,
+        set_aside: SetAside,
+        placement: Placement[Place],
+        offers: Sequence[tuple[Offering, str]],
+    ) -> PendingReason | None:
+        """Take the best offer that the task's budgets can pay for, if there is one."""
+        if any(self._on_trial[scope] for scope in set_aside.trial_under):
+            return None
+        for offer in (each for each in offers if (set_aside, each[0]) not in self._too_dear):
+            if reason := self._place(work, need, set_aside, placement, offer):
+                return reason
+            if not placement:
+                self._too_dear.add((set_aside, offer[0]))
+        return None
+
     def _admits(self, node: Node | NewNode, work: Work, set_aside: SetAside) -> bool:
+        lease = self._result.leases[node]
         trials = (self._on_trial[scope] for scope in set_aside.trial_under)
-        if not (lease := self._result.leases[node]).wanted and self._admission.is_too_new(
-            lease, work
-        ):
+        if not lease.wanted and self._admission.is_too_new(lease, work):
             return False
         funding = self._admission.funding(lease, work, set_aside.seconds)
         return funding is not Funding.SHORT and all(node in each for each in trials if each)
@@ -208,9 +216,7 @@ class _Provisioner:
         on_nodes = len(leases)
         if offer:
             leases += [DraftLease.of_new_node(offer[0].meter)] * offer[0].nodes
-        funding, leases = (
-            self._admission.fund(leases, work, set_aside) if leases else (Funding.NOW, [])
-        )
+        funding, leases = self._admission.fund(leases, work, set_aside)
         if funding is Funding.SHORT:
             return None
         if offer:
@@ -223,9 +229,7 @@ class _Provisioner:
         nodes = ((host.place, pieces) for host, _, pieces in placement if host.place)
         for (node, pieces), lease in zip(nodes, leases, strict=True):
             slots = max(pieces * need.shape.slots, work.request.most_slots)
-            result.leases[node] = lease = with_permit(lease, work, seconds, slots)._replace(
-                wanted=True
-            )
+            result.leases[node] = with_permit(lease._replace(wanted=True), work, seconds, slots)
             for scope in set_aside.trial_under:
                 self._on_trial[scope].add(node)
             if isinstance(node, NewNode):

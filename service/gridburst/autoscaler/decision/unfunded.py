@@ -10,8 +10,10 @@ from gridburst.autoscaler.decision.offerings import Offering, Offerings
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Allocator, Funding, Use
 from gridburst.budget.overruns import (
+    CloseApproval,
     OverrunRequest,
     Shortfall,
+    close_approvals,
     requests_for,
     shortfall_in_all,
     shortfall_of,
@@ -23,6 +25,8 @@ from gridburst.cluster.queue import Work
 from gridburst.cluster.reasons import Code, PendingReason, because
 from gridburst.common.settings import Scaling
 from gridburst.common.units import Seconds
+
+_NOT_PRICED = (Code.AT_MAX_NODES, Code.NO_ADDRESSES, Code.REFUSED, Code.PROBING)
 
 
 class UnfundedNodes:
@@ -142,6 +146,19 @@ def request_overruns(
             shortfall_in_all(allocator, target.payer, target.needs - leased, now, shortfalls)
         )
     return requests_for([*shortfalls, *filter(None, for_targets)], allocator)
+
+
+def closings(
+    snapshot: Snapshot,
+    scaling: Scaling,
+    reasons: Mapping[int, PendingReason],
+    requests: Sequence[OverrunRequest],
+) -> tuple[CloseApproval, ...]:
+    """Return the pending approvals to expire or to withdraw."""
+    named = (job for each in snapshot.approvals if not each.closed_at for job in each.jobs)
+    held_up = {job for job in named if job in reasons and reasons[job].code in _NOT_PRICED}
+    needed = requests if snapshot.may_buy else None
+    return close_approvals(snapshot.approvals, needed, held_up, snapshot.now, scaling.interval)
 
 
 def told_truly(
