@@ -1,10 +1,12 @@
 """Judge a run by what the fake cloud and cluster really did, not by the service's books."""
 
+import re
 from collections import Counter
 from fractions import Fraction
 from math import ceil
 
 DAY = 86400
+_CAUSES = "ended under it|budget ran out"
 _STATES = ("queued", "failed", "succeeded")
 """An array is in the first of these that any of its tasks is in."""
 
@@ -92,7 +94,7 @@ def job_faults(world, submitted, unfunded):
             continue  # its submission had no answer, and it had ended before it could be found
         elif told.state != (truth := min(map(_true_state, real), key=_STATES.index)):
             faults.append(f"{name} is reported as {told.state}, but is {truth}")
-        elif real[0].held and not real[1:] and "ended under it" not in told.reason:
+        elif real[0].held and not real[1:] and not re.search(_CAUSES, told.reason):
             faults.append(f"{name} failed without its cause: {told.reason}")
     return faults + [
         f"the rerunnable job {job.id} was not requeued"

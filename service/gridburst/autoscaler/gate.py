@@ -1,7 +1,7 @@
 """Tell Grid Engine who may start on each node, and tell owners whose running jobs are at risk."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlalchemy.orm import Session
 
@@ -53,6 +53,11 @@ class Gate:
             except Unavailable as error:
                 alarms.raise_(f"Job {spell_out(jobs)[:200]} cannot be barred or let in. {error}")
                 self._withheld.add(JobClass.of(request))
+
+    def withhold_for(self, hosts: Iterable[str | None]) -> None:
+        """Withhold the permits that the jobs on these hosts could use once they are requeued."""
+        running = (work for host in hosts for work in self._queue.work_on(host))
+        self._withheld.update(JobClass.of(work.request) for work in running)
 
     def ensure_closed(self) -> None:
         """Raise unless a new host would be closed to all jobs as it joins its queues."""

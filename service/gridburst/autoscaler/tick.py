@@ -28,6 +28,7 @@ from gridburst.cluster.queue import Activity, Queue
 from gridburst.common.alarms import Alarms, describe
 from gridburst.common.errors import Conflict, Unavailable
 from gridburst.common.settings import LocalOnly
+from gridburst.common.states import NodeState
 from gridburst.common.units import Moment, Seconds
 from gridburst.grid.helpers import hurried
 from gridburst.jobs.sync import sync_jobs
@@ -100,6 +101,8 @@ class Controller:
         teardown.end_leases()
         with alarms.catching():
             gate.change_bars(decision.bars, alarms)
+        evicting = (nodes.rows[each.node] for each in decision.evictions)
+        gate.withhold_for(row.host for row in (*nodes.in_state(NodeState.VACATING), *evicting))
         self._enforce(gate, nodes, alarms)
         for eviction in decision.evictions:
             with alarms.catching():

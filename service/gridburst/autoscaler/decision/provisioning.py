@@ -105,6 +105,7 @@ class _Provisioner:
         self._on_trial |= {scope: {*nodes} for scope, nodes in funded.on_trial.items()}
         self._below_target = _below_target(snapshot)
         self._sold_out: dict[Need, PendingReason] = {}  # until a new node brings new slots
+        self._quiet_since = snapshot.now - 2 * scaling.interval
         self._too_dear: set[Hashable] = set()
         self._backlog_slots = 0  # that are due, from the present task on
         self._result = Provisioning(dict(funded.leases.items()), list(funded.shortfalls))
@@ -237,7 +238,9 @@ class _Provisioner:
                 node.needed_until = lease.granted.until
             code = _waits_for(node, lease, code)
             result.admitted.add(work.job)
-        if code in (Code.LOCAL_SLOT, Code.CLOUD_SLOT):
+        # Where other jobs keep starting, one that does not start has only lost its turn.
+        is_quiet = all(each.since < self._quiet_since for lease in leases for each in lease.running)
+        if code in (Code.LOCAL_SLOT, Code.CLOUD_SLOT) and is_quiet:
             (result.offered_nodes if placement[0][0].place else result.offered_local).add(work)
         return because(Code.TRIED_AT_RISK if leases and set_aside.trial_under else code)
 

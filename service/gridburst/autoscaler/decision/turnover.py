@@ -42,6 +42,8 @@ def admit_successors(
     def admit(key: Key, wanted: Wanted) -> bool:
         (work, need, _), lease = wanted, result[key]
         assert lease.node
+        if any(each.job_class != JobClass.of(work.request) for each in lease.permits):
+            return False  # it could take the free slot that another class has just been given
         if (place := (work.request, lease.node.pool)) in refused:
             return False
         seconds = (safe := set_asides.safe(work)).seconds
