@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from gridburst.autoscaler import actuate, tick
-from gridburst.autoscaler.decision import health
+from gridburst.autoscaler.decision import health, running
 from gridburst.budget.allocator import Allocator, Funding
 from gridburst.budget.ledger import Ledger
 from gridburst.cloud.ec2 import EC2
@@ -18,7 +18,7 @@ from tests.world.grid import FakeGrid
 from tests.world.world import HOURLY
 
 SEEDS = range(200)
-QUICK_SEEDS = (*range(8), 128, 300, 320, 354, 369)  # add any seed that gives a finding
+QUICK_SEEDS = (*range(6), 128, 300, 320, 354, 369, 449, 507)  # add any seed that gives a finding
 SLOW_SEEDS = [pytest.param(n, marks=pytest.mark.slow) for n in SEEDS if n not in QUICK_SEEDS]
 
 
@@ -49,7 +49,7 @@ def test_the_checker_catches_a_service_that_does_not_reserve(monkeypatch):
 def test_the_checker_catches_a_launch_without_its_token(monkeypatch):
     launch = EC2.launch
     monkeypatch.setattr(EC2, "launch", lambda ec2, call: launch(ec2, call | {"ClientToken": ""}))
-    assert is_caught("twice", first=24)
+    assert is_caught("twice", first=63)
 
 
 @pytest.mark.slow
@@ -72,15 +72,22 @@ def test_the_checker_catches_a_job_that_is_deleted_by_force(monkeypatch):
 @pytest.mark.slow
 def test_the_checker_catches_a_pool_that_never_stops(monkeypatch):
     monkeypatch.setattr(health, "_after", lambda before, *_: before)
-    assert is_caught("useless nodes")
+    assert is_caught("useless nodes", first=13)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("phrase", ["had denied it", "passed its budget", "without a warning"])
+@pytest.mark.parametrize("phrase", ["had denied it", "passed its budget"])
 def test_the_checker_catches_nodes_that_are_open_to_all(monkeypatch, phrase):
     monkeypatch.setattr(FakeGrid, "enforce", lambda *_: None)
     monkeypatch.setattr(tick, "evict", lambda *_: None)
     assert is_caught(phrase)
+
+
+@pytest.mark.slow
+def test_the_checker_catches_a_job_that_is_stopped_without_a_warning(monkeypatch):
+    monkeypatch.setattr(FakeGrid, "enforce", lambda *_: None)
+    monkeypatch.setattr(running, "foresee", lambda *_: ({}, []))
+    assert is_caught("without a warning")
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ from gridburst.common.billing import (
     split,
 )
 from gridburst.common.settings import Budget
-from gridburst.common.units import Micros, Moment
+from gridburst.common.units import DAY, Micros, Moment
 from gridburst.store.database import LIVE, live_nodes
 from gridburst.store.tables import (
     BalanceRow,
@@ -45,29 +45,37 @@ _JOB_TOTALS = (
     .where(NodeBalanceRow.last_at >= JobRow.submitted_at)
     .group_by(JobRow.grid_id)
 )
-# The days of the present period come as one.
-_DAY = case((BalanceRow.day < bindparam("end"), bindparam("start")), else_=BalanceRow.day)
+# The days of the present period come as one, and so do those of the period before.
+_DAY = case(
+    (BalanceRow.day < bindparam("start"), bindparam("since")),
+    (BalanceRow.day < bindparam("end"), bindparam("start")),
+    else_=BalanceRow.day,
+)
 _TOTALS = (
     select(BalanceRow.scope, _DAY.label("first_day"))
     .add_columns(*map(func.sum, (BalanceRow.spent, BalanceRow.reserved, BalanceRow.booked)))
-    .where(BalanceRow.day >= bindparam("start"))
+    .where(BalanceRow.day >= bindparam("since"))
     .group_by(BalanceRow.scope, "first_day")
 )
 _SITE_TOTALS = _TOTALS.where(BalanceRow.scope == SITE)
 _GRANTS = select(
     LedgerRow.entry, LedgerRow.scope, LedgerRow.day, LedgerRow.at, LedgerRow.amount
 ).where(LedgerRow.scope.is_not(None), LedgerRow.entry.in_([Entry.GRANT, Entry.TOP_UP]))
-_PERIODS_GRANTS = _GRANTS.where(LedgerRow.day >= bindparam("start"), LedgerRow.job.is_(None))
+_PERIODS_GRANTS = _GRANTS.where(LedgerRow.day >= bindparam("since"), LedgerRow.job.is_(None))
 _OUTSTANDING = select(NodeBalanceRow.__table__).where(
     NodeBalanceRow.node.in_(select(NodeRow.id).where(LIVE)), NodeBalanceRow.reserved != 0
 )
 
 
 def read_balances(session: Session, budget: Budget, now: Moment) -> Balances:
-    """Return the totals of this budget period, and of any later one that a lease reaches."""
+    """Return the totals of this budget period, and of any later one that a lease reaches.
+
+    On a period's first day, jobs may still be using time that was billed in the period before.
+    """
     jobs = session.execute(_JOB_CAPS).all()
     balances = Balances.empty(budget, {job or 0: cap or 0 for job, cap, _ in jobs})
     current = {"start": period_start(budget.period, now), "end": period_end(budget.period, now)}
+    current["since"] = period_start(budget.period, now - DAY)
     totals_query = _TOTALS if budget.users or budget.projects else _SITE_TOTALS
     for name, day, spent, reserved, booked in session.execute(totals_query, current):
         if balances.cap(scope := Scope(name)) is not None:

@@ -7,6 +7,7 @@ slots stop counting for that job. If it is a node, the job buys and holds nothin
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from gridburst.autoscaler.decision.lifecycle import WATCH_SLACK
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.cluster.queue import Work
 from gridburst.common.settings import Scaling
@@ -16,19 +17,24 @@ RETRY_AFTER: Seconds = 6 * HOUR
 ENOUGH_ALIKE = 3
 """Once so many jobs with one request are declined, the rest with it are not tried one by one."""
 
-_LOCAL, _CLOUD = "local", "cloud"
+_LOCAL, _CLOUD, _SEEN = "local", "cloud", "seen"
 
 
 class Unschedulable:
     def __init__(self, snapshot: Snapshot, scaling: Scaling) -> None:
         self._now = snapshot.now
-        self._offered_at = snapshot.offered_at
         self._queue_is_known = snapshot.queue is not None
         # Holding a node for longer than a boot takes costs more than buying it again would.
         patience = max(scaling.boot_time, scaling.interval)
+        self._offered_at = offered_at = dict(snapshot.offered_at)
+        # Nobody knows who had the nodes' slots while no tick was looking.
+        seen_at = offered_at.pop(_SEEN, snapshot.now)
+        if snapshot.now - seen_at > 2 * scaling.interval + WATCH_SLACK:
+            for key in [key for key in offered_at if key.endswith(_CLOUD)]:
+                offered_at[key] += snapshot.now - seen_at
         self._ignored = {
             key: since
-            for key, since in snapshot.offered_at.items()
+            for key, since in offered_at.items()
             if patience <= snapshot.now - since < RETRY_AFTER
         }
         pending = snapshot.queue.pending if snapshot.queue and self._ignored else ()
@@ -46,7 +52,10 @@ class Unschedulable:
         kept = [_key(work, place) for place, works in self._declined.items() for work in works]
         offered = [*(_key(w, _LOCAL) for w in local), *(_key(w, _CLOUD) for w in cloud)]
         since = {key: self._offered_at.get(key, self._now) for key in (*kept, *offered)}
-        return {key: at if self._now - at < RETRY_AFTER else self._now for key, at in since.items()}
+        since = {
+            key: at if self._now - at < RETRY_AFTER else self._now for key, at in since.items()
+        }
+        return since and since | {_SEEN: self._now}
 
 
 def _with_their_like(declined: set[Work], pending: Iterable[Work]) -> set[int]:
