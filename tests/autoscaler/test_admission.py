@@ -106,6 +106,7 @@ def test_local_slots_are_open_to_a_user_with_no_money(new_world):
     assert {job.ending for job in jobs} == {"finished"}
 
 
+@pytest.mark.slow
 def test_a_job_past_its_own_budget_is_stopped_and_its_neighbour_is_not(new_world):
     world = new_world(budget={"users": {"bob": {"cap": "0.5"}}}, pool=[ONE_NODE])
     neighbour = world.grid.qsub(owner="ann", h_rt=3 * HOUR, runtime=2 * HOUR)
@@ -190,6 +191,7 @@ def test_a_lone_job_whose_h_rt_is_past_the_cap_waits_unless_its_like_have_been_c
     assert huge.ending == "finished"
 
 
+@pytest.mark.slow
 def test_an_owners_short_past_jobs_do_not_shorten_what_is_set_aside(new_world):
     world = new_world(budget={"cap": "12"}, pool=[POOL | {"slots": 1}])
     many(world, 6, runtime=30, h_rt=HOUR)
@@ -199,6 +201,7 @@ def test_an_owners_short_past_jobs_do_not_shorten_what_is_set_aside(new_world):
     assert not cut_short(world)
 
 
+@pytest.mark.slow
 def test_when_a_batch_misleads_some_of_its_jobs_still_finish(new_world):
     world = new_world(budget={"cap": "16"}, pool=[POOL | {"slots": 1, "max_nodes": 30}])
     many(world, 5, runtime=30, h_rt=2 * HOUR)

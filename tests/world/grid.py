@@ -245,8 +245,9 @@ class FakeGrid:
         if not self.tasks(job):
             raise NotFound("no such job")
         for task in self.tasks(job):
-            killed = Result("killed by signal 9", 137, task.host) if task.running else None
-            self._leave(task, "deleted", killed)
+            ran = self.world.now - (task.started_at or 0)
+            killed = Result("killed by signal 9", 137, task.host, runtime=ran)
+            self._leave(task, "deleted", killed if task.running else None)
 
     def read_output(self, user, job, task, host, stream, offset):
         return b""
