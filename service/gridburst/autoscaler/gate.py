@@ -1,24 +1,17 @@
-"""Tell Grid Engine who may start on each node, and tell owners whose running jobs are at risk."""
+"""Tell Grid Engine who may start on each node."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-
-from sqlalchemy.orm import Session
 
 from gridburst.autoscaler.decision.actions import Bars
 from gridburst.cluster.permits import JobClass, Permit
 from gridburst.cluster.queue import Queue
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.alarms import Alarms
-from gridburst.common.billing import Payer
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import UNFUNDED, Settings
+from gridburst.common.settings import UNFUNDED
 from gridburst.common.states import SERVING, NodeState
-from gridburst.common.units import Moment, time_of_day
-from gridburst.notify import outbox
-from gridburst.notify.outbox import Notice
 from gridburst.site import Site
-from gridburst.store import events
 from gridburst.store.tables import NodeRow
 
 JOBS_PER_CALL = 500
@@ -46,10 +39,10 @@ class Gate:
                 by_request[work.request, work.job in bars.add].add(work.job)
         for (request, is_barred), jobs in by_request.items():
             resources = [*request.resources, *([(UNFUNDED, "true")] if is_barred else [])]
+            numbers = sorted(jobs)
             try:
-                for first in range(0, len(jobs), JOBS_PER_CALL):
-                    some = sorted(jobs)[first : first + JOBS_PER_CALL]
-                    self._grid.set_resources(some, resources)
+                for first in range(0, len(numbers), JOBS_PER_CALL):
+                    self._grid.set_resources(numbers[first : first + JOBS_PER_CALL], resources)
             except Unavailable as error:
                 alarms.raise_(f"Job {spell_out(jobs)[:200]} cannot be barred or let in. {error}")
                 self._withheld.add(JobClass.of(request))
@@ -76,27 +69,3 @@ class Gate:
             longest = {row.host or "": row.resources.get("h_rt", "") for row in known}
             self._grid.permits.enforce(permits, longest, self._queue.config.can_bar_jobs)
             self._enforced = permits
-
-
-def warn_of_risks(
-    session: Session,
-    settings: Settings,
-    at_risk: Mapping[Payer, Moment],
-    warned: Collection[int],
-    now: Moment,
-) -> None:
-    """Tell each owner of the jobs that have come to be at risk since the last tick."""
-    by_owner: dict[str, dict[int, Moment]] = defaultdict(dict)
-    for payer, stops_at in at_risk.items():
-        if payer.job not in warned:
-            by_owner[payer.user][payer.job] = stops_at
-    for owner, jobs in by_owner.items():
-        title = f"Job {spell_out(jobs)[:200]} of {owner} is at risk"
-        text = (
-            f"Its money runs out at about {time_of_day(min(jobs.values()), now)}. Unless it has "
-            "ended by then, or more is approved, it is stopped, and requeued or held."
-        )
-        events.note(session, "site", f"{title}. {text}", now, warning=True)
-        outbox.post(
-            session, settings, Notice("job.at_risk", title, text, "/approvals", [owner]), now
-        )

@@ -12,7 +12,7 @@ from gridburst.autoscaler.decision.decide import decide
 from gridburst.autoscaler.decision.preview import shadowed
 from gridburst.autoscaler.decision.snapshot import LAUNCHES_PER_TICK, Snapshot
 from gridburst.autoscaler.extensions import load_extensions
-from gridburst.autoscaler.gate import Gate, warn_of_risks
+from gridburst.autoscaler.gate import Gate
 from gridburst.autoscaler.isolation import decide_regardless
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.launcher import Launcher
@@ -23,7 +23,7 @@ from gridburst.autoscaler.usage import follow_usage
 from gridburst.budget import approvals
 from gridburst.budget.chargeback import share_out
 from gridburst.budget.totals import audit
-from gridburst.budget.warnings import warn_of_low_budgets
+from gridburst.budget.warnings import warn_of_low_budgets, warn_of_risks
 from gridburst.cluster.queue import Activity, Queue
 from gridburst.common.alarms import Alarms, describe
 from gridburst.common.errors import Conflict, Unavailable

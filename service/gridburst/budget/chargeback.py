@@ -7,7 +7,6 @@ of the time.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache
 
 from sqlalchemy import delete, or_, select
 from sqlalchemy.orm import Session
@@ -35,17 +34,17 @@ def share_out(site: Site, alarms: Alarms) -> None:
             return
     markets = _spot_prices(site, due, now, alarms)
     with site.database.write() as session:
-        ledger_of = cache(lambda period: Ledger(session, budget, now, period))
-        used = set()
+        ledgers: dict[Moment, Ledger] = {}
         for node in (session.get_one(NodeRow, each.id) for each in due):
             assert node.unshared_from is not None
             last = node.ended_at or min(recorded_by, node.settled_until) - DAY
             for day in range(node.unshared_from, last + 1, DAY):
-                used.add(ledger := ledger_of(period_start(budget.period, day)))
-                _share_day(session, ledger, node, day, markets(node))
+                if (period := period_start(budget.period, day)) not in ledgers:
+                    ledgers[period] = Ledger(session, budget, now, period)
+                _share_day(session, ledgers[period], node, day, markets(node))
             if not node.ended_at or node.ended_at <= recorded_by:
                 _close(session, node, None if node.ended_at else midnight(last) + DAY)
-        for ledger in used:
+        for ledger in ledgers.values():
             ledger.flush()
 
 
@@ -57,7 +56,8 @@ def _share_day(
     if market and (refund := charged.total() - _spot_cost(node, day, market)) > 0:
         ledger.refund(node, day, refund)
         charged[NOBODY] -= refund
-    total, _ = charged.total(), charged.pop(NOBODY, 0)
+    total = charged.total()
+    del charged[NOBODY]
     shares = Counter(split(total, _slot_seconds(session, node, day) or _idle_payers(node, charged)))
     shares.subtract(charged)
     for payer, change in sorted(shares.items(), key=lambda each: each[1]):

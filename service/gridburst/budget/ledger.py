@@ -93,7 +93,7 @@ def read_balances(session: Session, budget: Budget, now: Moment) -> Balances:
         if at >= submitted_at.get(Scope(name), 0):  # else it was for an older job of that number
             total = balances.approved if entry is Entry.GRANT else balances.topped_up
             total[balances.account(Scope(name), day)] += amount
-    for node in live_nodes(session) if len(balances.caps) > 1 else ():
+    for node in live_nodes(session) if balances.has_inner_caps else ():
         balances.reserved.update(_set_aside(balances, node))
     return balances
 

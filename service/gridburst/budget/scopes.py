@@ -67,13 +67,18 @@ class Balances:
         }
         return cls(budget.period, caps)
 
+    @property
+    def has_inner_caps(self) -> bool:
+        """Whether any project, user or job has a cap under the site's."""
+        return len(self.caps) > 1
+
     def account(self, scope: Scope, moment: Moment) -> Account:
         period = LIFETIME if scope.startswith("job:") else period_start(self.period, moment)
         return Account(scope, period)
 
     def scopes_of(self, payer: Payer) -> list[Scope]:
         """Return the budgets that the payer falls under."""
-        if len(self.caps) == 1:
+        if not self.has_inner_caps:
             return [SITE]
         job, user, project = payer
         names = (("project", project), ("user", user), ("job", job))
@@ -89,7 +94,7 @@ class Balances:
     def ends(self, shares: Shares) -> dict[Scope, Moment]:
         """Return how far each budget under the site's has set a node's price aside."""
         ends: dict[Scope, Moment] = {}
-        for payer, until in shares.items() if len(self.caps) > 1 else ():
+        for payer, until in shares.items() if self.has_inner_caps else ():
             for scope in self.scopes_of(payer)[1:]:
                 ends[scope] = max(until, ends.get(scope, 0))
         return ends

@@ -1,11 +1,15 @@
-"""Forecast each budget to the end of its period, and warn its owners as it runs low."""
+"""Warn people that money is running out: a budget's, by its forecast, or a running job's."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.budget.approvals import owners_of
 from gridburst.budget.scopes import LIFETIME, Account, Balances
-from gridburst.common.billing import period_end
+from gridburst.cluster.tasks import spell_out
+from gridburst.common.billing import Payer, period_end
 from gridburst.common.settings import Settings
 from gridburst.common.units import Micros, Moment, about, time_of_day
 from gridburst.notify import outbox
@@ -48,6 +52,30 @@ def warn_of_low_budgets(
             notice = _notice(session, settings, balances, account, now)
             events.note(session, "site", f"{notice.title}. {notice.text}", now)
             outbox.post(session, settings, notice, now)
+
+
+def warn_of_risks(
+    session: Session,
+    settings: Settings,
+    at_risk: Mapping[Payer, Moment],
+    warned: Collection[int],
+    now: Moment,
+) -> None:
+    """Tell each owner of the jobs that have come to be at risk since the last tick."""
+    by_owner: dict[str, dict[int, Moment]] = defaultdict(dict)
+    for payer, stops_at in at_risk.items():
+        if payer.job not in warned:
+            by_owner[payer.user][payer.job] = stops_at
+    for owner, jobs in by_owner.items():
+        title = f"Job {spell_out(jobs)[:200]} of {owner} is at risk"
+        text = (
+            f"Its money runs out at about {time_of_day(min(jobs.values()), now)}. Unless it has "
+            "ended by then, or more is approved, it is stopped, and requeued or held."
+        )
+        events.note(session, "site", f"{title}. {text}", now, warning=True)
+        outbox.post(
+            session, settings, Notice("job.at_risk", title, text, "/approvals", [owner]), now
+        )
 
 
 def _notice(

@@ -112,6 +112,11 @@ class Scaling(Section):
     shadow: bool = False
 
     @property
+    def longest_tick_gap(self) -> Seconds:
+        """A longer gap is an outage. It allows for one missed tick, and for a tick's own time."""
+        return 2 * self.interval + 30
+
+    @property
     def worst_runtime(self) -> Seconds:
         """The time to set money aside for, if nothing limits a job's run."""
         return self.assumed_runtime or 3 * DAY

@@ -127,7 +127,7 @@ class Rentals:
         if until <= start:
             return
         balances.spent.update(balances.price(SITE, rental.meter, start, until))
-        by_day = rental.meter.accrual_by_day(start, until) if len(balances.caps) > 1 else {}
+        by_day = rental.meter.accrual_by_day(start, until) if balances.has_inner_caps else {}
         for day, cost in by_day.items():
             for payer, part in split(cost, Counter(iter(rental.shares))).items():
                 scopes = balances.scopes_of(payer)[1:]

@@ -17,8 +17,6 @@ LISTING_LAG: Seconds = 5 * MINUTE
 """EC2 may take this long to list an instance, so until then absence proves nothing."""
 LISTING_MEMORY: Seconds = 45 * MINUTE
 """EC2 forgets an ended instance after about an hour, so after that absence proves nothing."""
-WATCH_SLACK: Seconds = 30
-"""For the time that a tick itself takes."""
 
 
 class NodeChecks(NamedTuple):
@@ -90,10 +88,8 @@ def _ended(node: Node, instance: Instance, snapshot: Snapshot, scaling: Scaling)
     if is_due:
         reason = _why_lease_ended(node)
     # A node that was reclaimed, or that ended while nobody watched, says nothing about the image.
-    watched = (
-        snapshot.queue is not None
-        and snapshot.now - node.settled_until <= 2 * scaling.interval + WATCH_SLACK
-    )
+    unwatched = snapshot.now - node.settled_until
+    watched = snapshot.queue is not None and unwatched <= scaling.longest_tick_gap
     to_blame = watched and not (is_due or node.cordoned_because or instance.reclaimed)
     has_joined = node.state not in ARRIVING or _has_joined(node, snapshot)
     failed_boot = node.state in ARRIVING and bool(node.fault or (to_blame and not has_joined))

@@ -98,7 +98,7 @@ def _count_use(node: Node, settlement: Settlement, allocator: Allocator) -> None
     if until <= node.settled_until:
         return
     allocator.commit(balances.price(SITE, meter, node.settled_until, until))
-    if len(balances.caps) > 1:
+    if balances.has_inner_caps:
         until = meter.boundary(until) if settlement.ended else until
         for day, cost in meter.accrual_by_day(node.settled_until, until).items():
             for payer, part in split(cost, settlement.users).items():

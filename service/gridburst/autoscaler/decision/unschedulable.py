@@ -7,7 +7,6 @@ slots stop counting for that job. If it is a node, the job buys and holds nothin
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from gridburst.autoscaler.decision.lifecycle import WATCH_SLACK
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.cluster.queue import Work
 from gridburst.common.settings import Scaling
@@ -29,7 +28,7 @@ class Unschedulable:
         self._offered_at = offered_at = dict(snapshot.offered_at)
         # Nobody knows who had the nodes' slots while no tick was looking.
         seen_at = offered_at.pop(_SEEN, snapshot.now)
-        if snapshot.now - seen_at > 2 * scaling.interval + WATCH_SLACK:
+        if snapshot.now - seen_at > scaling.longest_tick_gap:
             for key in [key for key in offered_at if key.endswith(_CLOUD)]:
                 offered_at[key] += snapshot.now - seen_at
         self._ignored = {
