@@ -71,6 +71,14 @@ def test_a_request_for_a_running_job_comes_early_and_says_when_it_will_be_stoppe
     assert (closed.state, "its running jobs ran out" in closed.reason) == ("expired", True)
 
 
+def test_an_array_at_risk_still_says_why_its_other_tasks_wait(new_world):
+    world = new_world(budget={"cap": "0.9"})
+    job, *_ = world.grid.qsub_array(tasks=9, runtime=10 * HOUR)
+    world.run_until(lambda: world.at_risk)
+    assert "running at risk" in world.why(job)
+    assert "It is also over budget" in world.why(job)
+
+
 def test_approving_it_sees_the_job_through(new_world):
     world = new_world(budget={"cap": "0.9"})
     job = world.grid.qsub(runtime=HOUR)

@@ -7,7 +7,10 @@ from decimal import Decimal
 
 import pytest
 
-from tests.e2e.sandbox import POOL, running_sandbox, until
+from gridburst.cluster.permits import JobClass, Permit
+from gridburst.grid.cell import Cell
+from gridburst.grid.permits import Permits
+from tests.e2e.sandbox import POOL, running_sandbox, settings_inside, until
 
 USERS = ["ann", "bob", "cat", "dan"]
 JSV = """#!/bin/sh
@@ -107,6 +110,25 @@ def test_denied_jobs_stay_off_their_owners_approved_nodes_until_a_top_up(new_sit
 
         sandbox.sh("gridburst top-up site 9")
         until(lambda: len([*sandbox.folder.glob("rode.*")]) == 4)
+
+
+def permit_parallel_jobs(user, hosts):
+    permit = Permit(JobClass(user, None, is_parallel=True), slots=1, time_limit=None)
+    Permits(Cell(settings_inside().grid)).enforce(dict.fromkeys(hosts, (permit,)), {}, True)
+
+
+@pytest.mark.slow
+def test_a_parallel_job_starts_on_its_nodes_whichever_other_node_is_closed(new_sandbox):
+    pool = POOL | {"slots": 1, "billing": "10m", "price_per_hour": 1}
+    sandbox = new_sandbox(pool=[pool], scaling={"retire_margin": "5m"})
+    sandbox.ended(sandbox.submit("#$ -cwd -pe mpi 3\ntrue\n"))
+    hosts = {node["host"] for node in sandbox.nodes()}
+    sandbox.kill_service()
+    assert len(hosts) == 3
+    for closed in hosts:
+        sandbox.call(permit_parallel_jobs, sandbox.sh("id -un"), hosts - {closed})
+        sandbox.sh("timeout 60 qsub -sync y -cwd -j y -pe mpi 2", "cut -d' ' -f1 $PE_HOSTFILE >on")
+        assert set(sandbox.sh("cat on").split()) == hosts - {closed}
 
 
 @pytest.mark.slow

@@ -11,6 +11,14 @@ from tests.e2e.sandbox import POOL, until
 SITE = {"sandbox": {"local_slots": 2}, "pool": [POOL | {"slots": 4}]}
 SWEEP = "#$ -cwd -j y -o /dev/null -t 1-40\nsleep 12\n"
 
+# Half way through, one task on a node names its host and waits to be killed.
+DOOMED = SWEEP.replace(
+    "sleep",
+    """case $HOSTNAME in ip-*) [ $SGE_TASK_ID -gt 20 ] && mkdir doomed && {
+  echo $HOSTNAME >doomed/name; mv doomed/name doomed/host; sleep 600; };; esac
+sleep""",
+)
+
 
 def offer(sandbox, script, within, runtime):
     body = {"script": script, "workdir": str(sandbox.folder), "task_runtime": runtime}
@@ -35,10 +43,10 @@ def was_in_time(sandbox, plan):
     return datetime.fromisoformat(finished_at) <= datetime.fromisoformat(plan["deadline"])
 
 
-def kill_a_node_half_way(sandbox, job):
-    until(lambda: sandbox.job(job)["task_counts"].get("succeeded", 0) >= 20)
-    until(lambda: sandbox.nodes()[0]["slots_used"] == 4)
-    sandbox.sabotage(f"instances/{sandbox.nodes()[0]['instance_id']}/crash")
+def kill_a_node_half_way(sandbox):
+    until((file := sandbox.folder / "doomed/host").exists, within=240)
+    (node,) = (each for each in sandbox.nodes() if each["host"] == file.read_text().strip())
+    sandbox.sabotage(f"instances/{node['instance_id']}/crash")
 
 
 @pytest.mark.slow
@@ -60,8 +68,9 @@ def test_a_40_task_array_meets_its_deadline_within_15_percent_of_the_quote(new_s
 @pytest.mark.lasts(100)
 def test_with_a_node_killed_half_way_a_rerunnable_array_is_still_in_time(new_sandbox):
     sandbox = new_sandbox(**SITE)
-    plan = offer(sandbox, "#$ -r y\n" + SWEEP, within=110, runtime=12)
-    kill_a_node_half_way(sandbox, accept(sandbox, plan, "cheapest"))
+    plan = offer(sandbox, "#$ -r y\n" + DOOMED, within=110, runtime=12)
+    accept(sandbox, plan, "cheapest")
+    kill_a_node_half_way(sandbox)
     plan = ended(sandbox, plan)
     assert (plan["state"], was_in_time(sandbox, plan)) == ("succeeded", True)
 
@@ -70,8 +79,9 @@ def test_with_a_node_killed_half_way_a_rerunnable_array_is_still_in_time(new_san
 @pytest.mark.lasts(150)
 def test_with_a_node_killed_under_other_tasks_their_rerun_is_offered_in_time(new_sandbox):
     sandbox = new_sandbox(**SITE)
-    plan = offer(sandbox, SWEEP, within=240, runtime=12)
-    kill_a_node_half_way(sandbox, accept(sandbox, plan, "cheapest"))
+    plan = offer(sandbox, DOOMED, within=240, runtime=12)
+    accept(sandbox, plan, "cheapest")
+    kill_a_node_half_way(sandbox)
     question = until(lambda: sandbox.get(f"/plans/{plan['id']}")["question"])
     rerun = question["alternatives"][0]
     assert (question["kind"], rerun["id"], rerun["meets_deadline"]) == (

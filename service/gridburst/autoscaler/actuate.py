@@ -51,9 +51,7 @@ class LiveNodes:
                 return
             yield rows[start : start + BATCH]
 
-    def transition(
-        self, seen: NodeRow, to: NodeState, reason: str, **fields: str | None
-    ) -> NodeRow:
+    def transition(self, seen: NodeRow, to: NodeState, reason: str, **fields: object) -> NodeRow:
         """Change a node's state, unless the lease keeper has changed it meanwhile."""
         with self._site.database.write() as session:
             row = self.rows[seen.id] = session.get_one(NodeRow, seen.id)

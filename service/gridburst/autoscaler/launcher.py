@@ -140,7 +140,7 @@ class Launcher:
         return True
 
     def _open(self, pool: str, rows: Sequence[NodeRow]) -> None:
-        hosts = self._site.grid.hosts
+        hosts, now = self._site.grid.hosts, self._site.clock.now()
         self._gate.ensure_closed()
         hosts.admit([row.host or "" for row in rows], pool)
         if booked := [
@@ -149,9 +149,8 @@ class Launcher:
             hosts.close(booked)  # until their reservation exists
         for row in rows:
             if row.state is NodeState.BOOTING:
-                self._nodes.transition(
-                    row, NodeState.JOINING, f"Grid Engine expects it as {row.host}"
-                )
+                reason = f"Grid Engine expects it as {row.host}"
+                self._nodes.transition(row, NodeState.JOINING, reason, joined_at=now)
             else:
                 self._nodes.transition(row, NodeState.READY, row.reason)
 

@@ -60,9 +60,8 @@ def _note_listing(session: Session, nodes: Sequence[NodeRow], queue: Queue, now:
             )
         for (payer, task, start), count in slots.items():
             key = node.id, payer.job, task, start
-            if start >= node.launched_at and not (
-                unseen.pop(key, None) or session.get(RunRow, key)
-            ):
+            is_known = unseen.pop(key, None) or session.get(RunRow, key)
+            if node.could_have_run(start) and not is_known:
                 run = RunRow(node=node.id, task=task, started_at=start, slots=count)
                 run.job, run.user, run.project = payer
                 session.add(run)
@@ -85,7 +84,7 @@ def _note_records(
         start, end = record.started_at, record.ended_at
         runs = session.scalars(own.where(RunRow.started_at.between(start - START_SLACK, end))).all()
         runs = [run for run in runs if run.accounted_start in (None, start)]
-        node = next((node for node in reversed(master) if node.launched_at <= start), None)
+        node = next((node for node in reversed(master) if node.could_have_run(start)), None)
         if node and not runs:
             run = RunRow(node=node.id, job=record.job, task=record.task, started_at=start)
             run.user, run.project = record.owner, record.project or project_of(record.owner)

@@ -67,10 +67,11 @@ def warn_of_risks(
         if payer.job not in warned:
             by_owner[payer.user][payer.job] = stops_at
     for owner, jobs in by_owner.items():
-        title = f"Job {spell_out(jobs)[:200]} of {owner} is at risk"
+        noun, verb = ("Job", "is") if len(jobs) == 1 else ("Jobs", "are")
+        title = f"{noun} {spell_out(jobs)[:200]} of {owner} {verb} at risk"
         text = (
-            f"Its money runs out at about {time_of_day(min(jobs.values()), now)}. Unless it has "
-            "ended by then, or more is approved, it is stopped, and requeued or held."
+            f"The money runs out at about {time_of_day(min(jobs.values()), now)}. Unless more is "
+            "approved, what still runs then is stopped, and requeued or held."
         )
         events.note(session, "site", f"{title}. {text}", now, warning=True)
         outbox.post(

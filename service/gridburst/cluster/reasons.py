@@ -6,7 +6,8 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
-from gridburst.common.units import counted
+from gridburst.common.billing import Payer
+from gridburst.common.units import Moment, counted, time_of_day
 
 _STARTS = "Grid Engine should start it at its next scheduling run."
 _WAITS_LOCALLY = "It waits for a local slot."
@@ -195,6 +196,19 @@ class PendingReason(NamedTuple):
 def because(code: Code, **details: object) -> PendingReason:
     """Return the reason with this code, with the details filled into its wording."""
     return PendingReason(code, code.text.format(**details), code.next_step.format(**details))
+
+
+def with_risks(
+    reasons: Mapping[int, PendingReason], at_risk: Mapping[Payer, Moment], now: Moment
+) -> dict[int, PendingReason]:
+    """Add a warning for each job at risk. One with waiting tasks keeps its reason for those."""
+    warned = dict(reasons)
+    for (job, _, _), stops_at in at_risk.items():
+        warned[job] = risk = because(Code.AT_RISK, when=time_of_day(stops_at, now))
+        if waits := reasons.get(job):
+            text = f"{risk.text}. It is also {waits.text}"
+            warned[job] = PendingReason(waits.code, text, f"{risk.next_step} {waits.next_step}")
+    return warned
 
 
 def summarise(reasons: Mapping[int, PendingReason]) -> tuple[str, ...]:

@@ -18,6 +18,8 @@ from gridburst.common.units import Seconds
 from gridburst.grid.cell import NONE_DEFINED, Cell
 
 QUOTA_SET = "gridburst"
+# Without the braces, one closed node would make the scheduler skip all nodes for a parallel job.
+_CLOSING_RULE = f"hosts {{{host_group('*')}}} to slots=0"
 _NAME = re.compile(r"\w[\w.$@\\+-]*")  # anything else would be read as a pattern, or be refused
 
 
@@ -32,7 +34,7 @@ class Permits:
         """Let only these permits' jobs onto each host. `longest` is a host's own `h_rt`, if any."""
         limits = {host: _host_limit(own, longest.get(host)) for host, own in permits.items()}
         self._host_limits = {h: n for h, n in self._host_limits.items() if limits.get(h) == n}
-        rules = [*_rules(permits, can_bar), f"hosts {host_group('*')} to slots=0"]
+        rules = [*_rules(permits, can_bar), _CLOSING_RULE]
         digest = hashlib.sha256(repr(rules).encode()).hexdigest()[:12]
         text = self._cell.run("qconf", "-srqs", QUOTA_SET, harmless=NONE_DEFINED)
         self._set_limits(limits)

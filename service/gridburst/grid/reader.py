@@ -75,7 +75,8 @@ class QueueReader:
                 self._details[job] = self._details[job]._replace(task_limit=limit)
 
     def _with_config(self, queue: Queue, planned: Collection[Request]) -> Queue:
-        self._refresh(queue, planned)
+        if self._refresh(queue, planned):
+            queue = self._with_late_holds(queue)
         # The listing shows a job that is held back by -a as plain `qw`.
         postponed = self._cell.jobs_in_state("ha")
         spot = (self._config.queues[pool.name] for pool in self._pools if pool.spot)
@@ -95,19 +96,30 @@ class QueueReader:
             ),
         )
 
-    def _refresh(self, queue: Queue, planned: Collection[Request]) -> None:
-        """Reread the configuration for each new job, so that none buys on a stale one."""
+    def _with_late_holds(self, queue: Queue) -> Queue:
+        """Mark the jobs held since the listing, whose details may be those of after a move."""
+        late = set(map(int, self._cell.jobs_in_state("hu"))) - self._held
+        self._held |= late
+        held = (w._replace(activity=Activity.HELD) if w.job in late else w for w in queue.pending)
+        return replace(queue, pending=tuple(held)) if late else queue
+
+    def _refresh(self, queue: Queue, planned: Collection[Request]) -> bool:
+        """Reread the configuration for each new job, so that none buys on a stale one.
+
+        Return whether anything was read.
+        """
         if time.monotonic() >= self._expires_at:
             self._details, self._requests = {}, set()
             self._expires_at = time.monotonic() + CACHE_SECONDS
         new = [work for work in queue.pending if work.job not in self._details]
         if not new and self._requests.issuperset(planned):
-            return
+            return False
         requests = {*planned, *(work.request for work in queue.all_work())}
         self._config = read_configuration(self._cell, [pool.name for pool in self._pools], requests)
         self._requests = requests
         found = self._read_details(sorted({work.job for work in new}))
         self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}
+        return True
 
     def _read_details(self, jobs: Sequence[int]) -> dict[int, _Details]:
         found: dict[int, _Details] = {}

@@ -101,6 +101,11 @@ class NodeRow(Row):
     zone: Mapped[str | None]
     bid: Mapped[int | None]  # the part of `price_per_hour` that is a spot bid
     refunded: Mapped[int | None]
+    joined_at: Mapped[int | None]  # when its host name became its own in Grid Engine
+
+    def could_have_run(self, started_at: int) -> bool:
+        """Whether a task that started then on its host did so here, and not on an earlier node."""
+        return self.joined_at is not None and self.joined_at <= started_at
 
     @property
     def uncharged_from(self) -> int:

@@ -1,7 +1,5 @@
 """The one function that says what a tick does."""
 
-from collections.abc import Mapping
-
 from gridburst.autoscaler.decision.actions import Decision
 from gridburst.autoscaler.decision.admission import permits_by_node
 from gridburst.autoscaler.decision.bars import guard_permits
@@ -22,10 +20,8 @@ from gridburst.autoscaler.decision.wakeups import next_wake
 from gridburst.budget.allocator import Allocator
 from gridburst.budget.grants import Grants
 from gridburst.budget.overruns import requests_for
-from gridburst.cluster.reasons import Code, PendingReason, because, summarise
-from gridburst.common.billing import Payer
+from gridburst.cluster.reasons import summarise, with_risks
 from gridburst.common.settings import Scaling, Settings
-from gridburst.common.units import Moment, time_of_day
 
 _NO_QUEUE = "The queue cannot be read: nothing is bought."
 
@@ -71,7 +67,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         bars=bars,
         at_risk=funded.at_risk,
         evictions=tuple(funded.evictions),
-        pending_reasons=reasons | _warnings(funded.at_risk, snapshot.now),
+        pending_reasons=with_risks(reasons, funded.at_risk, snapshot.now),
         notes=summarise(reasons) if snapshot.queue else (_NO_QUEUE,),
         wake_at=next_wake(snapshot, scaling, leases.values(), transitions, due),
         review=review,
@@ -104,10 +100,3 @@ def decide_leases(snapshot: Snapshot, scaling: Scaling) -> Decision:
 
 def _allocator(snapshot: Snapshot) -> Allocator:
     return Allocator(snapshot.balances, Grants(snapshot.approvals, snapshot.now), snapshot.now)
-
-
-def _warnings(at_risk: Mapping[Payer, Moment], now: Moment) -> dict[int, PendingReason]:
-    return {
-        payer.job: because(Code.AT_RISK, when=time_of_day(moment, now))
-        for payer, moment in at_risk.items()
-    }

@@ -24,6 +24,7 @@ _COLUMNS: dict[str, dict[str, Any]] = {
         "zone": sa.Text(),
         "bid": INTEGER,
         "refunded": INTEGER,
+        "joined_at": INTEGER,
     },
     "approvals": {
         "users": sa.JSON(),
@@ -69,7 +70,7 @@ def upgrade() -> None:
 def _give_shares() -> None:
     names = (
         "id payer_job payer_user payer_project launched_at billing_seconds lease_until told_until "
-        "settled_until ended_at unshared_from charged_until"
+        "settled_until ended_at unshared_from charged_until joined_at"
     )
     nodes = sa.table("nodes", *map(sa.column, names.split()), sa.column("shares", sa.JSON()))
     connection = op.get_bind()
@@ -81,5 +82,6 @@ def _give_shares() -> None:
             shares=[[payer, max(row.lease_until, row.told_until)]],
             unshared_from=row.settled_until - row.settled_until % DAY,
             charged_until=row.launched_at + billed if ran else None,
+            joined_at=row.launched_at,
         )
         connection.execute(changes.where(nodes.c.id == row.id))
