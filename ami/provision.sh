@@ -33,7 +33,8 @@ install_system() {
     printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
     chmod 755 /usr/sbin/policy-rc.d
     apt-get -q update
-    install_packages cloud-init netbase nfs-common openmpi-bin python3-venv systemd-sysv
+    install_packages cloud-init locales-all netbase nfs-common openmpi-bin python3-venv \
+        systemd-sysv tzdata
     # Nodes have no route to a mirror.
     systemctl mask apt-daily.timer apt-daily-upgrade.timer unattended-upgrades.service
 }

@@ -2,10 +2,6 @@
 # The site's part of the image. It runs as root, in this folder, and a failing command fails the
 # build. Every job can read what it leaves behind, so give it no secret.
 
-# Users, with the ids that they have on the cluster:
-#   groupadd --gid 2000 lab
-#   useradd --uid 2001 --gid lab --no-create-home --shell /bin/bash ann
-
 # Software:
 #   apt-get install --yes samtools
 #   /opt/gridburst/bin/pip install pandas

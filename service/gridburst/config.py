@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Table = dict[str, Any]
 
-_FORMS = {"://": "a URL", "+@": "an e-mail address", "+:": "HOST:PORT"}
+_FORMS = {"://": "a URL", "+@": "an e-mail address", "+:": "HOST:PORT", "^/": "a full path"}
 """What to call a pattern, by a sign that it holds."""
 
 

@@ -67,7 +67,7 @@ class Site:
 
 def check_settings(settings: Settings) -> None:
     cloud = settings.cloud
-    if settings.pools and not (cloud.image and cloud.subnets):
+    if not all(cloud.image_of(pool) and cloud.subnets_of(pool) for pool in settings.pools):
         raise Invalid("Nodes need cloud.image and cloud.subnets. Set them, or try the sandbox.")
     dialled = settings.service.node_address or settings.service.node_listen
     if settings.pools and dialled.startswith(("127.", "0.0.0.0", "localhost")):

@@ -4,13 +4,13 @@ import pytest
 
 from gridburst.cluster.complexes import Complex
 from gridburst.cluster.configuration import Access, Environment, QueueConfig, Quota
-from gridburst.cluster.queue import Host
 from tests.autoscaler.decision.builders import (
     CONFIG,
     bought,
     decision,
     job,
     jobs,
+    local_host,
     node,
     reason,
     transitions,
@@ -66,7 +66,7 @@ def test_memory_in_use_on_a_node_is_not_counted_again():
 
 
 def test_a_free_local_slot_without_the_memory_is_no_help():
-    lean = Host(4, values={"h_vmem": "1G"})
+    lean = local_host(4, values={"h_vmem": "1G"})
     assert bought([job(asks={"h_vmem": "2G"})], local=[lean], pool=[SMALL]) == {"small": 1}
     assert bought([job(asks={"h_vmem": "1G"})], local=[lean], pool=[SMALL]) == {}
 
@@ -154,6 +154,12 @@ def test_a_queues_time_limit_and_its_list_of_environments_apply():
     assert bought([job(time_limit=3600)], config=short) == {"small": 1}
     assert bought([job(time_limit=3601)], config=short) == {}
     assert bought([job(slots=2, pe="smp")], config=short) == {}
+
+
+def test_a_queues_limit_on_memory_bounds_each_job_and_is_not_used_up():
+    limited = in_queue(values={"h_vmem": "2G"}, limits=["h_vmem"])
+    assert bought(jobs(2, asks={"h_vmem": "2G"}), pool=[SMALL], config=limited) == {"small": 1}
+    assert bought([job(asks={"h_vmem": "3G"})], pool=[SMALL], config=limited) == {}
 
 
 def test_a_range_buys_the_least_that_starts_the_job():

@@ -53,7 +53,7 @@ def calls_in(sources):
 def launch_request(cloud=CLOUD, subnet="subnet-a", spot=False):
     ec2 = EC2(cloud, "installation", ImageCatalogue())
     pool = Pool(name="small", instance_type="c7a.large", slots=2, price_per_hour="0.1", spot=spot)
-    return ec2.launch_request("n1", pool, subnet, ec2.root_volume(), "#!/bin/sh")
+    return ec2.launch_request("n1", pool, subnet, ec2.root_volume(pool), "#!/bin/sh")
 
 
 def questions(request):

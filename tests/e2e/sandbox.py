@@ -24,7 +24,7 @@ from gridburst.config import load_settings, merged
 
 POOL = {"name": "small", "instance_type": "c7a.large", "slots": 2, "price_per_hour": "3.60"}
 SETTINGS = {
-    "scaling": {"interval": "2s", "retire_margin": "15s", "boot_time": "15s"},
+    "scaling": {"interval": "2s", "retire_margin": "15s", "boot_time": "15s", "idle_time": 0},
     "sandbox": {"local_slots": 0},
     "pool": [POOL],
 }

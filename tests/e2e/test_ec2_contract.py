@@ -30,7 +30,7 @@ class Twin:
 
     def request(self):
         pool, subnet = self.settings.pools[0], self.settings.cloud.subnets[0]
-        return self.ec2.launch_request("n-1", pool, subnet, self.ec2.root_volume(), USER_DATA)
+        return self.ec2.launch_request("n-1", pool, subnet, self.ec2.root_volume(pool), USER_DATA)
 
     def listed(self):
         return {each.id: each.power for each in self.ec2.list_instances().ours}
@@ -78,9 +78,10 @@ def another_installations_instances_are_counted_but_not_ours(twin):
 
 
 def an_instance_takes_one_of_its_subnets_addresses(twin):
-    subnet, before = twin.settings.cloud.subnets[0], twin.ec2.free_addresses()
+    subnets = twin.settings.subnets
+    subnet, before = subnets[0], twin.ec2.free_addresses(subnets)
     twin.ec2.launch(twin.request())
-    assert twin.ec2.free_addresses() == before | {subnet: before[subnet] - 1}
+    assert twin.ec2.free_addresses(subnets) == before | {subnet: before[subnet] - 1}
 
 
 def errors_are_sorted_by_what_to_try_next(twin):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.e2e.sandbox import POOL, until
 
+PATIENCE = 12  # seconds, for which an idle node outlasts the service. Jobs must start in fewer
 WAIT = "until [ -e {0} ]; do sleep 0.2; done"
 LOOSE = """
 qconf -sp mpi | sed 's/^pe_name.*/pe_name loose/; s/^control_slaves.*/control_slaves FALSE/' >pe
@@ -14,7 +15,7 @@ qconf -Ap pe && qconf -aattr queue pe_list loose all.q
 @pytest.fixture
 def sandbox(new_sandbox):
     pool = POOL | {"slots": 1, "billing": "hourly", "price_per_hour": 1}
-    return new_sandbox(scaling={"retire_margin": "3s"}, pool=[pool])
+    return new_sandbox(scaling={"retire_margin": PATIENCE}, pool=[pool])
 
 
 def said(sandbox, words):
@@ -71,7 +72,9 @@ def test_without_the_service_a_node_that_holds_only_slave_slots_stays(sandbox):
 
     until(lambda: said(sandbox, "it is idle, and has lost the service"))
     missed = said(sandbox, "no answer")
-    until(lambda: said(sandbox, "no answer") >= missed + 4 * 4)  # longer than their patience
+    until(
+        lambda: said(sandbox, "no answer") >= missed + 4 * (PATIENCE + 1)
+    )  # longer than their patience
     assert len(sandbox.instances("running")) == 4
 
     sandbox.sh("touch go-on")

@@ -6,7 +6,8 @@ import pytest
 
 from gridburst.cluster.configuration import Calendar, ClusterConfig, QueueConfig
 from gridburst.cluster.queue import Host, Queue
-from gridburst.grid.closures import is_open, with_closures
+from gridburst.common.calendars import is_open
+from gridburst.grid.closures import with_closures
 from tests.autoscaler.decision.builders import bought, job
 
 TUESDAY_NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)

@@ -48,6 +48,7 @@ def test_only_enabled_quota_sets_count():
 def test_a_queue_is_read_as_it_stands_on_the_pools_hosts():
     fields = {
         "qname": "all.q",
+        "qtype": "BATCH INTERACTIVE",
         "pe_list": "smp mpi,[@gridburst.small=smp]",
         "h_rt": "INFINITY,[@old=0:10:0],[@cloud=4:0:0]",
         "complex_values": "NONE,[@old=gpu=1]",

@@ -137,6 +137,12 @@ def test_success_needs_both_fields_to_be_zero(accounting, line, failure):
     assert found.result.failure == failure
 
 
+def test_a_row_from_before_advance_reservations_has_two_fields_fewer(accounting):
+    whole = record(requests="-l h_rt=1:0:0")
+    old = whole.rsplit(":", 2)[0] + "\n"
+    assert accounting(old) == accounting(whole) != []
+
+
 def test_comments_slave_tasks_and_half_lines_are_no_records(accounting):
     assert len(accounting("# comment\n" + record(pe_task="1.host") + record() + record()[:20])) == 1
 

@@ -53,6 +53,8 @@ class Run:
             POOL | {"billing": billing, "max_nodes": 3, "spot": rng.random() < 0.3},
             POOL | {"name": "big", "slots": 4, "price_per_hour": "2.1", "max_nodes": 1},
         ]
+        if seed % 7 == 6:
+            pools[0] |= {"warm": [{"nodes": 1, "during": "11:55-12:10,23:50-24"}]}
         caps = [{"cap": rng.choice(["0", "0.2", "0.5", "50", "50", "50"])} for _ in range(4)]
         budget = {"cap": rng.choice(["0", "0.3", "0.6", "1", "50", "50"]), "period": "day"}
         if rng.random() < 0.75:
@@ -64,7 +66,11 @@ class Run:
             local_slots=rng.choice([0, 0, 1]),
             start=rng.choice([NOON, MIDNIGHT - rng.randrange(900)]),
             budget=budget,
-            scaling={"assumed_runtime": "3m", "outage_allowance": rng.choice(["0", "8m", "2h"])},
+            scaling={
+                "assumed_runtime": "3m",
+                "outage_allowance": rng.choice(["0", "8m", "2h"]),
+                "idle_time": "2m" if seed % 3 == 2 else 0,
+            },
             jobs={"max_requeues": 2},
             pool=pools,
         )

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from fractions import Fraction
-from math import ceil
+from math import ceil, inf
 
 DAY = 86400
 _CAUSES = "ended under it|budget ran out"
@@ -11,11 +11,11 @@ _STATES = ("queued", "failed", "succeeded")
 """An array is in the first of these that any of its tasks is in."""
 
 
-def real_cost_by_day(world):
+def real_cost_by_day(world, launched_by=inf):
     """Dollars by UTC day. Time is counted from the request, as the documented promise has it."""
     pools = {pool.name: pool for pool in world.settings.pools}
     days = Counter()
-    for box in world.ec2.boxes.values():
+    for box in (box for box in world.ec2.boxes.values() if box.started_at <= launched_by):
         pool = pools[box.tags["gridburst:pool"]]
         ran = (world.now if box.on else box.ended_at) - box.started_at
         start, rate = box.brief["launched_at"], Fraction(pool.price_per_hour) / 3600

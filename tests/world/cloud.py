@@ -44,6 +44,8 @@ class Box:
     spot_notice: bool = False
     enrolled: bool = False
     beats: int = 0
+    reports: dict = field(default_factory=dict)  # the optional fields of its heartbeats
+    orders: object = None  # the last answer
     brief: dict = field(init=False)
 
     def __post_init__(self):

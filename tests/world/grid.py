@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from gridburst.cluster.complexes import Complex
 from gridburst.cluster.configuration import ClusterConfig, Environment
-from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
+from gridburst.cluster.queue import Activity, Host, Offer, Queue, Request, Work
 from gridburst.cluster.tasks import SINGLE, Result, Tasks
 from gridburst.common.errors import Invalid, NotFound, Unavailable
 from gridburst.common.settings import UNFUNDED
@@ -198,6 +198,7 @@ class FakeGrid:
                 tuple(_work(job, name) for job in self.on(name)),
                 states={"all.q": "E" * host.in_error + "a" * host.in_alarm},
                 unusable_because=host.unusable_because,
+                offers={"all.q": Offer(host.slots, self._usable(name))},
             )
             for name, host in self.exec_hosts.items()
         }
@@ -278,6 +279,9 @@ class FakeGrid:
     def carries_key(self, job, key):
         self._enter("carries_key")
         return any(task.key == key for task in self.tasks(job))
+
+    def mailer(self):
+        return "/bin/true"
 
     def accounting_end(self, back_bytes=0):
         if not self.accounting_readable:

@@ -78,6 +78,8 @@ def wrong_shares(world, exports):
         runs, own = runs_on(world, box), charged[box.tags["gridburst:node"]]
         if box.on or box.brief["launched_at"] // DAY != (box.ended_at + 3600) // DAY:
             continue
+        if world.settings.pools[0].warm and box.tags["gridburst:pool"] == "small":
+            own[0] = 0  # the site pays for the time that it kept the node warm
         if not all(run.is_whole and len(run.slots) == 1 for run in runs):
             continue
         used = Counter()
@@ -97,7 +99,9 @@ def denied_start(world, job, denials):
     day = world.now // DAY
     if job.is_forced or {job.host, *job.shares} == {"local"} or not denials[day, job.number]:
         return []
-    spent = least_shares(world) + Counter({("site", day): real_cost_by_day(world)[day]})
+    # The tick that let it in may then have bought nodes for others, which have yet to boot.
+    before = real_cost_by_day(world, launched_by=world.now - world.boot_seconds)
+    spent = least_shares(world) + Counter({("site", day): before[day]})
     return [
         f"job {job.number} started although {scope} had denied it"
         for scope in denials[day, job.number]

@@ -48,7 +48,7 @@ POOL = {"name": "small", "instance_type": "c7a.large", "slots": 2, "price_per_ho
 HOURLY = POOL | {"billing": "hourly"}
 SETTINGS = {
     "budget": {"cap": "100"},
-    "scaling": {"boot_time": "2m", "assumed_runtime": "10m"},
+    "scaling": {"boot_time": "2m", "assumed_runtime": "10m", "idle_time": 0},
     "cloud": {"image": "ami-1", "subnets": ["subnet-a", "subnet-b"]},
     "service": {"node_listen": "10.0.0.1:8643"},
     "pool": [POOL],
@@ -292,8 +292,9 @@ class World:
             busy=busy,
             spot_notice=box.spot_notice,
             fault=box.fault,
+            **box.reports,
         )
-        orders = enrolment.hear(self.site, node, secret, beat)
+        box.orders = orders = enrolment.hear(self.site, node, secret, beat)
         self.step("heard")
         box.lease_until, box.needed_at = orders.lease_until, self.now
         if orders.host in self.grid.exec_hosts and not box.fault:

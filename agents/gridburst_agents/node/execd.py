@@ -46,12 +46,12 @@ class Execd:
         self._spool = self._working_folder() or self._spool
         return self._spool
 
-    def start(self) -> None:
+    def start(self, variables: dict[str, str]) -> None:
         # The cell may be on a mount, so its binaries cannot be listed any earlier.
         binaries = sorted(map(str, Path(self._cell["SGE_ROOT"]).glob("bin/*/")))
         path = os.pathsep.join([*binaries, "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin"])
         # Jobs inherit this environment. SGE_ND keeps the daemon in the foreground, as our child.
-        self._environment = self._cell | {"PATH": path, "SGE_ND": "1"}
+        self._environment = variables | self._cell | {"PATH": path, "SGE_ND": "1"}
         self._spawn()
 
     def keep_running(self) -> None:

@@ -1,9 +1,11 @@
-"""HTTP clients for the service and for EC2's instance metadata."""
+"""The node's links: to the service, to EC2's instance metadata, and its count of bytes."""
 
 import http.client
 import json
 import secrets
 import ssl
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +16,10 @@ TIMEOUT_SECONDS = 5
 
 class Unreachable(Exception):
     """The request failed, or its response was an error."""
+
+
+class Refused(Unreachable):
+    """Its response was an error."""
 
 
 class Service:
@@ -31,6 +37,11 @@ class Service:
             self._enrolled = True
         return self._post("heartbeat", self._secret, report)
 
+    def send_mail(self, letter: dict[str, str]) -> None:
+        """Send it once. Only if the service was not reached is there any use in another try."""
+        with suppress(Refused):
+            self._post("mail", self._secret, letter)
+
     def _post(self, action: str, credential: str, body: dict[str, Any]) -> dict[str, Any]:
         connection = http.client.HTTPSConnection(
             urlsplit(self._brief.service).netloc, timeout=TIMEOUT_SECONDS, context=self._tls
@@ -39,7 +50,7 @@ class Service:
         path = f"/nodes/{self._brief.node}/{action}"
         status, answer = _ask(connection, "POST", path, headers, json.dumps(body))
         if status != 200:
-            raise Unreachable(f"the service answered {status}")
+            raise Refused(f"the service answered {status}")
         return dict(json.loads(answer))
 
 
@@ -53,6 +64,12 @@ def spot_notice(metadata_url: str) -> bool:
         return _ask(connection, "GET", "/latest/meta-data/spot/instance-action", headers)[0] == 200
     except Unreachable:
         return False
+
+
+def sent_bytes() -> int:
+    """Return all that this node has sent to other machines."""
+    rows = (line.partition(":") for line in Path("/proc/net/dev").read_text().splitlines()[2:])
+    return sum(int(row.split()[8]) for name, _, row in rows if name.strip().startswith("e"))
 
 
 def _ask(

@@ -7,23 +7,28 @@ import socket
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from logging.handlers import QueueHandler, QueueListener
 from queue import SimpleQueue
 
+from gridburst_agents.node import mail
+from gridburst_agents.node.accounts import Accounts
 from gridburst_agents.node.brief import Brief
 from gridburst_agents.node.checks import first_fault
 from gridburst_agents.node.execd import Execd
 from gridburst_agents.node.lease import Lease
-from gridburst_agents.node.links import Service, Unreachable, spot_notice
+from gridburst_agents.node.links import Service, Unreachable, sent_bytes, spot_notice
 from gridburst_agents.node.mounts import mount_all
 from gridburst_agents.node.power import Switch, flush_seconds, set_backstop, steps_off
+from gridburst_agents.node.preparation import Campus, finish
 from gridburst_agents.node.processes import list_processes, offer_jobs_to_oom_killer
 from gridburst_agents.node.slots import Slots
 
 METADATA_URL = os.environ.get("GRIDBURST_METADATA_URL", "http://169.254.169.254")
 SPOT_POLL_SECONDS = 5
 MAX_FAULT_CHARACTERS = 1000  # the service refuses a heartbeat with more
+MAX_LACKING_USERS = 300
+PREPARING_SECONDS = 0.5  # for which a heartbeat waits, to save the node a round
 
 log = logging.getLogger("gridburst-node")
 
@@ -56,7 +61,12 @@ class Agent:
         self._execd = Execd(brief.cell)
         self._slots = Slots(self._execd.spool)
         # In the background, so that a slow file server holds up no heartbeat and no renewal.
-        self._mounting = ThreadPoolExecutor().submit(mount_all, brief.mounts)
+        self._background = ThreadPoolExecutor(1)
+        self._mounting = self._background.submit(mount_all, brief.mounts)
+        self._preparing: Future[str | None] | None = None
+        self._accounts, self._campus = Accounts(), Campus()
+        self._lacking_users: list[str] = []
+        self._joined_at: float | None = None
         self._beats = 0
         self._fault: str | None = None
         self._needed_at = time.monotonic()  # when it last had a job, or heard from the service
@@ -121,6 +131,10 @@ class Agent:
             "busy": busy,
             "spot_notice": self._brief.spot and spot_notice(METADATA_URL),
             "fault": fault and fault[:MAX_FAULT_CHARACTERS],
+            "campus_version": self._campus.get("version", 0),
+            "lacking_users": self._lacking_users[:MAX_LACKING_USERS],
+            "joined_for": self._joined_at and round(time.monotonic() - self._joined_at),
+            "sent_bytes": sent_bytes(),
         }
         try:
             orders = self._service.beat(report)
@@ -130,18 +144,30 @@ class Agent:
         self._lease.move_to(orders["lease_until"])
         self._set_backstop()
         self._slots.hear(orders.get("slots_used"), orders.get("counted_at"))
-        if orders["host"] and self._mounting.done() and not self._execd.started and not self._fault:
+        if campus := orders.get("campus"):
+            self._campus, self._lacking_users = campus, self._accounts.install(campus["accounts"])
+            return self._beat(busy)  # until the service has heard, it admits none of the new users
+        if orders["host"] and not self._execd.started and not self._fault:
             self._join(orders["host"])
         return True
 
     def _join(self, host: str) -> None:
-        self._fault = self._mounting.result() or first_fault(self._brief, host)
-        if self._fault:
-            log.error("not joining: %s", self._fault)
+        """Start `sge_execd`, if all that must come first is done."""
+        self._preparing = self._preparing or self._background.submit(self._prepare, host)
+        if not wait([self._preparing], timeout=PREPARING_SECONDS).done:
+            return
+        if fault := self._preparing.result():
+            self._fault = fault
+            log.error("not joining: %s", fault)
         else:
             log.info("joining as %s", host)
-            socket.sethostname(host)
-            self._execd.start()
+            self._execd.start(self._campus.get("environment", {}))
+            self._joined_at = time.monotonic()
+            self._background.submit(mail.relay, self._service.send_mail)
+
+    def _prepare(self, host: str) -> str | None:
+        socket.sethostname(host)
+        return self._mounting.result() or finish(self._campus) or first_fault(self._brief, host)
 
 
 def _log_in_background() -> None:

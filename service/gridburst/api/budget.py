@@ -70,6 +70,18 @@ def list_spend(
     return budgets.spend(site, caller, window, days, by, job)
 
 
+@router.get("/traffic")
+def list_traffic(
+    site: TheSite,
+    caller: TheCaller,
+    window: TheWindow,
+    days: TheDays,
+    by: budgets.Grouping = "user",
+) -> Page[budgets.Traffic]:
+    """What nodes have sent, and its likely cost, which no cap covers."""
+    return budgets.list_traffic(site, caller, window, days, by)
+
+
 @router.get("/approvals")
 def list_approvals(
     site: TheSite, caller: TheCaller, window: TheWindow, state: ApprovalState | None = None

@@ -8,9 +8,10 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from gridburst.api import problems
 from gridburst.api.context import Bearer, Name
 from gridburst.autoscaler import enrolment
+from gridburst.autoscaler.campus import Mail
 from gridburst.site import Site
 
-MAX_BODY_BYTES = 8 * 1024
+MAX_BODY_BYTES = 32 * 1024
 
 
 def create_listener(site: Site) -> FastAPI:
@@ -30,5 +31,10 @@ def create_listener(site: Site) -> FastAPI:
         node: Name, secret: Bearer, beat: enrolment.Heartbeat
     ) -> enrolment.HeartbeatReply:
         return enrolment.hear(site, node, secret, beat)
+
+    @app.post("/nodes/{node}/mail")
+    def mail(node: Name, secret: Bearer, letter: Mail) -> dict[str, str]:
+        enrolment.relay_mail(site, node, secret, letter)
+        return {}
 
     return app

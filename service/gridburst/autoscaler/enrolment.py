@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -11,10 +12,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
+from gridburst.autoscaler.campus import Campus, Mail, deliver, stored_campus
 from gridburst.common.errors import Unauthenticated
 from gridburst.common.settings import Settings
 from gridburst.common.states import ARRIVING, SERVING, NodeState
-from gridburst.common.units import Moment
+from gridburst.common.units import Moment, Seconds
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import Database, site_row
@@ -22,6 +24,9 @@ from gridburst.store.secrets import digest, matches
 from gridburst.store.tables import NodeRow
 
 SPOT_NOTICE = "EC2 is about to reclaim the spot instance"
+BOOTS_REMEMBERED = 9
+FIRST_REPORT_SECONDS: Seconds = 2
+"""From the start of `sge_execd` until Grid Engine can use the host."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +41,10 @@ class Heartbeat(BaseModel):
     busy: bool
     spot_notice: bool = False
     fault: str | None = Field(default=None, max_length=1000, pattern=r"^[^\x00]*$")
+    campus_version: int | None = Field(default=None, ge=0, lt=2**62)
+    lacking_users: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = []
+    joined_for: Seconds | None = Field(default=None, ge=0)  # since its sge_execd was started
+    sent_bytes: int = Field(default=0, ge=0, lt=2**53)
 
 
 class HeartbeatReply(BaseModel):
@@ -44,6 +53,7 @@ class HeartbeatReply(BaseModel):
     # A node cannot see the slave slots of a loosely integrated parallel job for itself.
     slots_used: int | None = None  # on its host, if the last tick could read the queue
     counted_at: Moment | None = None
+    campus: Campus | None = None  # if the node's is out of date
 
 
 def listener_identity(session: Session) -> Identity:
@@ -97,9 +107,7 @@ def enrol(database: Database, node: str, token: str, secret: str) -> None:
 def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
     """Tell a node its lease. Only a tick grants one; this notes what the node may believe."""
     with site.database.write() as session:
-        row, now = session.get(NodeRow, node), site.clock.now()
-        if not row or row.state not in ARRIVING | SERVING or not matches(secret, row.secret_hash):
-            raise Unauthenticated("This node is not known.")
+        row, now = _authenticated(session, node, secret), site.clock.now()
         # A node sends one beat at a time, so what it believes now is the most that it ever will
         # from earlier answers. A beat that was overtaken on its way proves nothing.
         believed = (
@@ -107,7 +115,10 @@ def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
         )
         row.told_until, row.beats = max(believed, row.lease_until), max(beat.number, row.beats)
         row.heard_at, row.reports_busy = now, beat.busy
-        urgent = False
+        row.sent_bytes = max(beat.sent_bytes, row.sent_bytes or 0)
+        urgent = _note_accounts(session, row, beat, now)
+        if beat.joined_for is not None and row.boot_seconds is None:
+            _note_boot(session, row, now - beat.joined_for, site.settings.scaling.join_deadline)
         if beat.fault and not row.fault:
             row.fault, urgent = beat.fault, True
         if beat.fault and not row.cordoned_because and row.state in SERVING:
@@ -119,7 +130,9 @@ def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
         expected = row.state not in (NodeState.LAUNCHING, NodeState.BOOTING)
         last_tick = site_row(session)  # the transaction has loaded it already, as its lock
         used = ((last_tick.report or {}).get("queue") or {}).get("used")
+        is_current = beat.campus_version in (None, last_tick.campus_version or 0)
         orders = HeartbeatReply(
+            campus=None if is_current else stored_campus(session),
             lease_until=row.lease_until,
             host=row.host if expected else None,
             slots_used=None if used is None else used.get(row.host, 0),
@@ -128,6 +141,40 @@ def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
     if urgent:
         site.request_tick()
     return orders
+
+
+def relay_mail(site: Site, node: str, secret: str, mail: Mail) -> None:
+    with site.database.read() as session:
+        _authenticated(session, node, secret)
+        mailer = stored_campus(session).mailer
+    if mailer:
+        deliver(mailer, mail, site.settings.grid.timeout)
+
+
+def _authenticated(session: Session, node: str, secret: str) -> NodeRow:
+    row = session.get(NodeRow, node)
+    if not row or row.state not in ARRIVING | SERVING or not matches(secret, row.secret_hash):
+        raise Unauthenticated("This node is not known.")
+    return row
+
+
+def _note_accounts(session: Session, row: NodeRow, beat: Heartbeat, now: Moment) -> bool:
+    """Return whether the node's permits may have to change."""
+    if beat.campus_version == row.campus_version:
+        return False
+    if newly := sorted({*beat.lacking_users} - {*(row.lacking_users or ())}):
+        text = f"It takes no job of {', '.join(newly)}: it cannot have the account as on campus."
+        events.note(session, row.subject, text, now, warning=True)
+    had_any = bool(row.campus_version)
+    row.campus_version, row.lacking_users = beat.campus_version, beat.lacking_users
+    return had_any or bool(newly)
+
+
+def _note_boot(session: Session, row: NodeRow, joined_at: Moment, longest: Seconds) -> None:
+    row.boot_seconds = min(max(joined_at - row.launched_at, 0) + FIRST_REPORT_SECONDS, longest)
+    times = site_row(session).boot_times or {}
+    latest = [*times.get(row.pool, ()), row.boot_seconds][-BOOTS_REMEMBERED:]
+    site_row(session).boot_times = times | {row.pool: latest}
 
 
 def _self_signed() -> tuple[str, str]:

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from gridburst.autoscaler.campus import Campus
 from gridburst.autoscaler.decision.actions import Bars
 from gridburst.cluster.permits import JobClass, Permit
 from gridburst.cluster.queue import Queue
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import UNFUNDED
 from gridburst.common.states import SERVING, NodeState
 from gridburst.site import Site
 from gridburst.store.tables import NodeRow
@@ -21,8 +21,13 @@ class Gate:
     """One tick's permits, by node. With none, it closes every node."""
 
     def __init__(
-        self, site: Site, queue: Queue | None, permits: Mapping[str, Sequence[Permit]]
+        self,
+        site: Site,
+        queue: Queue | None,
+        permits: Mapping[str, Sequence[Permit]],
+        campus: Campus,
     ) -> None:
+        self._campus = campus
         self._grid, self._queue, self._permits = site.grid, queue or Queue(), permits
         self._withheld: set[JobClass] = set()
         self._enforced: Mapping[str, Sequence[Permit]] | None = None
@@ -33,13 +38,16 @@ class Gate:
 
     def change_bars(self, bars: Bars, alarms: Alarms) -> None:
         """Bar and unbar jobs. A class keeps its permits only if all of its bars are in place."""
-        by_request = defaultdict(set)
-        for work in self._queue.pending if bars.add or bars.lift else ():
-            if work.job in bars.add or work.job in bars.lift:
-                by_request[work.request, work.job in bars.add].add(work.job)
-        for (request, is_barred), jobs in by_request.items():
-            resources = [*request.resources, *([(UNFUNDED, "true")] if is_barred else [])]
-            numbers = sorted(jobs)
+        by_request, changing = defaultdict(set), bars.add | bars.lift | bars.ordinary
+        for work in self._queue.pending if changing else ():
+            if (job := work.job) in changing:
+                is_barred = job in bars.add or (work.request.is_barred and job not in bars.lift)
+                is_ordinary = work.request.is_ordinary or job in bars.ordinary
+                by_request[work.request._replace(is_barred=is_barred, is_ordinary=is_ordinary)].add(
+                    job
+                )
+        for request, jobs in by_request.items():
+            resources, numbers = request.in_full(), sorted(jobs)
             try:
                 for first in range(0, len(numbers), JOBS_PER_CALL):
                     self._grid.set_resources(numbers[first : first + JOBS_PER_CALL], resources)
@@ -61,7 +69,12 @@ class Gate:
         """Put in force the permits of the nodes that Grid Engine has hosts for."""
         known = [row for row in nodes if row.state in SERVING | {NodeState.JOINING}]
         permits = {
-            row.host: [each for each in own if each.job_class not in self._withheld]
+            row.host: [
+                each
+                for each in own
+                if each.job_class not in self._withheld
+                and self._campus.is_at_home(each.job_class.owner, row)
+            ]
             for row in known
             if row.host and (own := self._permits.get(row.id))
         }

@@ -106,15 +106,19 @@ class Launcher:
         settings = self._site.settings
         everywhere = refusal.blame is not Blame.PLACE
         pools = [p.name for p in settings.pools] if refusal.blame is Blame.ACCOUNT else [row.pool]
-        subnets = settings.cloud.subnets if everywhere else (row.subnet,)
+        subnets = settings.subnets if everywhere else (row.subnet,)
         places = [(pool, subnet) for pool in pools for subnet in subnets]
+        # Each refusal moves a pool on to its next type, and a shortage waits for them all.
+        own = (len(pool.instance_types) for pool in settings.pools if pool.name == row.pool)
+        types = 1 if everywhere else next(own, 1)
         jitter = random.Random(row.launched_at).uniform(1, 1.25)
         for pool, subnet in places:
             backoff = session.get(BackoffRow, (pool, subnet))
             backoff = backoff or BackoffRow(pool=pool, subnet=subnet, refusals=0)
-            seconds = min(refusal.backoff_seconds * 2**backoff.refusals, HOUR // 2)
-            backoff.until = self._site.clock.now() + round(seconds * jitter)
-            backoff.refusals, backoff.reason = min(backoff.refusals + 1, 10), str(refusal)
+            rounds, tried = divmod(backoff.refusals, types)
+            seconds = min(refusal.backoff_seconds * 2 ** min(rounds, 10), HOUR // 2)
+            backoff.until = self._site.clock.now() + round(seconds * jitter) * (tried == types - 1)
+            backoff.refusals, backoff.reason = backoff.refusals + 1, str(refusal)
             session.add(backoff)
         return places
 

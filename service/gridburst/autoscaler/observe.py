@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
+from statistics import median_high
 
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
@@ -21,7 +22,7 @@ from gridburst.cluster.queue import Activity, Queue, Request, Work
 from gridburst.common.alarms import Alarms
 from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import NodeState
-from gridburst.common.units import Moment
+from gridburst.common.units import Moment, utc
 from gridburst.site import Site
 from gridburst.store.database import LIVE, live_nodes, site_row
 from gridburst.store.tables import BackoffRow, JobRow, NodeRow
@@ -31,10 +32,12 @@ def observe(
     site: Site, extensions: Sequence[Extension], alarms: Alarms, quoted: Iterable[Request] = ()
 ) -> Snapshot:
     """Take a snapshot. The configuration is also read for the `quoted` requests."""
+    warm = _warm_nodes(site.settings, site.clock.now())
     with site.database.read() as session:
         planned = gather_commitments(extensions, session, site.clock.now(), alarms).requests
-        if session.scalar(select(NodeRow.id).where(LIVE).limit(1)):
-            planned |= {Request(owner="")}  # running jobs are funded up to their queue's limit
+        # Running jobs are funded up to their queue's limit, and new hosts get the cell's resources.
+        if any(warm.values()) or session.scalar(select(NodeRow.id).where(LIVE).limit(1)):
+            planned |= {Request(owner="")}
     # The queue is read last, since it is the one whose age can waste money.
     listing: Listing | None = None
     queue: Queue | None = None
@@ -46,7 +49,7 @@ def observe(
     with alarms.catching():
         listing = _list_instances(site)
         site.clock.align(listing.answered_at)
-        addresses = site.cloud.free_addresses() if site.settings.cloud.subnets else {}
+        addresses = site.cloud.free_addresses(subnets) if (subnets := site.settings.subnets) else {}
     tunnels: tuple[Tunnel, ...] = ()
     with alarms.catching():
         tunnels = site.cloud.tunnels() if listing else ()
@@ -74,6 +77,8 @@ def observe(
             runs=site.history.by_host(),
             offered_at=row.offered_at,
             failed_boots=row.failed_boots,
+            boot_times={pool: median_high(each) for pool, each in (row.boot_times or {}).items()},
+            warm=warm,
         )
     halted = row.paused_because
     if not halted and (
@@ -104,6 +109,12 @@ def recall(
     )
 
 
+def _warm_nodes(settings: Settings, now: Moment) -> dict[str, int]:
+    """Return the nodes to keep warm by pool, from a boot before each stretch of local time."""
+    moments = [utc(at).astimezone() for at in (now, now + settings.scaling.boot_time)]
+    return {pool.name: max(map(pool.warm_nodes, moments)) for pool in settings.pools if pool.warm}
+
+
 def _backed_off(session: Session, now: Moment, alarms: Alarms) -> frozenset[tuple[str, str]]:
     rows = session.scalars(select(BackoffRow).where(BackoffRow.until > now)).all()
     for row in rows:
@@ -121,7 +132,7 @@ def _pool_health(session: Session, settings: Settings, alarms: Alarms) -> dict[s
 
 def _list_instances(site: Site) -> Listing:
     """List our instances, or none if the site has no subnets yet, as in a first preview."""
-    if site.settings.pools and not site.settings.cloud.subnets:
+    if site.settings.pools and not site.settings.subnets:
         return Listing((), 0, site.clock.now())
     return site.cloud.list_instances()
 

@@ -14,7 +14,7 @@ from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.enrolment import listener_identity, user_data
 from gridburst.autoscaler.extensions import Extension
 from gridburst.autoscaler.halts import BREAKER_FAILURES
-from gridburst.budget import approvals
+from gridburst.budget import approvals, traffic
 from gridburst.budget.ledger import Ledger
 from gridburst.cloud.ec2 import Request, bid_of
 from gridburst.cluster.configuration import host_name
@@ -33,7 +33,7 @@ from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import live_nodes, site_row
 from gridburst.store.secrets import digest, new_secret
-from gridburst.store.tables import ApprovalRow, NodeRow
+from gridburst.store.tables import ApprovalRow, BackoffRow, NodeRow
 
 ORPHAN = (
     "EC2 has an instance of ours that the database does not know, so past spending may be "
@@ -50,10 +50,10 @@ class Recorded(NamedTuple):
     permits: Mapping[str, Sequence[Permit]]  # by node, where the ledger has granted their money
 
 
-class _Image(NamedTuple):
+class _Makings(NamedTuple):
     """What a launch needs from outside, looked up before the transaction opens."""
 
-    root_volume: Request
+    root_volumes: Mapping[str, Request]  # by pool, for those whose image can be read
     uids: dict[str, int]
     accounting_end: Cursor  # the node's runs are recorded after this
 
@@ -69,14 +69,7 @@ def record(
     """Store the decision, and return what is now to be done."""
     if epoch is None:
         raise Unavailable(f"Nothing can be recorded. {alarms.messages[0]}")
-    image = None
-    if decision.launches:
-        with alarms.catching():
-            users = site.settings.nodes.required_users
-            uids = {user: unix_account(user).pw_uid for user in users}
-            image = _Image(site.cloud.root_volume(), uids, site.grid.accounting_end() or Cursor())
-
-    now = snapshot.now
+    makings, now = _look_up(site, decision.launches, alarms), snapshot.now
     with site.database.write() as session:
         if site_row(session).epoch != epoch:
             raise Conflict("Another controller has taken over, so this tick was dropped.")
@@ -88,6 +81,11 @@ def record(
             identify(rows[node], instance)
         for settle in decision.settlements:
             ledger.settle(rows[settle.node], settle.until, settle.ended, settle.users)
+        traffic.count(
+            session, site.settings, [(rows[s.node], s.users) for s in decision.settlements], now
+        )
+        for node, busy_at in decision.busy_at.items():
+            rows[node].busy_at = busy_at
         # The keeper may have ended a lease since the snapshot.
         seen = {node.id for node in snapshot.nodes if rows[node.id].state is node.state}
         for transition in decision.transitions:
@@ -105,11 +103,11 @@ def record(
             row.retire_margin = row.retire_margin or site.settings.scaling.retire_margin
 
         calls = [rows[node] for node in decision.replays if node in seen]
-        if image:
-            for launch in decision.launches:
+        for launch in decision.launches:
+            if makings and launch.pool.name in makings.root_volumes:
                 held = launch.reservation
                 is_on = not held or any(e.release_hold(session, ledger, held) for e in extensions)
-                if is_on and (new := _intend(site, session, ledger, launch, image, now)):
+                if is_on and (new := _intend(site, session, ledger, launch, makings, now)):
                     calls.append(new)
                     permits[new.id] = launch.permits
                 else:
@@ -120,6 +118,19 @@ def record(
         _record_approvals(session, site.settings.budget, snapshot, decision)
         _forget_departed(session, snapshot)
         return Recorded([row.id for row in calls], permits)
+
+
+def _look_up(site: Site, launches: Sequence[Launch], alarms: Alarms) -> _Makings | None:
+    if not launches:
+        return None
+    volumes = {}
+    for pool in {launch.pool.name: launch.pool for launch in launches}.values():
+        with alarms.catching():
+            volumes[pool.name] = site.cloud.root_volume(pool)
+    with alarms.catching():
+        uids = {user: unix_account(user).pw_uid for user in site.settings.nodes.required_users}
+        return _Makings(volumes, uids, site.grid.accounting_end() or Cursor())
+    return None
 
 
 def identify(row: NodeRow, instance: Instance) -> None:
@@ -162,7 +173,7 @@ def transition_node(
 
 
 def _intend(
-    site: Site, session: Session, ledger: Ledger, launch: Launch, image: _Image, now: Moment
+    site: Site, session: Session, ledger: Ledger, launch: Launch, makings: _Makings, now: Moment
 ) -> NodeRow | None:
     """Reserve the money and store the call. The ledger has the last word on what is affordable."""
     row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
@@ -174,14 +185,16 @@ def _intend(
     token = new_secret()
     row.told_until, row.enrolment_hash = launch.needed_until, digest(token)
     script = user_data(
-        site.settings, row, token, listener_identity(session).certificate, image.uids
+        site.settings, row, token, listener_identity(session).certificate, makings.uids
     )
-    row.request = site.cloud.launch_request(
-        row.id, launch.pool, launch.subnet, image.root_volume, script
-    )
-    row.instance_type, row.bid = launch.pool.instance_type, bid_of(row.request)
+    backoff, types = session.get(BackoffRow, (row.pool, row.subnet)), launch.pool.instance_types
+    row.instance_type = types[backoff.refusals % len(types) if backoff else 0]
+    pool = launch.pool.model_copy(update={"instance_type": row.instance_type})
+    volume = makings.root_volumes[pool.name]
+    row.request = site.cloud.launch_request(row.id, pool, launch.subnet, volume, script)
+    row.bid = bid_of(row.request)
     if not site_row(session).usage_cursor:
-        site_row(session).usage_cursor = image.accounting_end._asdict()
+        site_row(session).usage_cursor = makings.accounting_end._asdict()
     session.add(row)
     events.note(session, row.subject, row.reason, now, row.state)
     return row

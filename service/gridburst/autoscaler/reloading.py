@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from gridburst.common.errors import Conflict, Invalid
+from gridburst.cloud.instance_types import with_described_pools
+from gridburst.common.errors import Conflict, Invalid, Unavailable
 from gridburst.common.settings import Section, Settings
 from gridburst.config import load_settings
 from gridburst.site import Site, check_settings
@@ -24,13 +25,13 @@ def reload(site: Site, by: str) -> Reloaded:
     if not site.settings_file:
         raise Conflict("The service was not started from a settings file.")
     try:
-        settings = load_settings(site.settings_file)
+        settings = with_described_pools(load_settings(site.settings_file))
         if not settings.scaling.shadow:
             check_settings(settings)
         changed = list(_differences(site.settings, settings))
         if fixed := [name for name in changed if name.startswith(NEEDS_RESTART)]:
             raise Invalid(f"A change to {fixed[0]} needs a restart.")
-    except Invalid as error:
+    except (Invalid, Unavailable) as error:
         refusal = f"The settings were not reloaded, and nothing has changed. {error}"
         with site.database.write() as session:
             events.note(session, "site", refusal, site.clock.now(), warning=True)
@@ -45,8 +46,7 @@ def reload(site: Site, by: str) -> Reloaded:
 
 def _differences(old: Settings, new: Settings) -> Iterator[str]:
     for name, section in new:
-        if isinstance(section, Section):
-            before = dict(getattr(old, name))
+        if isinstance(section, Section) and (before := dict(getattr(old, name) or ())):
             yield from (f"{name}.{key}" for key, value in section if value != before[key])
         elif section != getattr(old, name):
             yield name

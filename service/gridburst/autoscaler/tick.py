@@ -7,12 +7,14 @@ from typing import Any
 
 from gridburst.autoscaler import explain, samples
 from gridburst.autoscaler.actuate import BATCH, LiveNodes, Teardown, terminate_unrecorded
+from gridburst.autoscaler.campus import CampusReader
 from gridburst.autoscaler.decision.actions import Decision
 from gridburst.autoscaler.decision.decide import decide
 from gridburst.autoscaler.decision.preview import shadowed
 from gridburst.autoscaler.decision.snapshot import LAUNCHES_PER_TICK, Snapshot
 from gridburst.autoscaler.extensions import load_extensions
 from gridburst.autoscaler.gate import Gate
+from gridburst.autoscaler.homecoming import Homecoming
 from gridburst.autoscaler.isolation import decide_regardless
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.launcher import Launcher
@@ -42,6 +44,7 @@ class Controller:
         self._site = site
         self.extensions = load_extensions(site)
         self._barred: LocalOnly | None = None
+        self._campus, self._homecoming = CampusReader(site), Homecoming(site)
         self._launch_limit = LAUNCHES_PER_TICK
         self.keeper: LeaseKeeper | None = None  # of the tick that is under way
 
@@ -79,15 +82,21 @@ class Controller:
                 follow_interruptions(site, snapshot.queue, alarms)
         with alarms.catching():
             self._bar_local_work(snapshot)
-        self._act(decision, calls, Gate(site, snapshot.queue, permits), alarms)
+        if snapshot.nodes or calls:
+            with alarms.catching():
+                waiting = snapshot.queue.pending if snapshot.queue else ()
+                self._campus.refresh({work.request.owner for work in waiting})
+        self._act(decision, calls, Gate(site, snapshot.queue, permits, self._campus.campus), alarms)
         with hurried():
+            if snapshot.queue and not site.settings.scaling.shadow:
+                self._homecoming.send_back(snapshot.queue, alarms)
             with alarms.catching():
                 sync_jobs(site, snapshot.queue, began, decision.pending_reasons, alarms)
             for extension in self.extensions:
                 with alarms.catching():
                     extension.after_tick(snapshot, decision, alarms)
         with alarms.catching():
-            follow_usage(site, snapshot.queue, snapshot.now, alarms)
+            follow_usage(site, snapshot.queue, decision.warm, snapshot.now, alarms)
             share_out(site, alarms)
         with alarms.catching():
             audit(site.database, site.clock, site.settings, alarms)
@@ -182,7 +191,7 @@ class Controller:
         alarms.raise_(f"The tick failed, so nothing is bought. {describe(error)}")
         if not self._site.settings.scaling.shadow:
             with alarms.catching():
-                Gate(self._site, None, {}).ensure_closed()
+                Gate(self._site, None, {}, self._campus.campus).ensure_closed()
         with alarms.catching(), self._site.database.write() as session:
             row = site_row(session)
             row.report = (row.report or {}) | {"alarms": list(alarms.messages)}

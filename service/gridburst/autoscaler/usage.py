@@ -5,7 +5,7 @@ that came and went between two ticks.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 
 from sqlalchemy import select
@@ -15,7 +15,7 @@ from gridburst.budget.chargeback import UNSHARED
 from gridburst.budget.groups import home_project
 from gridburst.cluster.queue import Queue
 from gridburst.common.alarms import Alarms
-from gridburst.common.billing import Payer
+from gridburst.common.billing import NOBODY, Payer
 from gridburst.common.settings import Budget
 from gridburst.common.states import NodeState
 from gridburst.common.units import MINUTE, Moment, Seconds
@@ -29,8 +29,13 @@ START_SLACK: Seconds = MINUTE
 """The queue and accounting give a task's start from two hosts' clocks."""
 
 
-def follow_usage(site: Site, queue: Queue | None, read_at: Moment, alarms: Alarms) -> None:
-    """Note what the queue showed at `read_at`, and accounting's records since the last tick."""
+def follow_usage(
+    site: Site, queue: Queue | None, warm: Collection[str], read_at: Moment, alarms: Alarms
+) -> None:
+    """Note what the queue showed at `read_at`, and accounting's records since the last tick.
+
+    The time that a node is kept `warm` counts as a run of the site's own, in all of its slots.
+    """
     with site.database.read() as session:
         stored = site_row(session).usage_cursor
         if not (session.scalar(UNSHARED.limit(1)) or stored):
@@ -42,22 +47,27 @@ def follow_usage(site: Site, queue: Queue | None, read_at: Moment, alarms: Alarm
     with site.database.write() as session:
         nodes = session.scalars(UNSHARED).all()
         if queue:
-            _note_listing(session, nodes, queue, read_at)
+            _note_listing(session, nodes, queue, warm, read_at)
         _note_records(
             session, nodes, (each for each in records if each.ended_at), site.settings.budget
         )
         site_row(session).usage_cursor = stored if nodes else None
 
 
-def _note_listing(session: Session, nodes: Sequence[NodeRow], queue: Queue, now: Moment) -> None:
+def _note_listing(
+    session: Session, nodes: Sequence[NodeRow], queue: Queue, warm: Collection[str], now: Moment
+) -> None:
     still_open = session.scalars(select(RunRow).where(RunRow.ended_at.is_(None)))
     unseen = {(run.node, run.job, run.task, run.started_at): run for run in still_open}
+    warm_since = {node: start for node, job, _, start in unseen if job == NOBODY.job}
     for node in (node for node in nodes if node.state is not NodeState.TERMINATED):
         slots = Counter[tuple[Payer, int, Moment]]()  # a task is listed once for each of its queues
         for work in queue.work_on(node.host):
             slots.update(
                 {(work.payer, task, work.since): work.request.slots for task in work.tasks}
             )
+        if node.id in warm:
+            slots[NOBODY, 0, warm_since.get(node.id, now)] = node.slots
         for (payer, task, start), count in slots.items():
             key = node.id, payer.job, task, start
             is_known = unseen.pop(key, None) or session.get(RunRow, key)

@@ -6,10 +6,10 @@ from datetime import UTC, date, datetime, time
 from typing import Literal, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import or_
+from sqlalchemy import func, or_, select
 
 from gridburst.auth.tokens import Caller
-from gridburst.budget import approvals, ledger, totals
+from gridburst.budget import approvals, ledger, totals, traffic
 from gridburst.budget.answers import OwnedScopes
 from gridburst.budget.groups import home_project
 from gridburst.budget.scopes import SITE, Balances, Scope
@@ -21,7 +21,7 @@ from gridburst.common.units import Micros, Moment, dollars, utc
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.paging import Money, Page, View, Window
-from gridburst.store.tables import BalanceRow, Entry, NodeBalanceRow
+from gridburst.store.tables import BalanceRow, Entry, NodeBalanceRow, TrafficRow
 
 Grouping = Literal["user", "job"]
 
@@ -42,6 +42,14 @@ class Spend(View):
     user: str = Field(description="empty for what no job was charged")
     job: int | None = Field(default=None, description="Grid Engine's number")
     spent: Money
+
+
+class Traffic(View):
+    project: str | None
+    user: str = Field(description="empty for what nodes sent while they had no job")
+    job: int | None = Field(description="Grid Engine's number")
+    bytes: int
+    estimate: Money = Field(description="its cost, which is in no budget")
 
 
 class Days(NamedTuple):
@@ -139,6 +147,31 @@ def spend(
                 "spent": int(row["spent"]),
                 "job": row.get("job") or None,
             }
+        ),
+    )
+
+
+def list_traffic(
+    site: Site, caller: Caller, window: Window, days: Days, by: Grouping
+) -> Page[Traffic]:
+    """List what nodes have sent, most first. A member sees their own and their projects'."""
+    (start, end), sent = days.moments(site), func.sum(TrafficRow.bytes).label("sent")
+    keys = [TrafficRow.project, TrafficRow.user, *([TrafficRow.job] if by == "job" else [])]
+    query = select(*keys, sent).where(TrafficRow.day >= start, TrafficRow.day < end)
+    with site.database.read() as session:
+        if not caller.is_admin:
+            owned = OwnedScopes(site.settings.budget, session, caller).owns(TrafficRow.project)
+            query = query.where(or_(TrafficRow.user == caller.user, owned))
+        query = query.group_by(*keys).order_by(sent.desc(), *keys)
+        rows = session.execute(query.limit(window.limit + 1).offset(window.offset)).mappings().all()
+    return window.page(
+        rows,
+        lambda row: Traffic(
+            project=row["project"] or None,
+            user=row["user"],
+            job=row.get("job") or None,
+            bytes=row["sent"],
+            estimate=dollars(traffic.cost_of(int(row["sent"]), site.settings)),
         ),
     )
 

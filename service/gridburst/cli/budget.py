@@ -19,6 +19,7 @@ app = typer.Typer()
 ApprovalId = Annotated[int, typer.Argument(metavar="ID", help="From `gridburst approvals`.")]
 Amount = Annotated[str | None, dollars_option("Refuse if it now asks for more.")]
 Jobs = Annotated[str | None, typer.Option(metavar="LIST", help="Answer only for these, as 3,9-20.")]
+By = Annotated[Literal["user", "job"], typer.Option(help="A row for each of these.")]
 Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A UTC day.")]
 
 
@@ -52,7 +53,7 @@ def top_up(
 def spend(
     since: Day = None,
     before: Day = None,
-    by: Annotated[Literal["user", "job"], typer.Option(help="A row for each of these.")] = "user",
+    by: By = "user",
     job: Annotated[int | None, typer.Option(help="Only this job, by Grid Engine's number.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -61,6 +62,21 @@ def spend(
     columns = ("project", "user", *(["job"] if job or by == "job" else []), "spent")
     show_list(
         as_json, items, columns, "Nothing is spent.", user=lambda item: item["user"] or "(site)"
+    )
+
+
+@app.command(rich_help_panel="Money")
+def traffic(since: Day = None, before: Day = None, by: By = "user", as_json: Json = False) -> None:
+    """Show what nodes have sent, and its likely cost, which no cap covers."""
+    items = client.get_list("/traffic", None, **_days(since, before), by=by)
+    columns = ("project", "user", *(["job"] if by == "job" else []), "sent", "estimate")
+    show_list(
+        as_json,
+        items,
+        columns,
+        "No traffic has been counted.",
+        user=lambda item: item["user"] or "(site)",
+        sent=lambda item: f"{item['bytes'] / 2**30:,.2f} GB",
     )
 
 

@@ -19,6 +19,7 @@ _MONEY = {
     "cap",
     "approved",
     "spent",
+    "estimate",
     "reserved",
     "forecast",
     "available",

@@ -140,7 +140,12 @@ def read_settings(config: Path | None) -> "Settings":
 
     if config is None:
         raise Invalid("Name the settings file with --config or GRIDBURST_CONFIG.")
-    return load_settings(config)
+    settings = load_settings(config)
+    if all(pool.slots for pool in settings.pools):
+        return settings
+    from gridburst.cloud.instance_types import with_described_pools
+
+    return with_described_pools(settings)
 
 
 def _site(config: Path | None) -> "closing[Site]":

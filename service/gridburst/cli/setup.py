@@ -56,7 +56,7 @@ def install(
     from gridburst.setup.installation import Installation
 
     settings = read_settings(config)
-    subnets = [subnet.network for subnet in Account(settings.cloud).subnets()]
+    subnets = [subnet.network for subnet in Account(settings.cloud).subnets(settings.subnets)]
     _confirm_and_apply(Installation(settings).install(user, subnets, hosts_file), yes, as_json)
 
 

@@ -1,5 +1,6 @@
-"""Read-only queries of the AWS account, which only the set-up commands need."""
+"""Read-only queries of the AWS account, which only setting up needs."""
 
+from collections.abc import Sequence
 from ipaddress import IPv4Network
 from typing import NamedTuple
 
@@ -26,16 +27,15 @@ class Machine(NamedTuple):
     vcpus: int
     memory: int
     architectures: list[str]
+    gpus: int
 
 
 class Account:
     def __init__(self, settings: Cloud) -> None:
-        self._settings = settings
         with answering("find the AWS region"):
             self._ec2 = boto3.Session().client("ec2", region_name=settings.region, config=CONFIG)
 
-    def subnets(self) -> list[Subnet]:
-        ids = self._settings.subnets
+    def subnets(self, ids: Sequence[str]) -> list[Subnet]:
         with answering("describe the subnets"):
             found = self._ec2.describe_subnets(SubnetIds=ids)["Subnets"] if ids else []
         return [
@@ -56,11 +56,12 @@ class Account:
             found["VCpuInfo"]["DefaultVCpus"],
             found["MemoryInfo"]["SizeInMiB"] * 2**20,
             list(found["ProcessorInfo"]["SupportedArchitectures"]),
+            sum(each["Count"] for each in found.get("GpuInfo", {}).get("Gpus", ())),
         )
 
-    def image_architecture(self) -> str:
+    def image_architecture(self, name: str) -> str:
         with answering("describe the image"):
-            (image,) = self._ec2.describe_images(ImageIds=[self._settings.image])["Images"]
+            (image,) = self._ec2.describe_images(ImageIds=[name])["Images"]
         return image["Architecture"]
 
     def standard_vcpu_quota(self, spot: bool) -> int:

@@ -1,5 +1,6 @@
 """Launch, list and terminate this installation's instances, and no others."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -94,9 +95,9 @@ class EC2:
         date = parsedate_to_datetime(pages[-1]["ResponseMetadata"]["HTTPHeaders"]["date"])
         return Listing(tuple(ours), foreign, int(date.timestamp()))
 
-    def free_addresses(self) -> dict[str, int]:
+    def free_addresses(self, ids: Sequence[str]) -> dict[str, int]:
         with answering("describe the subnets"):
-            subnets = self._client.describe_subnets(SubnetIds=self._settings.subnets)["Subnets"]
+            subnets = self._client.describe_subnets(SubnetIds=ids)["Subnets"]
         return {each["SubnetId"]: each["AvailableIpAddressCount"] for each in subnets}
 
     def tunnels(self) -> tuple[Tunnel, ...]:
@@ -118,12 +119,14 @@ class EC2:
         gigabytes = int(root_volume["Ebs"]["VolumeSize"])
         return gigabytes * self._settings.volume_price / SHORTEST_MONTH_HOURS
 
-    def root_volume(self) -> Request:
-        """Return the image's root volume, encrypted and deleted with its instance."""
-        with answering(f"describe the image {self._settings.image}"):
-            images = self._client.describe_images(ImageIds=[self._settings.image])["Images"]
+    def root_volume(self, pool: Pool) -> Request:
+        """Return the pool's root volume, encrypted and deleted with its instance."""
+        image = self._settings.image_of(pool)
+        with answering(f"describe the image {image}"):
+            images = self._client.describe_images(ImageIds=[image])["Images"]
         if not images:
-            raise Unavailable(f"EC2 has no image {self._settings.image}. Check cloud.image.")
+            setting = f"the image of pool {pool.name}" if pool.image else "cloud.image"
+            raise Unavailable(f"EC2 has no image {image}. Check {setting}.")
         device = images[0]["RootDeviceName"]
         sizes = {
             mapping["DeviceName"]: mapping["Ebs"]["VolumeSize"]
@@ -131,8 +134,9 @@ class EC2:
             if "Ebs" in mapping
         }
         if sizes.keys() != {device}:
-            raise Unavailable(f"The image {self._settings.image} must have just a root EBS volume.")
-        volume = {"VolumeSize": sizes[device], "DeleteOnTermination": True, "Encrypted": True}
+            raise Unavailable(f"The image {image} must have just a root EBS volume.")
+        size = max(sizes[device], math.ceil((pool.root_volume or 0) / 2**30))
+        volume = {"VolumeSize": size, "DeleteOnTermination": True, "Encrypted": True}
         return {"DeviceName": device, "Ebs": volume}
 
     def launch_request(
@@ -149,7 +153,7 @@ class EC2:
         tagged = ["instance", "volume", "network-interface"]
         request: Request = {
             "ClientToken": f"{self._installation}-{node}",
-            "ImageId": self._settings.image,
+            "ImageId": self._settings.image_of(pool),
             "InstanceType": pool.instance_type,
             "MinCount": 1,
             "MaxCount": 1,
@@ -158,7 +162,7 @@ class EC2:
                 {
                     "DeviceIndex": 0,
                     "SubnetId": subnet,
-                    "Groups": list(self._settings.security_groups),
+                    "Groups": list(pool.security_groups or self._settings.security_groups),
                     "AssociatePublicIpAddress": False,
                     "DeleteOnTermination": True,
                 }

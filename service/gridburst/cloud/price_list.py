@@ -45,13 +45,16 @@ class PriceList:
     def _refresh(self, pool: Pool, now: Moment) -> None:
         cloud = self._cloud
         try:
-            price = cloud.prices.on_demand(pool.instance_type)
-            if pool.spot:
-                price = min(price, cloud.prices.highest_spot(pool.instance_type, now) * SPOT_MARGIN)
-            price += cloud.volume_price(cloud.root_volume())
+            price = max(self._price_of(each, pool.spot, now) for each in pool.instance_types)
+            price += cloud.volume_price(cloud.root_volume(pool))
         except Unavailable as error:
             self._failures[pool.name], self._ask_at[pool.name] = str(error), now + RETRY_AFTER
         else:
             self._known[pool.name] = price.quantize(Decimal("0.000001"), ROUND_UP), now
             self._ask_at[pool.name] = now + REFRESH_AFTER
             self._failures.pop(pool.name, None)
+
+    def _price_of(self, instance_type: str, spot: bool, now: Moment) -> Decimal:
+        prices = self._cloud.prices
+        price = prices.on_demand(instance_type)
+        return min(price, prices.highest_spot(instance_type, now) * SPOT_MARGIN) if spot else price

@@ -41,8 +41,10 @@ class QueueConfig:
     name: str
     environments: Collection[str] | None = None  # None for any
     values: Mapping[str, str] = field(default_factory=dict)  # its limits and complex_values
+    limits: Collection[str] = ()  # those of them that bound each job, and are never used up
     access: Access = Access()
     reruns: bool = False
+    takes_serial_jobs: bool = True
     calendar: Calendar | None = None
     closed_because: str | None = None  # why a new host would get no job from it
 
@@ -80,6 +82,7 @@ class Quota:
 class ClusterConfig:
     complexes: Mapping[str, Complex] = field(default_factory=dict)
     queues: Mapping[str, tuple[QueueConfig, ...]] = field(default_factory=dict)  # by pool
+    local_queues: Mapping[tuple[str, str], QueueConfig] = field(default_factory=dict)  # and host
     environments: Mapping[str, Environment] = field(default_factory=dict)
     global_values: Mapping[str, str] = field(default_factory=dict)
     global_access: tuple[Access, ...] = ()

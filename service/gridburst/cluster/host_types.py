@@ -1,17 +1,21 @@
 """What a kind of host offers: a local host as it stands, or any node of a pool."""
 
 import math
+import re
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gridburst.cluster.complexes import amount, is_built_in
 from gridburst.cluster.configuration import ClusterConfig, QueueConfig, host_group
 from gridburst.cluster.queue import Host, Queue
 from gridburst.cluster.runtimes import LONGEST_PLANNED
-from gridburst.common.settings import LOCAL_ONLY, Grid, Pool
+from gridburst.common.settings import LOCAL_ONLY, ORDINARY, Grid, Pool
 from gridburst.common.units import Seconds
 
 _HOPELESS = 50.0
+_ACCELERATOR = re.compile("gpu|cuda|fpga", re.IGNORECASE)
+_ACCELERATED_FAMILY = re.compile(r"(p|g|gr|f|inf|trn|dl|vt)\d")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -20,17 +24,27 @@ class HostType:
     slots: int
     values: Mapping[str, str]
     queues: Sequence[QueueConfig]
+    shared_slots: int | None  # that are left to all of a local host's queues together
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PoolHostType(HostType):
     pool: Pool
     longest: Seconds | None  # the run time beyond which on-demand nodes are the better buy
+    only_for: frozenset[str] | None  # of which a job must ask for one; None if it takes any job
 
 
-def local_host_type(name: str, host: Host, grid: Grid) -> HostType:
+def local_host_type(name: str, host: Host, queues: Iterable[str]) -> HostType:
+    """Describe a local host as one, in the queues that nodes join too. Forecasts use this."""
     slots = host.free_slots + host.used_slots
-    return HostType(name, slots, host.values, [QueueConfig(queue) for queue in grid.queues])
+    return HostType(name, slots, host.values, [QueueConfig(queue) for queue in queues], None)
+
+
+def local_instance(name: str, host: Host, queue: str, config: ClusterConfig) -> HostType:
+    """Describe one queue of a local host, as it stands."""
+    rules, offer = config.local_queues.get((queue, name)) or QueueConfig(queue), host.offers[queue]
+    slots = max(offer.free_slots + host.used_slots, 0)
+    return HostType(name, slots, offer.values, [rules], host.slots_left)
 
 
 def pool_host_types(pools: Sequence[Pool], config: ClusterConfig, grid: Grid) -> list[PoolHostType]:
@@ -40,15 +54,29 @@ def pool_host_types(pools: Sequence[Pool], config: ClusterConfig, grid: Grid) ->
         values = {LOCAL_ONLY: "false"}
         if pool.memory:
             values |= dict.fromkeys(grid.memory_resources, f"{pool.memory // 2**20}M")
+        if pool.gpus:
+            values[grid.gpu_resource] = str(pool.gpus)
         if (longest := longest_worthwhile(pool, pools)) is not None:
             values["h_rt"] = str(longest)  # on a host this only steers; a queue's limit would kill
         defined = {name: value for name, value in values.items() if name in config.complexes}
-        queues = config.queues.get(pool.name) or [QueueConfig(queue) for queue in grid.queues]
-        group = host_group(pool.name)
+        queues = config.queues.get(pool.name) or [*map(QueueConfig, grid.queues_of(pool))]
+        group, values = host_group(pool.name), defined | pool.resources
+        if (only_for := _only_for(pool, values)) is not None and ORDINARY in config.complexes:
+            values[ORDINARY] = "false"
         host_types.append(
-            PoolHostType(group, pool.slots, defined | pool.resources, queues, pool, longest)
+            PoolHostType(group, pool.slots, values, queues, None, pool, longest, only_for)
         )
     return host_types
+
+
+def _only_for(pool: Pool, values: Mapping[str, str]) -> frozenset[str] | None:
+    """By default a pool with accelerators is only for jobs that ask for something of its own."""
+    if pool.only_for is not None:
+        return frozenset(pool.only_for) or None
+    scarce = {name for name in values if _ACCELERATOR.search(name) and amount(values[name]) != 0}
+    if scarce or (pool.queues and _ACCELERATED_FAMILY.match(pool.instance_type)):
+        return frozenset(scarce | {name for name in pool.resources if not is_built_in(name)})
+    return None
 
 
 def rework(pool: Pool, runtime: Seconds) -> float:

@@ -1,9 +1,9 @@
 """Match a request against what hosts offer, as Grid Engine's scheduler would."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from gridburst.cluster.complexes import Complex, amount, how_many_fit, is_built_in, matches
@@ -18,9 +18,10 @@ from gridburst.cluster.host_types import HostType, PoolHostType
 from gridburst.cluster.queue import Queue, Request, Work
 from gridburst.cluster.quotas import ClusterLimits, Draw, Limit, consumption, quota_draws
 from gridburst.cluster.reasons import Code, PendingReason, because
-from gridburst.common.settings import LOCAL_ONLY, LocalOnly
+from gridburst.common.settings import CLOUD, LOCAL_ONLY, LocalOnly, OptIn, Settings
 
 _UNDEFINED = Complex("==")
+_RANKS = {Code.SCARCE: 2, Code.NOT_FOR_SPOT: 1, Code.OTHER_QUEUE: -1}
 
 
 class Shape(NamedTuple):
@@ -53,6 +54,10 @@ class Need:
     local_fits: dict[HostType, Fit | None] = field(default_factory=dict)
 
     @cached_property
+    def is_for_scarce_pool(self) -> bool:
+        return any(host_type.only_for is not None for host_type in self.pools)
+
+    @cached_property
     def most_per_node(self) -> int:
         return max(fit.most for fit in self.pools.values())
 
@@ -62,29 +67,35 @@ class Matcher:
         self,
         queue: Queue,
         pools: Sequence[PoolHostType],
-        local_only: LocalOnly,
+        settings: Settings,
         spot_users: frozenset[str],
-        queues: Collection[str],
     ) -> None:
-        self.queues = queues  # that nodes join
+        self.queues = settings.node_queues
         self.limits = ClusterLimits(queue)
         self._config = config = queue.config
         self._global = {**queue.global_values, **config.global_values}
         self.pools = sorted(pools, key=lambda each: each.pool.price_per_hour)
-        self._local_only = local_only
+        self._common_queues = {
+            q.name for each in pools if each.only_for is None for q in each.queues
+        }
+        self._local_only, self._opt_in = settings.local_only, settings.opt_in
         self._spot_users = spot_users
         self._forced = [name for name, each in config.complexes.items() if each.forced]
+        self._matched = cache(self._match)
         self._known: dict[tuple[Request, bool], list[Need] | PendingReason] = {}
 
     def needs(self, request: Request, local_too: bool) -> list[Need] | PendingReason:
         """Return the ways to meet a request, one for each set of limits, or why there is none."""
         if not (needs := self._known.get((request, local_too))):
-            if self._stays_local(request):
+            if self._is_named(request, self._local_only) or _asks(request, LOCAL_ONLY):
                 needs = because(Code.LOCAL_ONLY)
-            elif request.owner and self._is_anybody(request.owner):
-                needs = self.needs(request._replace(owner=""), local_too)
+            elif self._opt_in and not (
+                self._is_named(request, self._opt_in) or _asks(request, CLOUD)
+            ):
+                needs = because(Code.NOT_OPTED_IN)
             else:
-                needs = self._match(request, local_too)
+                whose = request._replace(owner="") if self._is_anybody(request.owner) else request
+                needs = self._matched(whose, local_too)
             self._known[request, local_too] = needs
         return needs
 
@@ -95,42 +106,52 @@ class Matcher:
         return not (counted_apart or config.user_lists.get(owner) or owner in self._spot_users)
 
     def _match(self, request: Request, local_too: bool) -> list[Need] | PendingReason:
-        needs, refusals = [], [because(Code.NO_ENVIRONMENT if self.pools else Code.NO_POOL)]
+        needs, refusals = list[Need](), list[PendingReason]()
         for shape in _shapes(request, self._config.environments):
             by_draws: dict[tuple[Draw, ...], dict[PoolHostType, Fit]] = defaultdict(dict)
             for host_type in self.pools:
-                fit = self._fit_in_pool(request, shape, host_type)
-                if isinstance(fit, PendingReason):
-                    refusals.append(fit)
-                    continue
-                context = _context(request, shape, fit.queue, host_type)
-                draws = self.limits.draws(request, context, shape.pieces * shape.slots)
-                by_draws[draws][host_type] = fit
+                for fit in self._fits(request, shape, host_type):
+                    if isinstance(fit, PendingReason):
+                        refusals.append(fit)
+                    elif refusal := self._pool_refusal(request, shape, host_type, fit):
+                        refusals.append(refusal)
+                    else:
+                        draws = self._draws(request, shape, fit, host_type)
+                        by_draws[draws].setdefault(host_type, fit)
             needs += [
                 Need(request, shape, self._is_exclusive(request), draws, pools, local_too)
                 for draws, pools in by_draws.items()
             ]
         # A refusal that the owner can lift comes first, then that of the dearest pool, which is
         # the likeliest to have come close.
-        return needs or max(reversed(refusals), key=lambda each: each.code is Code.NOT_FOR_SPOT)
+        last_resort = because(Code.NO_ENVIRONMENT if self.pools else Code.NO_POOL)
+        return needs or max(
+            reversed(refusals), key=lambda each: _RANKS.get(each.code, 0), default=last_resort
+        )
+
+    def _draws(self, request: Request, shape: Shape, fit: Fit, where: HostType) -> tuple[Draw, ...]:
+        context = _context(request, shape, fit.queue, where)
+        return self.limits.draws(request, context, shape.pieces * shape.slots)
 
     def fit(self, need: Need, host_type: HostType) -> Fit | None:
         if isinstance(host_type, PoolHostType):
             return need.pools.get(host_type)
         if need.local_too and host_type not in need.local_fits:
             fit = self._fit(need.request, need.shape, host_type)
-            need.local_fits[host_type] = fit if isinstance(fit, Fit) else None
+            draws = self._draws(need.request, need.shape, fit, host_type) if fit else ()
+            is_within = all(how_many_fit(each, self.limits.free(limit), 1) for limit, each in draws)
+            need.local_fits[host_type] = fit if is_within else None
         return need.local_fits.get(host_type)
 
     def local_fit(self, request: Request, host_type: HostType) -> tuple[Shape, Fit] | None:
-        """Match a request to a local host as if the host were empty. Forecasts use this."""
+        """Match a request to a local host as if the host were empty."""
         config = self._config
         consumed = {name for name, each in config.complexes.items() if each.consumed_per}
         values = {
             name: "infinity" if name in consumed else v for name, v in host_type.values.items()
         }
         for shape in _shapes(request, config.environments):
-            if isinstance(fit := self._fit(request, shape, replace(host_type, values=values)), Fit):
+            if fit := self._fit(request, shape, replace(host_type, values=values)):
                 return shape, fit._replace(most=1) if self._is_exclusive(request) else fit
         return None
 
@@ -151,36 +172,38 @@ class Matcher:
             for name, value in request.resources
         )
 
-    def _stays_local(self, request: Request) -> bool:
+    def _is_named(self, request: Request, listed: LocalOnly | OptIn) -> bool:
         names = {request.owner, self._config.unix_groups.get(request.owner)}
-        return (
-            request.project in self._local_only.projects
-            or not names.isdisjoint(self._local_only.users)
-            or any(name == LOCAL_ONLY and amount(value) for name, value in request.resources)
-        )
+        return request.project in listed.projects or not names.isdisjoint(listed.users)
 
-    def _fit_in_pool(
-        self, request: Request, shape: Shape, host_type: PoolHostType
-    ) -> Fit | PendingReason:
-        fit = self._fit(request, shape, host_type)
-        if isinstance(fit, PendingReason):
-            return fit
+    def _pool_refusal(
+        self, request: Request, shape: Shape, host_type: PoolHostType, fit: Fit
+    ) -> PendingReason | None:
+        """Return why we would not buy from a pool, though Grid Engine has no objection."""
+        if host_type.only_for is not None:
+            is_own_queue = host_type.pool.queues and fit.queue not in self._common_queues
+            asks = (_asks(request, name) for name in host_type.only_for)
+            if not ((request.queues and is_own_queue) or any(asks)):
+                return because(Code.SCARCE, pool=host_type.pool.name)
         if shape.pieces > fit.most * host_type.pool.max_nodes:
             return because(Code.TOO_LARGE)
         if host_type.pool.spot and request.owner not in self._spot_users:
             return because(Code.NOT_FOR_SPOT)
-        return fit
+        return None
 
-    def _fit(self, request: Request, shape: Shape, host_type: HostType) -> Fit | PendingReason:
-        """Return the fit in the first queue that takes the request, or else a queue's refusal."""
-        refusal = because(Code.OTHER_QUEUE)
+    def _fit(self, request: Request, shape: Shape, host_type: HostType) -> Fit | None:
+        fits = self._fits(request, shape, host_type)
+        return next((each for each in fits if isinstance(each, Fit)), None)
+
+    def _fits(
+        self, request: Request, shape: Shape, host_type: HostType
+    ) -> Iterator[Fit | PendingReason]:
+        """Yield the fit in each of the host's queues, or that queue's refusal."""
         for queue in host_type.queues:
             if _asks_for(request, queue, host_type, self._config):
-                fit = self._fit_in_queue(request, shape, queue, host_type)
-                if isinstance(fit, Fit):
-                    return fit
-                refusal = fit
-        return refusal
+                yield self._fit_in_queue(request, shape, queue, host_type)
+            else:
+                yield because(Code.OTHER_QUEUE)
 
     def _fit_in_queue(
         self, request: Request, shape: Shape, queue: QueueConfig, host_type: HostType
@@ -200,6 +223,8 @@ class Matcher:
 
     def _barred(self, request: Request, shape: Shape, queue: QueueConfig) -> PendingReason | None:
         gates = [queue.access, *self._config.global_access]
+        if not (shape.environment or queue.takes_serial_jobs):
+            return because(Code.OTHER_QUEUE)
         if shape.environment:
             if queue.environments is not None and shape.environment not in queue.environments:
                 return because(Code.NO_ENVIRONMENT)
@@ -213,11 +238,14 @@ class Matcher:
     ) -> PendingReason | None:
         """Find an unmet request. It must hold at each level that has a value, and one must."""
         is_pool = isinstance(host_type, PoolHostType)
-        implied = {"qname": queue.name, "hostname": UNBORN_HOST if is_pool else host_type.host}
+        own = {"qname": queue.name, "hostname": host_type.host}
+        if isinstance(host_type, PoolHostType):
+            own |= {"hostname": UNBORN_HOST, "arch": host_type.pool.arch}
+        own |= host_type.values
         for name, wanted in request.resources:
             resource = self._config.complexes.get(name, _UNDEFINED)
             # A global consumable is a limit of the cluster's, and is counted there.
-            levels = [host_type.values, queue.values, implied]
+            levels = [own, queue.values]
             levels += [] if resource.consumed_per else [self._global]
             values = [level[name] for level in levels if name in level]
             unlisted = (
@@ -234,12 +262,16 @@ class Matcher:
         self, request: Request, shape: Shape, queue: QueueConfig, host_type: HostType
     ) -> tuple[Draw, ...]:
         consumed = consumption(request, shape.slots, self._config, whole=shape.pieces == 1)
+        pool_values = host_type.values if isinstance(host_type, PoolHostType) else None
         own = [
             Draw(Limit(name, capacity), each)
             for name, each in consumed.items()
             for level in (host_type.values, queue.values)
             if name != "slots" and name in level and (capacity := amount(level[name])) is not None
+            if not _is_a_mere_limit(name, capacity, queue, level is pool_values)
         ]
+        if host_type.shared_slots is not None:
+            own.append(Draw(Limit("slots", host_type.shared_slots), shape.slots))
         context = _context(request, shape, queue.name, host_type)
         draws = {*own, *quota_draws(context, consumed, self._config, per_host=True)}
         return tuple(sorted(draw for draw in draws if draw.amount))
@@ -262,6 +294,15 @@ def _shapes(request: Request, environments: Mapping[str, Environment]) -> Iterat
             hosts = -(-request.slots // share)
             if hosts * share <= max(request.slots, request.most_slots):
                 yield Shape(hosts, share, one_per_host=True, environment=name)
+
+
+def _is_a_mere_limit(name: str, value: float, queue: QueueConfig, is_a_pools: bool) -> bool:
+    """Whether a value is the queue's limit on each job. A local host's listing repeats those."""
+    return name in queue.limits and not is_a_pools and value == amount(queue.values[name])
+
+
+def _asks(request: Request, resource: str) -> bool:
+    return any(name == resource and amount(value) != 0 for name, value in request.resources)
 
 
 def _asks_for(

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from operator import attrgetter
 from typing import Generic, TypeVar
@@ -22,7 +22,7 @@ class Bin(Generic[Place]):
     host_type: HostType
     free_slots: int
     number: int
-    used: dict[Limit, float] = field(default_factory=dict)
+    used: dict[Limit, float]
 
     def use(self, draws: Iterable[Draw], times: int = 1) -> None:
         for limit, amount in draws:
@@ -49,8 +49,11 @@ class Bins(Generic[Place]):
         # Bins only shrink, so one that was too small for a need is never tried for it again.
         self._first_untried: dict[Hashable, int] = {}
 
-    def add(self, place: Place, host_type: HostType, free_slots: int) -> Bin[Place]:
-        host = Bin(place, host_type, free_slots, next(self._numbers))
+    def add(
+        self, place: Place, host_type: HostType, free_slots: int, beside: Bin[Place] | None = None
+    ) -> Bin[Place]:
+        """Add a bin. One that is `beside` another is on the same host, and shares its resources."""
+        host = Bin(place, host_type, free_slots, next(self._numbers), beside.used if beside else {})
         self._open.append(host)
         return host
 
@@ -89,7 +92,6 @@ class Bins(Generic[Place]):
     def fill(self, need: Need, placement: Placement[Place]) -> None:
         for host, fit, pieces in placement:
             host.free_slots -= host.free_slots if need.exclusive else pieces * need.shape.slots
-            if host.free_slots:
-                host.use(fit.takes, pieces)
-            else:
+            host.use(fit.takes, pieces)
+            if not host.free_slots:
                 del self._open[bisect_left(self._open, host.number, key=_number)]

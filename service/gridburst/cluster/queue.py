@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gridburst.cluster.configuration import ClusterConfig
 from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
 from gridburst.common.billing import Payer
+from gridburst.common.settings import ORDINARY, UNFUNDED
 from gridburst.common.units import Moment, Seconds
 
 
@@ -33,6 +34,12 @@ class Request(NamedTuple):
     queues: tuple[str, ...] = ()
     resources: tuple[tuple[str, str], ...] = ()  # its hard `-l` requests
     is_barred: bool = False  # we keep it off nodes, with a request that is not among those
+    is_ordinary: bool = False  # we keep it off scarce pools in the same way
+
+    def in_full(self) -> list[tuple[str, str]]:
+        """Return its hard requests with ours, as `qalter -l` must be given them."""
+        ours = {UNFUNDED: self.is_barred, ORDINARY: self.is_ordinary}
+        return [*self.resources, *((name, "true") for name in ours if ours[name])]
 
 
 class Work(NamedTuple):
@@ -53,6 +60,14 @@ class Work(NamedTuple):
         return Payer(self.job, self.request.owner, self.request.project or self.home_project)
 
 
+class Offer(NamedTuple):
+    """What one queue has on one host."""
+
+    slots: int
+    free_slots: int  # none, unless it takes jobs now
+    values: Mapping[str, str] = {}  # what is left of each resource
+
+
 @dataclass(frozen=True, slots=True)
 class Host:
     free_slots: int  # in the queues that cloud nodes also serve
@@ -61,6 +76,8 @@ class Host:
     values: Mapping[str, str] = field(default_factory=dict)  # what is left of its resources
     states: Mapping[str, str] = field(default_factory=dict)  # qstat's letters, by those queues
     unusable_because: str | None = None  # in Grid Engine's words, if none of them takes jobs
+    offers: Mapping[str, Offer] = field(default_factory=dict)  # by each queue that it is in
+    slots_left: int | None = None  # under a limit of its own, which its queues share
 
     @property
     def used_slots(self) -> int:
@@ -77,7 +94,7 @@ class Queue:
     global_values: Mapping[str, str] = field(default_factory=dict)  # what is left of them
     task_limits: Mapping[int, int] = field(default_factory=dict)  # -tc, by job
     postponed: frozenset[int] = frozenset()  # jobs whose -a is still ahead
-    off_mounts: frozenset[int] = frozenset()  # waiting jobs whose folder no node has
+    off_mounts: frozenset[int] = frozenset()  # waiting jobs with a path that no node has
     in_reservations: frozenset[int] = frozenset()  # waiting jobs with -ar
     rerunnable: frozenset[int] = frozenset()  # waiting jobs; read only if some pool is spot
     unreadable: frozenset[int] = frozenset()  # jobs of which only the number and place are known

@@ -10,7 +10,8 @@ from gridburst.common.billing import Payer
 from gridburst.common.units import Moment, counted, time_of_day
 
 _STARTS = "Grid Engine should start it at its next scheduling run."
-_WAITS_LOCALLY = "It waits for a local slot."
+WAITS_LOCALLY = "It waits for a local slot."
+NEVER_STARTS = "Change its requests with `qalter`, or delete it with `qdel`."
 _HELPS, _HAS_SLOT = 1, 2
 
 
@@ -62,19 +63,24 @@ class Code(Enum):
         "running as many tasks as -tc or max_aj_instances allows",
         "A task starts as another ends.",
     )
-    LOCAL_ONLY = "kept on local hosts (local_only)", _WAITS_LOCALLY
+    LOCAL_ONLY = "kept on local hosts (local_only)", WAITS_LOCALLY
+    NOT_OPTED_IN = (
+        "kept on local hosts, since the cloud is opt-in here",
+        "It waits for a local slot. A job that is submitted with `-l cloud` may have a node.",
+    )
+    SCARCE = "asking for nothing that pool {pool} is kept for, and fits no other", WAITS_LOCALLY
     OFF_MOUNTS = (
-        "set to run in a folder that cloud nodes do not mount",
+        "set to use a file or run in a folder that cloud nodes do not mount",
         "It waits for a local slot. An admin can add the folder as a [[mount]].",
     )
-    NO_POOL = "waiting, and the settings have no pool", _WAITS_LOCALLY
+    NO_POOL = "waiting, and the settings have no pool", WAITS_LOCALLY
     NO_ENVIRONMENT = (
         "asking for slots that no parallel environment on cloud nodes can give",
-        _WAITS_LOCALLY,
+        WAITS_LOCALLY,
     )
-    OTHER_QUEUE = "tied to a queue or host that cloud nodes are not in", _WAITS_LOCALLY
-    NO_ACCESS = "kept off cloud nodes by an access or project list", _WAITS_LOCALLY
-    TOO_LARGE = "too large for every pool", _WAITS_LOCALLY
+    OTHER_QUEUE = "tied to a queue or host that cloud nodes are not in", WAITS_LOCALLY
+    NO_ACCESS = "kept off cloud nodes by an access or project list", WAITS_LOCALLY
+    TOO_LARGE = "too large for every pool", WAITS_LOCALLY
     NOT_FOR_SPOT = (
         "kept off spot nodes, since it or another waiting job of its owner is not rerunnable",
         "It waits for a local slot, or for `qalter -r y` on those jobs.",
@@ -92,9 +98,9 @@ class Code(Enum):
         "waiting for the queue {queue}, which {cause}",
         "It counts as demand once that ends.",
     )
-    LACKING = "asking for {resource}={value}, which no pool can give", _WAITS_LOCALLY
-    TOO_MUCH = "needing more {resource} than any pool's node has", _WAITS_LOCALLY
-    UNASKED = "not asking for {resource}, which is forced on cloud nodes", _WAITS_LOCALLY
+    LACKING = "asking for {resource}={value}, which no pool can give", WAITS_LOCALLY
+    TOO_MUCH = "needing more {resource} than any pool's node has", WAITS_LOCALLY
+    UNASKED = "not asking for {resource}, which is forced on cloud nodes", WAITS_LOCALLY
     LIMITED = (
         "waiting for {limit} ({free} of {capacity} free{after})",
         "It counts as demand once enough is free.",
@@ -177,7 +183,7 @@ class Code(Enum):
         "Give job {job} a longer h_rt than this one, or hold it with `qhold {job}`.",
         _HELPS,
     )
-    SHADOW = "waiting because shadow mode buys nothing", _WAITS_LOCALLY, _HELPS
+    SHADOW = "waiting because shadow mode buys nothing", WAITS_LOCALLY, _HELPS
     HALTED = "waiting because {cause}", "See `gridburst status`.", _HELPS
     PATIENT = (
         "within scaling.max_wait, so a slot may yet come free",

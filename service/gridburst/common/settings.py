@@ -1,11 +1,14 @@
 """The settings' names, types and defaults. `gridburst.config` reads them from a file."""
 
+import re
 from collections.abc import Mapping
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ByteSize,
@@ -17,6 +20,7 @@ from pydantic import (
 )
 
 from gridburst.common.billing import BudgetPeriod, Meter
+from gridburst.common.calendars import is_during
 from gridburst.common.units import (
     DAY,
     HOUR,
@@ -32,6 +36,11 @@ LOCAL_ONLY = "local_only"
 """True for the cluster and false on every node, so `-l local_only` keeps a job at home."""
 UNFUNDED = "gridburst_unfunded"
 """The same, for Gridburst to add to a waiting job that must not take a funded job's node."""
+ORDINARY = "gridburst_ordinary"
+"""The same, but false only in pools with scarce resources, and for a job that asks for none."""
+CLOUD = "cloud"
+"""True everywhere. Under `[opt_in]`, `-l cloud` lets a job have a node."""
+ON_EVERY_MACHINE = ("/dev/", "/bin/", "/usr/bin/")
 ANYONE = "*"
 """The budget of each user, or each project, that has none of its own."""
 
@@ -52,6 +61,16 @@ def _resource_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
+def _with_a_fixed_price(instance_type: str) -> str:
+    if instance_type[:1] == "t" and instance_type[1:2].isdigit():
+        raise ValueError("T types can bill CPU credits beyond any cap; choose a C, M or R type")
+    return instance_type
+
+
+def _architecture(instance_type: str) -> str:
+    return "lx-arm64" if re.match(r"a1\.|[a-z]+\d+g", instance_type) else "lx-amd64"
+
+
 Duration = Annotated[Seconds, BeforeValidator(_seconds), Field(ge=0, le=366 * DAY)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 Dollars = Annotated[Decimal, Field(ge=0, le=10**9)]
@@ -60,6 +79,7 @@ ResourceValue = Annotated[str, BeforeValidator(_resource_text), Field(pattern=r"
 UserOrGroup = Annotated[str, Field(pattern=r"^@?[\w.$-]+$")]
 Address = Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]
 Mailbox = Annotated[str, Field(pattern=r"^[\w.+'=-]+@[\w.-]+$")]
+InstanceType = Annotated[str, AfterValidator(_with_a_fixed_price)]
 WebAddress = Annotated[str, Field(pattern=r"^https?://[^\s/]\S*$")]
 
 
@@ -67,14 +87,41 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Warm(Section):
+    """Nodes that are kept running for part of each week."""
+
+    nodes: int = Field(gt=0)
+    during: str = "mon-sun"
+
+    @field_validator("during")
+    @classmethod
+    def _is_a_week(cls, during: str) -> str:
+        day, hour = "(mon|tue|wed|thu|fri|sat|sun)", r"([01]?\d|2[0-4])(:[0-5]\d)?"
+        days, hours = f"{day}(-{day})?(,{day}(-{day})?)*", f"{hour}-{hour}(,{hour}-{hour})*"
+        entries = during.lower().split() or [""]
+        if not all(re.fullmatch(f"{days}|({days}=)?{hours}", each) for each in entries):
+            raise ValueError("write days, hours or both, as in mon-fri=8-18")
+        return during
+
+
 class Pool(Section):
     """A kind of node that may be bought."""
 
     name: Name
-    instance_type: str
-    slots: int = Field(gt=0)
+    instance_type: InstanceType
+    fallback_types: tuple[InstanceType, ...] = Field(default=(), max_length=8)
+    slots: int = Field(default=0, gt=0)  # zero until `cloud.instance_types` has looked it up
     memory: ByteSize | None = None
+    gpus: int | None = Field(default=None, ge=0)
     resources: dict[Name, ResourceValue] = {}
+    only_for: tuple[Name, ...] | None = None  # see `cluster.host_types`
+    # Where these are left out, the site's apply.
+    queues: tuple[Name, ...] = ()
+    image: str = ""
+    subnets: tuple[str, ...] = ()
+    security_groups: tuple[str, ...] = ()
+    root_volume: ByteSize | None = Field(default=None, le=16 * 2**40)
+    warm: tuple[Warm, ...] = ()
     # Zero cannot be written. It stands for a price that is yet to be looked up.
     price_per_hour: Decimal = Field(default=Decimal(0), gt=0, le=10_000, decimal_places=6)
     billing: Annotated[Seconds, BeforeValidator(_billing_seconds), Field(gt=0, le=DAY)] = 1
@@ -85,16 +132,27 @@ class Pool(Section):
     @field_validator("resources")
     @classmethod
     def _are_not_ours_to_set(cls, resources: dict[str, str]) -> dict[str, str]:
-        if ours := sorted(resources.keys() & {"slots", LOCAL_ONLY, UNFUNDED}):
+        if ours := sorted(resources.keys() & {"slots", LOCAL_ONLY, UNFUNDED, ORDINARY}):
             raise ValueError(f"Gridburst sets {ours[0]} itself; leave it out")
         return resources
 
-    @field_validator("instance_type")
-    @classmethod
-    def _has_a_fixed_price(cls, instance_type: str) -> str:
-        if instance_type[:1] == "t" and instance_type[1:2].isdigit():
-            raise ValueError("T types can bill CPU credits beyond any cap; choose a C, M or R type")
-        return instance_type
+    @model_validator(mode="after")
+    def _types_share_an_image(self) -> Self:
+        if other := [each for each in self.fallback_types if _architecture(each) != self.arch]:
+            raise ValueError(f"{other[0]} has another architecture than {self.instance_type}")
+        return self
+
+    @property
+    def instance_types(self) -> tuple[str, ...]:
+        return self.instance_type, *self.fallback_types
+
+    @property
+    def arch(self) -> str:
+        """The `arch` that its nodes report to Grid Engine."""
+        return _architecture(self.instance_type)
+
+    def warm_nodes(self, moment: datetime) -> int:
+        return max((each.nodes for each in self.warm if is_during(each.during, moment)), default=0)
 
     def meter(self, started_at: Moment) -> Meter:
         return Meter(micros(self.price_per_hour), self.billing, started_at)
@@ -107,6 +165,7 @@ class Scaling(Section):
     retire_margin: Annotated[Duration, Field(ge=3)] = 5 * MINUTE
     outage_allowance: Duration = 2 * HOUR
     boot_time: PositiveDuration = 3 * MINUTE
+    idle_time: Duration | None = None
     assumed_runtime: PositiveDuration | None = None
     join_deadline: PositiveDuration = 10 * MINUTE
     shadow: bool = False
@@ -130,6 +189,17 @@ class Scaling(Section):
     def patience_seconds(self) -> Seconds:
         """How long a job may wait before it must get a node, in order to keep `max_wait`."""
         return max(self.max_wait - self.boot_time - self.interval, 0)
+
+    @property
+    def idle_seconds(self) -> Seconds:
+        """How long an idle per-second node waits for more work.
+
+        By default it waits for as long as replacing it would be billed. Where new jobs are made
+        to wait, it would not get them.
+        """
+        if self.idle_time is not None:
+            return self.idle_time
+        return 0 if self.patience_seconds else self.boot_time
 
     @property
     def shutdown_seconds(self) -> Seconds:
@@ -167,6 +237,7 @@ class Budget(Section):
     cap: Dollars = Decimal(0)
     period: Annotated[BudgetPeriod, BeforeValidator(lambda word: str(word).lower())] = "month"
     approval_expiry: PositiveDuration = DAY
+    traffic_alarm: Dollars = Decimal(25)
     projects: dict[str, ProjectBudget] = {}
     users: dict[str, UserBudget] = {}
 
@@ -188,8 +259,12 @@ class Grid(Section):
         "mem_total",
         "virtual_free",
     )
+    gpu_resource: Name = "gpu"
     timeout: PositiveDuration = 30
     accounting_wait: PositiveDuration = 3 * MINUTE
+
+    def queues_of(self, pool: Pool) -> tuple[str, ...]:
+        return pool.queues or self.queues
 
 
 class Cloud(Section):
@@ -200,10 +275,24 @@ class Cloud(Section):
     security_groups: tuple[str, ...] = ()
     vpn_connection: str | None = None  # with both of its tunnels down, nothing is bought
     volume_price: Dollars = Decimal("0.10")  # per GB and month
+    traffic_price: Dollars = Decimal("0.09")  # per GB that leaves AWS
+
+    def image_of(self, pool: Pool) -> str:
+        return pool.image or self.image
+
+    def subnets_of(self, pool: Pool) -> tuple[str, ...]:
+        return pool.subnets or self.subnets
 
 
 class LocalOnly(Section):
     """Whose jobs never run on a cloud node."""
+
+    users: tuple[UserOrGroup, ...] = ()
+    projects: tuple[Name, ...] = ()
+
+
+class OptIn(Section):
+    """Whose jobs may have a node without `-l cloud`. If the table is left out, everyone's."""
 
     users: tuple[UserOrGroup, ...] = ()
     projects: tuple[Name, ...] = ()
@@ -271,9 +360,10 @@ class Mount(Section):
 
 
 class Nodes(Section):
-    """What a node must find before it takes jobs."""
+    """What a node must find, and do, before it takes jobs."""
 
     required_users: tuple[str, ...] = ()
+    boot_script: Annotated[str, Field(pattern=r"^/[^\x00]+$")] | None = None
 
 
 class Market(Section):
@@ -301,6 +391,7 @@ class Classifier(Section):
 class Sandbox(Section):
     local_slots: int = Field(default=2, ge=0, le=1024)
     users: tuple[Name, ...] = ()
+    boot_delay: Duration = 0
 
 
 class Simulation(Section):
@@ -318,6 +409,7 @@ class Settings(Section):
     grid: Grid = Grid()
     cloud: Cloud = Cloud()
     local_only: LocalOnly = LocalOnly()
+    opt_in: OptIn | None = None
     jobs: Jobs = Jobs()
     nodes: Nodes = Nodes()
     service: Service = Service()
@@ -332,6 +424,18 @@ class Settings(Section):
         """The pools. The file calls each ``[[pool]]``, as is usual for a list of TOML tables."""
         return self.pool
 
+    @property
+    def node_queues(self) -> set[str]:
+        """The queues that some pool's nodes join."""
+        own = {queue for pool in self.pools for queue in self.grid.queues_of(pool)}
+        return own or set(self.grid.queues)
+
+    @property
+    def subnets(self) -> list[str]:
+        """The site's subnets, and then those that only pools name."""
+        own = (subnet for pool in self.pools for subnet in pool.subnets)
+        return list(dict.fromkeys([*self.cloud.subnets, *own]))
+
     def priced_pools(self, prices: Mapping[str, Decimal]) -> list[Pool]:
         """Return the pools, with a looked-up price for each that has none of its own."""
         return [
@@ -343,8 +447,12 @@ class Settings(Section):
 
     def nodes_see(self, folder: str) -> bool:
         """Whether nodes mount this folder. True if unknown: no `[[mount]]`, or ``$HOME/x``."""
-        unknown = not self.mount or "$" in folder or "~" in folder
-        return unknown or any(PurePath(folder).is_relative_to(each.path) for each in self.mount)
+        known = re.split("[$~]", folder)[0]
+        return not self.mount or any(
+            PurePath(known).is_relative_to(each.path)
+            or (known != folder and each.path.startswith(known))
+            for each in self.mount
+        )
 
     @model_validator(mode="after")
     def _pools_agree(self) -> Self:

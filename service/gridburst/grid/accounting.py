@@ -1,8 +1,8 @@
 """Parse the accounting file's rows, and tell from them how tasks ended. See accounting(5).
 
-Sun's and Son of Grid Engine write 45 fields between colons. Univa adds fields and counts
-milliseconds. Open Cluster Scheduler 9 writes JSON in microseconds. An upgraded site's file holds
-more than one of these, so each line's format is detected separately.
+Sun's and Son of Grid Engine write 45 fields between colons, or 43 before 6.2. Univa adds fields
+and counts milliseconds. Open Cluster Scheduler 9 writes JSON in microseconds. An upgraded site's
+file holds more than one of these, so each line's format is detected separately.
 """
 
 import re
@@ -30,7 +30,7 @@ _COLON_ROW = re.compile(
     (?:[^:]*+:){2} (?P<memory>NUMBER) : (?:[^:]*+:){14} (?P<project>[^:]*+) : (?:[^:]*+:){2}
     (?P<slots>-?\d{1,18}) : (?P<task>\d{1,18}) : (?P<cpu>NUMBER) : (?:[^:]*+:){2}
     (?P<requests>[^:]*+ (?::[^:]*+){0,24}?) : [^:]*+ :
-    (?P<pe_task>NONE | \d++\.(?!\d*+:)[^:=,\ ]++) : NUMBER : \d++ : \d
+    (?P<pe_task>NONE | \d++\.(?!\d*+:)[^:=,\ ]++) : NUMBER (?: : \d++ : \d | \r?\n | \Z )
     """.replace("NUMBER", r"-?\d{1,24}+ (?:\.\d*+)? (?:[eE][-+]?\d\d?)?"),
     re.VERBOSE | re.ASCII,
 )

@@ -56,8 +56,7 @@ class Cell:
 
     def show(self, *arguments: str) -> dict[str, str]:
         """Return the fields of a configuration object, as `qconf -s…` prints them."""
-        lines = (line.split(None, 1) for line in self.run("qconf", *arguments).splitlines())
-        return {words[0]: words[1].strip() for words in lines if len(words) == 2}
+        return fields_of(self.run("qconf", *arguments))
 
     def names(self, flag: str) -> list[str]:
         """Return what `qconf -s…l` lists. With nothing to list, it fails with a sentence."""
@@ -75,3 +74,8 @@ class Cell:
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "object")).write_text(text)
             self.run("qconf", flag, str(file), *names)
+
+
+def fields_of(text: str) -> dict[str, str]:
+    lines = (line.split(None, 1) for line in text.splitlines())
+    return {words[0]: words[1].strip() for words in lines if len(words) == 2}

@@ -5,15 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gridburst.cluster.configuration import host_group
+from gridburst.cluster.configuration import UNBORN_HOST, host_group
 from gridburst.common.errors import Invalid
-from gridburst.common.settings import LOCAL_ONLY, UNFUNDED, Pool
+from gridburst.common.settings import CLOUD, LOCAL_ONLY, ORDINARY, UNFUNDED, Settings
 from gridburst.grid.cell import Cell
 from gridburst.grid.configuration import parse_complexes
 from gridburst.grid.hosts import LOCAL_USERS, user_list
 
 CLOUD_SEQUENCE = 9000
 """Queue instances are filled in order of this number, so it is above any that a site would use."""
+
+ANCHORS = 3
+"""With several, a queue is not taken to be disabled when one local host is."""
 
 _ALREADY_UNDONE = ("does not exist", "not found", "no attribute", "is not a", "not in")
 
@@ -56,17 +59,24 @@ class Change(NamedTuple):
     undo: Step | None  # None if it only corrects what an earlier change added
 
 
-def changes(cell: Cell, pools: Sequence[Pool]) -> list[Change]:
-    groups = cell.names("-shgrpl")
-    if unknown := set(cell.settings.queues) - set(cell.names("-sql")):
-        raise Invalid(f"The cell has no queue {min(unknown)}. Check grid.queues.")
-    found = []
-    for pool in pools:
+def changes(cell: Cell, settings: Settings) -> list[Change]:
+    groups, found = cell.names("-shgrpl"), []
+    queues = {name: cell.show("-sq", name) for name in cell.names("-sql")}
+    if unknown := settings.node_queues - queues.keys():
+        raise Invalid(f"The cell has no queue {min(unknown)}. Check grid.queues and the pools'.")
+    for pool in settings.pools:
         if (group := host_group(pool.name)) not in groups:
             found.append(Change(Step("group", (group,)), _qconf("-dhgrp", group)))
-        for queue in cell.settings.queues:
-            found += _in_queue(cell.show("-sq", queue), group, pool.slots)
-    return [*found, *_cell_wide(cell)]
+        for name, queue in queues.items():
+            if name in settings.grid.queues_of(pool):
+                found += _in_queue(queue, group, pool.slots)
+            elif pool.queues and group in _members(queue):
+                found.append(Change(_qconf("-dattr", "queue", "hostlist", group, name), None))
+    instances = cell.run("qstat", "-f", "-xml", "-u", "gridburst-nobody")
+    for name in sorted(settings.node_queues):
+        found += _anchors(cell, name, instances)
+    flags = [LOCAL_ONLY, UNFUNDED, ORDINARY, *([CLOUD] if settings.opt_in else [])]
+    return [*found, *_cell_wide(cell, flags)]
 
 
 def for_service(cell: Cell, user: str, host: str) -> Iterator[Change]:
@@ -78,7 +88,7 @@ def for_service(cell: Cell, user: str, host: str) -> Iterator[Change]:
 
 def _in_queue(queue: dict[str, str], group: str, slots: int) -> Iterator[Change]:
     name = queue["qname"]
-    if group not in re.split(r"[\s,]+", queue["hostlist"]):
+    if group not in _members(queue):
         place = ("queue", "hostlist", group, name)
         yield Change(_qconf("-aattr", *place), _qconf("-dattr", *place))
     for field, value in (("slots", slots), ("seq_no", CLOUD_SEQUENCE)):
@@ -90,17 +100,32 @@ def _in_queue(queue: dict[str, str], group: str, slots: int) -> Iterator[Change]
             yield Change(_qconf("-mattr", *exception), None)
 
 
-def _cell_wide(cell: Cell) -> Iterator[Change]:
+def _anchors(cell: Cell, queue: str, instances: str) -> Iterator[Change]:
+    """Give a queue of nodes alone a few local hosts with no slots, or `qsub` calls it unknown."""
+    if not re.search(rf"<name>{re.escape(queue)}@(?!{UNBORN_HOST})", instances):
+        local = [host for host in cell.names("-sel") if not host.startswith(UNBORN_HOST)]
+        for host in local[:ANCHORS]:
+            purge = _qconf("-purge", "queue", "slots", f"{queue}@{host}")
+            yield Change(_qconf("-mattr", "queue", "slots", f"[{host}=0]", queue), purge)
+            place = ("queue", "hostlist", host, queue)
+            yield Change(_qconf("-aattr", *place), _qconf("-dattr", *place))
+
+
+def _members(queue: dict[str, str]) -> list[str]:
+    return re.split(r"[\s,]+", queue["hostlist"])
+
+
+def _cell_wide(cell: Cell, flags: Sequence[str]) -> Iterator[Change]:
     if (method := cell.show("-ssconf")["queue_sort_method"]) != "seqno":
         do, undo = (Step("scheduler", ("queue_sort_method", each)) for each in ("seqno", method))
         yield Change(do, undo)
     complexes = parse_complexes(cell.run("qconf", "-sc"))
     values = cell.show("-se", "global")["complex_values"]
-    for name in (LOCAL_ONLY, UNFUNDED):
+    for name in flags:
         if name not in complexes:
             row = (name, name, "BOOL", "==", "YES", "NO", "0", "0")
             yield Change(Step("complex", row), Step("complex", (name,)))
-        if f"{name}=" not in values:
+        if not re.search(rf"\b{name}=", values):
             value = ("exechost", "complex_values", f"{name}=true", "global")
             yield Change(_qconf("-aattr", *value), _qconf("-dattr", *value))
     if LOCAL_USERS not in cell.names("-sul"):

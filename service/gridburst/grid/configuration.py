@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from gridburst.cluster.complexes import Complex, amount, is_built_in
 from gridburst.cluster.configuration import (
+    UNBORN_HOST,
     Access,
     Calendar,
     ClusterConfig,
@@ -17,23 +18,28 @@ from gridburst.cluster.configuration import (
     Quota,
     host_group,
 )
-from gridburst.cluster.queue import Request
-from gridburst.common.settings import UNFUNDED
-from gridburst.grid.cell import NONE_DEFINED, Cell
+from gridburst.cluster.queue import Host, Request
+from gridburst.common.errors import Unavailable
+from gridburst.common.settings import UNFUNDED, Pool
+from gridburst.grid.cell import NONE_DEFINED, Cell, fields_of
 from gridburst.grid.permits import QUOTA_SET
 
 Fields = Mapping[str, str]
 
+_OVERRIDE = re.compile(r"\[([^=]+)=([^\]]*)\]")
+
 
 def read_configuration(
-    cell: Cell, pools: Collection[str], requests: Collection[Request]
+    cell: Cell, pools: Collection[Pool], requests: Collection[Request], hosts: Mapping[str, Host]
 ) -> ClusterConfig:
     """Read the configuration. Of the objects that jobs name, read only those of `requests`."""
     complexes = parse_complexes(cell.run("qconf", "-sc"))
     quota_sets = parse_quota_sets(cell.run("qconf", "-srqs", harmless=NONE_DEFINED))
     whole, settings = cell.show("-se", "global"), cell.show("-sconf")
     scheduler = cell.show("-ssconf")
-    queues = [cell.show("-sq", name) for name in cell.settings.queues]
+    local = [(q, h) for h in hosts if not h.startswith(UNBORN_HOST) for q in hosts[h].offers]
+    joined = {queue for pool in pools for queue in cell.settings.queues_of(pool)}
+    queues = _queues(cell, joined | {queue for queue, _ in local})
     unix_groups = _unix_groups({request.owner for request in requests})
     places = [
         *(name for rules in quota_sets for rule in rules for name in rule.filters.get("hosts", ())),
@@ -55,17 +61,20 @@ def read_configuration(
         dispatch_seconds=_dispatch_seconds(scheduler),
         can_bar_jobs=UNFUNDED in whole["complex_values"] and may_alter(settings, "l_hard"),
     )
-    named = {name for fields in queues for name in re.split(r"[][,=]", fields["calendar"])}
+    named = {name for queue in joined for name in re.split(r"[][,=]", queues[queue]["calendar"])}
     calendars = {
         name: cell.show("-scal", name)
         for name in (cell.names("-scall") if named != {"NONE"} else ())
         if name in named
     }
     by_pool = {
-        pool: tuple(parse_queue_rules(each, host_group(pool), config, calendars) for each in queues)
+        pool.name: tuple(
+            parse_queue_rules(queues[name], host_group(pool.name), config, calendars)
+            for name in cell.settings.queues_of(pool)
+        )
         for pool in pools
     }
-    return replace(config, queues=by_pool)
+    return replace(config, queues=by_pool, local_queues=_local_queues(local, queues, config))
 
 
 def may_alter(settings: Fields, option: str) -> bool:
@@ -102,14 +111,15 @@ def parse_quota_sets(text: str) -> tuple[tuple[Quota, ...], ...]:
 
 
 def parse_queue_rules(
-    fields: Fields, group: str, config: ClusterConfig, calendars: Mapping[str, Fields]
+    fields: Fields, host: str, config: ClusterConfig, calendars: Mapping[str, Fields]
 ) -> QueueConfig:
-    """Resolve a queue for one host group. A field is a default and overrides: ``4,[@a=8]``."""
+    """Resolve a queue for a host or a pool's group. A field may have overrides: ``4,[@a=8]``."""
     own = {}
     for name, text in fields.items():
-        exceptions = dict(re.findall(r"\[(@[^=]+)=([^\]]*)\]", text))
-        applying = (exceptions[each] for each in exceptions if config.is_host(group, each))
-        own[name] = exceptions.get(group) or next(applying, text.partition(",[")[0])
+        overrides = dict(_OVERRIDE.findall(text))
+        applying = (each for each in overrides if config.is_host(host, each))
+        nearest = min(applying, key=lambda each: each.partition(".")[0] != host != each, default="")
+        own[name] = overrides.get(nearest, text.partition(",[")[0])
     limits = {name: own[name] for name in own if name[:2] in ("h_", "s_") and is_built_in(name)}
     calendar, closed_because = None, None
     if days := calendars.get(name := own["calendar"]):
@@ -122,11 +132,47 @@ def parse_queue_rules(
         name=own["qname"],
         environments=_list(own["pe_list"]),
         values=limits | _values(own["complex_values"]),
+        limits=limits.keys() - _values(own["complex_values"]).keys(),
         access=_access(own),
         reruns=bool(amount(own["rerun"])),
+        takes_serial_jobs="BATCH" in own["qtype"],
         calendar=calendar,
         closed_because=closed_because,
     )
+
+
+def _queues(cell: Cell, names: Collection[str]) -> dict[str, Fields]:
+    text = cell.run("qconf", "-sq", ",".join(sorted(names))) if names else ""
+    shown = [fields_of(block) for block in re.split(r"(?m)^(?=qname )", text)[1:]]
+    queues: dict[str, Fields] = {fields["qname"]: fields for fields in shown}
+    if unknown := set(names) - queues.keys():
+        raise Unavailable(f"The cell has no queue {min(unknown)}. Check the pools' queues.")
+    return queues
+
+
+def _local_queues(
+    instances: Iterable[tuple[str, str]], queues: Mapping[str, Fields], config: ClusterConfig
+) -> dict[tuple[str, str], QueueConfig]:
+    """Resolve each queue once for all the hosts that have the same overrides.
+
+    The listing shows whether an instance is closed, and how many slots it has.
+    """
+    places = {
+        name: {
+            place
+            for key in fields.keys() - {"slots"}
+            for place, _ in _OVERRIDE.findall(fields[key])
+        }
+        for name, fields in queues.items()
+    }
+    resolved, found = {}, {}
+    for queue, host in instances:
+        key = queue, frozenset(each for each in places[queue] if config.is_host(host, each))
+        if key not in resolved:
+            rules = parse_queue_rules(queues[queue], host, config, {})
+            resolved[key] = replace(rules, closed_because=None)
+        found[queue, host] = resolved[key]
+    return found
 
 
 def _dispatch_seconds(scheduler: Fields) -> float:

@@ -37,7 +37,6 @@ _ACTIVITIES = {
 class GridEngine:
     def __init__(self, settings: Settings) -> None:
         self._cell = Cell(settings.grid)
-        self.reservations = Reservations(self._cell)
         self.permits = Permits(self._cell)
         self.configure(settings)
         self._helpers: dict[str, HelperProcess] = {}
@@ -49,6 +48,7 @@ class GridEngine:
         """Take up new settings for the same cell."""
         self._reader = QueueReader(self._cell, settings)
         self.hosts = Hosts(self._cell, settings.local_only)
+        self.reservations = Reservations(self._cell, settings.node_queues)
 
     def close(self) -> None:
         for helper in (self._poller, *self._helpers.values()):
@@ -111,6 +111,12 @@ class GridEngine:
     def error_reason(self, job: int) -> str | None:
         reasons = self._details(job, r"error reason +\d+")
         return re.sub(r"^.*?\]: (error: )?", "", reasons[0]) if reasons else None
+
+    def mailer(self) -> str:
+        return self._cell.show("-sconf")["mailer"]
+
+    def clear_error(self, job: int) -> None:
+        self._cell.run("qmod", "-cj", str(job), harmless=("cleared error state",))
 
     def accounting_end(self, back_bytes: int = 0) -> Cursor | None:
         return end_of(self._cell.accounting_file, back_bytes)

@@ -15,6 +15,7 @@ from gridburst.grid.engine import GridEngine
 FIRST_BYTES = 8 * 1024 * 1024
 """How much of the end of the file is read at start: some 25,000 jobs."""
 RUNS_PER_HOST = 20
+MOST_UNSTARTED = 10_000
 BATCH_MEMORY: Seconds = 10 * MINUTE
 """A batch with no job in the queue is forgotten so long after its last was submitted."""
 
@@ -25,6 +26,7 @@ class AccountingHistory(History):
         self._grid = grid
         self._cursor: Cursor | None = None
         self._by_host: dict[str, deque[Run]] = defaultdict(partial(deque, maxlen=RUNS_PER_HOST))
+        self._unstarted: deque[tuple[int, str]] = deque(maxlen=MOST_UNSTARTED)
         self._batches = Batches()
         self._unbatched: list[Record] = []
         self._lock = threading.Lock()
@@ -40,6 +42,11 @@ class AccountingHistory(History):
     def by_host(self) -> dict[str, tuple[Run, ...]]:
         with self._lock:
             return {host: tuple(runs) for host, runs in self._by_host.items()}
+
+    def refusing_hosts(self) -> dict[int, str]:
+        """Return, by job, the host that last failed to start one of its tasks."""
+        with self._lock:
+            return dict(self._unstarted)
 
     def siblings(self, queue: Queue, now: Moment) -> dict[int, Siblings]:
         """Return what each listed job's batch has shown so far."""
@@ -86,6 +93,8 @@ class AccountingHistory(History):
         is_telling = (result.conclusive or record.is_in_error) and not record.may_be_deletion
         who = (record.job, record.owner, record.name, record.submitted_at)
         host = (result.host or "").partition(".")[0]
+        if result.failure and not record.ended_at:
+            self._unstarted.append((record.job, host))
         if record.is_bounced:
             self._by_host[host].append(Run(*who, record.submitted_at, 0, False, bounced=True))
         elif record.ended_at and is_telling:

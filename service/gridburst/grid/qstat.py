@@ -16,10 +16,10 @@ from typing import TextIO
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, fromstring
 
 from gridburst.cluster.complexes import seconds
-from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
+from gridburst.cluster.queue import Activity, Host, Offer, Queue, Request, Work
 from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import UNFUNDED
+from gridburst.common.settings import ORDINARY, UNFUNDED
 from gridburst.common.units import Moment
 
 # -ext adds projects but drops the times, which -urg brings back.
@@ -43,6 +43,7 @@ class _QueueInstance:
     used: int = 0
     state: str = ""
     explanation: str = ""
+    host_slots_left: int | None = None
     values: dict[str, str] = field(default_factory=dict)
     work: list[Work] = field(default_factory=list)
 
@@ -96,6 +97,8 @@ class _Reader:
             is_global = resource.get("type", "").startswith("g")
             values = self.global_values if is_global else instance.values
             values[resource.get("name", "")] = resource.text or ""
+            if (resource.get("name"), resource.get("type")) == ("slots", "hc"):
+                instance.host_slots_left = max(int(float(resource.text or "")), 0)
         for row in element.findall("job_list"):
             self._add_job(row, name)
 
@@ -198,8 +201,11 @@ def _request(
         environment=environment,
         most_slots=max(bounds, default=0),
         queues=queues,
-        resources=tuple(each for each in dict(resources).items() if each[0] != UNFUNDED),
+        resources=tuple(
+            each for each in dict(resources).items() if each[0] not in (UNFUNDED, ORDINARY)
+        ),
         is_barred=UNFUNDED in dict(resources),
+        is_ordinary=ORDINARY in dict(resources),
     )
 
 
@@ -237,6 +243,7 @@ def _host(instances: dict[str, _QueueInstance], cloud_queues: Collection[str]) -
     ours = {queue: each for queue, each in instances.items() if queue in cloud_queues}
     usable = (each for each in ours.values() if not each.state)
     largest = max(usable, key=lambda each: each.total, default=_QueueInstance())
+    limits = (each.host_slots_left for each in instances.values())
     problems = (_problem(queue, each) for queue, each in ours.items())
     return Host(
         free_slots=max(0, largest.total - sum(each.used for each in instances.values())),
@@ -245,6 +252,11 @@ def _host(instances: dict[str, _QueueInstance], cloud_queues: Collection[str]) -
         values=largest.values,
         states={queue: each.state for queue, each in ours.items()},
         unusable_because=None if largest.total else "; ".join(problems) or "it is in no queue",
+        offers={
+            queue: Offer(each.total, 0 if each.state else each.total - each.used, each.values)
+            for queue, each in instances.items()
+        },
+        slots_left=min((each for each in limits if each is not None), default=None),
     )
 
 

@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC
+from os.path import normpath
 from pathlib import PurePath
 from typing import NamedTuple
 
 from gridburst.cluster.configuration import ClusterConfig
 from gridburst.cluster.queue import Activity, Queue, Request
-from gridburst.common.settings import Settings
+from gridburst.common.settings import ON_EVERY_MACHINE, Settings
 from gridburst.common.units import MINUTE, Seconds
 from gridburst.grid import qstat
 from gridburst.grid.cell import Cell
@@ -52,7 +53,7 @@ class QueueReader:
     def listing(self) -> Queue:
         """Return the running and waiting jobs, without the configuration."""
         text = io.StringIO(self._cell.run(*qstat.COMMAND))
-        return qstat.parse_queue(text, self._cell.settings.queues, UTC)
+        return qstat.parse_queue(text, self._settings.node_queues, UTC)
 
     def read(self, planned: Collection[Request]) -> Queue:
         """Return the queue, with a configuration that also covers the `planned` requests."""
@@ -115,7 +116,7 @@ class QueueReader:
         if not new and self._requests.issuperset(planned):
             return False
         requests = {*planned, *(work.request for work in queue.all_work())}
-        self._config = read_configuration(self._cell, [pool.name for pool in self._pools], requests)
+        self._config = read_configuration(self._cell, self._pools, requests, queue.hosts)
         self._requests = requests
         found = self._read_details(sorted({work.job for work in new}))
         self._details |= {work.job: found.get(work.job, _Details(rerun=False)) for work in new}
@@ -135,11 +136,22 @@ class QueueReader:
     def _details_in(self, section: str) -> _Details:
         limit = re.search(r"(?m)^maximum concurrency: +([1-9]\d{0,9})$", section)
         rerun = re.search(r"(?m)^restart: +([yn])$", section)
-        # Without -cwd or -wd, a job runs in its owner's home.
-        folders = re.findall(r"(?m)^(?:sge_o_home|cwd): +(.*)$", section)
         return _Details(
             int(limit[1]) if limit else None,
             rerun[1] == "y" if rerun else None,
-            bool(folders) and not self._settings.nodes_see(str(PurePath(*folders[:2]))),
+            not all(map(self._settings.nodes_see, _paths_in(section))),
             bool(re.search(r"(?m)^ar_id: +\d+$", section)),
         )
+
+
+def _paths_in(section: str) -> list[str]:
+    """Return the job's folder, files and shell, less those that every machine has."""
+    # Without -cwd or -wd, a job runs in its owner's home.
+    if not (folders := re.findall(r"(?m)^(?:sge_o_home|cwd): +(.*)$", section)):
+        return []
+    folder = PurePath(*folders[:2])
+    lists = re.findall(r"(?m)^(?:std(?:in|out|err)_path|shell)_list: +(.*)$", section)
+    # An entry that names a host, as in `node1:/scratch/out`, does not apply to ours.
+    named = (path for text in lists for path in re.findall(r"(?:^|,)(?:NONE:)+([^,]+)", text))
+    paths = (normpath(folder / path) for path in named if not path.startswith("$"))
+    return [str(folder), *(path for path in paths if not path.startswith(ON_EVERY_MACHINE))]

@@ -62,8 +62,9 @@ class _Job(NamedTuple):
 
 
 class Reservations:
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: Cell, queues: Collection[str]) -> None:
         self._cell = cell
+        self._queues = queues  # that nodes join
 
     def by_name(self) -> dict[str, Granted]:
         """Return our reservations, less those being deleted. Another user could copy a name."""
@@ -142,7 +143,7 @@ class Reservations:
         return [
             QueueInstance(queue, host, int(slots), is_open=_is_open(rest))
             for queue, host, slots, rest in _INSTANCE.findall(listing)
-            if queue in self._cell.settings.queues
+            if queue in self._queues
         ]
 
     def projects(self) -> set[str]:

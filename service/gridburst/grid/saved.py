@@ -14,7 +14,7 @@ from gridburst.grid.qstat import parse_queue
 def read_saved_queue(path: Path, settings: Settings) -> Queue:
     try:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as listing:
-            queue = parse_queue(listing, settings.grid.queues, zone=None)
+            queue = parse_queue(listing, settings.node_queues, zone=None)
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}. Check --qstat.") from error
     except Unavailable as error:
@@ -26,6 +26,7 @@ def _assumed_config(queue: Queue, settings: Settings) -> ClusterConfig:
     """Assume that only `smp` keeps to one host, and that `h_vmem` and numbers are per slot."""
     complexes = dict.fromkeys([*settings.grid.memory_resources, "h_rt"], Complex())
     for pool in settings.pools:
+        complexes |= {settings.grid.gpu_resource: Complex(consumed_per="slot")} if pool.gpus else {}
         for name, value in pool.resources.items():
             counted = amount(value) is not None and not value.isalpha()
             complexes[name] = Complex(consumed_per="slot") if counted else Complex("==")

@@ -142,7 +142,9 @@ def _configure(cell: Cell, settings: Settings) -> None:
     for name, rule in (("smp", "$pe_slots"), ("mpi", "$fill_up")):
         cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **_PARALLEL_ENVIRONMENT})
     cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "slots": settings.sandbox.local_slots})
-    for change in changes(cell, settings.pools) if settings.pools else ():
+    for name in settings.node_queues - {"all.q"}:  # a pool's own queue, with no local host
+        cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "qname": name, "hostlist": "NONE"})
+    for change in changes(cell, settings) if settings.pools else ():
         change.do.take(cell)
 
 

@@ -37,4 +37,6 @@ def with_facts(table: Table, port: int, cloud: Table, mounts: list[Table]) -> Ta
         "node_listen": f"{layout.MASTER_ADDRESS}:{layout.NODE_PORT}",
         "state_dir": str(layout.HOME / "state"),
     }
-    return merged(table, {"grid": grid, "cloud": cloud}) | {"service": service, "mount": mounts}
+    pools = [{key: pool[key] for key in pool if key not in cloud} for pool in table["pool"]]
+    facts = {"service": service, "mount": mounts, "pool": pools}
+    return merged(table, {"grid": grid, "cloud": cloud}) | facts

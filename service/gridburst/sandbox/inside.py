@@ -17,6 +17,7 @@ import httpx
 import tomli_w
 
 from gridburst.auth.tokens import create_token
+from gridburst.cloud.instance_types import with_described_pools
 from gridburst.common.errors import GridburstError, Unavailable
 from gridburst.config import Table, validate
 from gridburst.sandbox import layout, system
@@ -66,14 +67,14 @@ def _bring_up(tree: Path, table: Table, port: int) -> dict[str, str]:
     umask = os.umask(0o022)
     system.mount_files(tree)
     system.start_network()
-    write_stand_ins()
+    given = validate(table, None)
+    write_stand_ins(given.sandbox.boot_delay)
     system.write_program(layout.PROGRAMS / "gridburst", system.python_program("gridburst.cli.main"))
 
-    given = validate(table, None)
     system.add_users(given.sandbox.users)
     table = with_facts(table, port, start_ec2().create_vpc(), export_mounts(given))
     layout.SETTINGS.write_text(tomli_w.dumps(table))
-    settings = validate(table, None)
+    settings = with_described_pools(validate(table, None))
     cell = start_cell(settings).environment()
 
     with closing(Site.open(settings)) as site:

@@ -10,11 +10,10 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from ipaddress import IPv4Network
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from gridburst.cloud.account import Account
+from gridburst.cloud.account import Account, Subnet
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import GridburstError, Invalid
 from gridburst.common.settings import Mount
@@ -24,6 +23,7 @@ from gridburst.grid.changes import changes
 from gridburst.grid.configuration import may_alter
 from gridburst.grid.script import Submission
 from gridburst.setup.installation import is_named
+from gridburst.setup.parity import MOUNT_TABLE, foreign_programs, unmounted
 from gridburst.site import Site, check_settings
 
 STANDARD_FAMILIES = r"(?!inf|trn|dl|hpc|mac)[acdhimrtz]"
@@ -54,6 +54,7 @@ def examine(site: Site, users: Sequence[str]) -> Iterator[Finding]:
         (doctor.subnets, "Set cloud.subnets to private subnets that have addresses free."),
         (doctor.names, install),
         (doctor.exports, "Correct the [[mount]], or export the folder to the subnets."),
+        (doctor.parity, "Check that qmaster is up."),
         (doctor.image, "Set cloud.image, and suit each pool to it and to its instance type."),
         (doctor.permissions, "Give this user AWS keys that have the stack's policy."),
         (doctor.quota, "Lower max_nodes, or ask AWS for more under Service Quotas."),
@@ -93,7 +94,7 @@ class _Doctor:
         return f"{user} is one, on an admin host"
 
     def cell(self) -> str:
-        if missing := changes(self._cell, self._site.settings.pools):
+        if missing := changes(self._cell, self._site.settings):
             raise Invalid(f"It lacks {counted(len(missing), 'change')}, such as: {missing[0].do}")
         return "each pool has its host group in the queues"
 
@@ -116,7 +117,7 @@ class _Doctor:
         return f"works as {', '.join(self._users)}" if self._users else "no user was named"
 
     def subnets(self) -> str:
-        subnets = self._account.subnets()
+        subnets = self._subnets
         if public := [subnet.id for subnet in subnets if subnet.is_public]:
             raise Invalid(f"{public[0]} gives out public addresses.")
         if not (free := sum(subnet.free_addresses for subnet in subnets)):
@@ -124,7 +125,7 @@ class _Doctor:
         return f"{free:,} addresses are free"
 
     def names(self) -> str:
-        for subnet in self._account.subnets():
+        for subnet in self._subnets:
             if not is_named(subnet.network):
                 raise Invalid(f"The addresses of {subnet.network} do not resolve both ways.")
         return "the subnets' addresses resolve both ways here"
@@ -133,29 +134,43 @@ class _Doctor:
         settings = self._site.settings
         if not settings.nodes_see(str(common := self._cell.accounting_file.parent)):
             raise Invalid(f"No [[mount]] holds {common}.")
-        networks = [subnet.network for subnet in self._account.subnets()]
+        networks = [subnet.network for subnet in self._subnets]
         for mount in settings.mount:
             if fault := _export_fault(mount, networks):
                 raise Invalid(f"{mount.path}: {fault}.")
         return f"{counted(len(settings.mount), 'mount')} seem to be served"
 
+    def parity(self) -> str:
+        """Name what nodes lack. It is no failure, since a site's own image may have it."""
+        settings = self._site.settings
+        lacks = [f"the mount {each}" for each in unmounted(settings, MOUNT_TABLE.read_text())]
+        lacks += foreign_programs(self._cell, settings)
+        if not lacks:
+            return "nodes have this host's shared folders, and the cell's programs"
+        return f"unless the image or boot script adds them, nodes lack {', '.join(lacks)}"
+
     def image(self) -> str:
-        self._site.cloud.root_volume()
-        architecture = self._account.image_architecture()
         for pool in self._site.settings.pools:
-            machine = self._account.machine(pool.instance_type)
-            if architecture not in machine.architectures:
-                raise Invalid(f"It is for {architecture}, and {pool.instance_type} is not.")
-            if (pool.memory or 0) > machine.memory:
-                raise Invalid(f"Pool {pool.name} claims more memory than {pool.instance_type} has.")
-        return f"it is for {architecture}, and suits each pool"
+            self._site.cloud.root_volume(pool)
+            image = self._site.settings.cloud.image_of(pool)
+            architecture = self._account.image_architecture(image)
+            for kind in pool.instance_types:
+                machine = self._account.machine(kind)
+                if architecture not in machine.architectures:
+                    raise Invalid(f"{image} is for {architecture}, and {kind} is not.")
+                if (pool.memory or 0) > machine.memory:
+                    raise Invalid(f"Pool {pool.name} claims more memory than {kind} has.")
+        return "each pool's image suits its instance types"
 
     def permissions(self) -> str:
         cloud, settings = self._site.cloud, self._site.settings
         cloud.list_instances()
-        volume = cloud.root_volume()
-        for pool, subnet in product(settings.priced_pools(self._prices[0]), settings.cloud.subnets):
-            self._account.dry_run(cloud.launch_request("doctor", pool, subnet, volume, "#!/bin/sh"))
+        for pool in settings.priced_pools(self._prices[0]):
+            volume = cloud.root_volume(pool)
+            for subnet in settings.cloud.subnets_of(pool):
+                self._account.dry_run(
+                    cloud.launch_request("doctor", pool, subnet, volume, "#!/bin/sh")
+                )
         return "a dry run of each launch is allowed"
 
     def quota(self) -> str:
@@ -187,6 +202,10 @@ class _Doctor:
     @cached_property
     def _account(self) -> Account:
         return Account(self._site.settings.cloud)
+
+    @cached_property
+    def _subnets(self) -> list[Subnet]:
+        return self._account.subnets(self._site.settings.subnets)
 
     @cached_property
     def _prices(self) -> tuple[dict[str, Decimal], Alarms]:

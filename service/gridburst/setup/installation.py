@@ -45,7 +45,7 @@ class Installation:
             raise Invalid(f"{self._file} is damaged, so nothing was changed.") from error
 
     def install(self, user: str, subnets: Sequence[IPv4Network], hosts_file: Path) -> list[Item]:
-        wanted = changes(self._cell, self._settings.pools)
+        wanted = changes(self._cell, self._settings)
         wanted += for_service(self._cell, user, socket.gethostname())
         work = [Item(str(each.do), partial(self._make, each)) for each in wanted]
         addresses = [str(address) for subnet in subnets for address in subnet.hosts()]

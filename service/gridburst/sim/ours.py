@@ -177,7 +177,8 @@ class Gridburst:
         most = self._settings.jobs.max_requeues
         rerunnable = (self._works[job].job for job in waiting if self._interruptions[job] < most)
         queue = Queue(hosts, pending, _CONFIG, rerunnable=frozenset(rerunnable))
-        nodes = tuple(each.node(now) for each in sorted(rentals, key=lambda each: each.host.rank))
+        ranked = sorted(rentals, key=lambda each: each.host.rank)
+        nodes = tuple(each.node(now, self._tick_before) for each in ranked)
         works = queue.all_work()
         batches = {work.job: self._batches.of_job[work.job] for work in works}
         siblings = {batch: batch.siblings(now) for batch in set(batches.values())}
@@ -193,6 +194,9 @@ class Gridburst:
             launch_limit=math.inf,
             blind_seconds=self._scaling.interval - 1,  # no tick comes between the regular ones
         )
+
+    def _tick_before(self, second: Seconds) -> Moment:
+        return self._origin + round_up(second, self._scaling.interval) - self._scaling.interval
 
     def _host(self, rental: Rental) -> Host:
         return Host(0 if rental.host.closed else rental.host.free, work=self._running(rental.host))

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from gridburst.autoscaler.decision.actions import Launch
@@ -11,7 +11,7 @@ from gridburst.budget.scopes import SITE, Balances, Charges
 from gridburst.common.billing import Meter, Payer, Shares, split
 from gridburst.common.settings import Budget
 from gridburst.common.states import NodeState
-from gridburst.common.units import Micros, Moment
+from gridburst.common.units import Micros, Moment, Seconds
 from gridburst.sim.cluster import Cluster, Host
 
 
@@ -25,7 +25,7 @@ class Rental:
     lease_until: Moment
     settled_until: Moment
 
-    def node(self, now: Moment) -> Node:
+    def node(self, now: Moment, last_tick: Callable[[Seconds], Moment]) -> Node:
         serving = NodeState.DRAINING if self.host.closed else NodeState.READY
         return Node(
             id=self.host.name,
@@ -42,6 +42,7 @@ class Rental:
             called_at=self.meter.started_at,
             host=self.host.name,
             heard_at=now,
+            busy_at=now if (idle_since := self.host.idle_since) is None else last_tick(idle_since),
         )
 
 

@@ -32,6 +32,8 @@ def load_scenario(
     settings = validate(table, config)
     if unpriced := [pool.name for pool in settings.pools if not pool.price_per_hour]:
         raise Invalid(f"A replay looks no price up. Set price_per_hour for pool {unpriced[0]}.")
+    if unsized := [pool.name for pool in settings.pools if not pool.slots]:
+        raise Invalid(f"A replay looks no instance type up. Set slots for pool {unsized[0]}.")
 
     def change(option: str, value: object, changes: Table) -> None:
         nonlocal table, settings

@@ -47,6 +47,9 @@ class SiteRow(Row):
     accounting_read_at: Mapped[int | None]
     audited_at: Mapped[int | None]  # see `budget.totals`
     usage_cursor: Mapped[dict[str, Any] | None]  # see `autoscaler.usage`
+    boot_times: Mapped[dict[str, Any] | None]  # the latest few, by pool
+    campus: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # see `autoscaler.campus`
+    campus_version: Mapped[int | None]
 
 
 class NodeRow(Row):
@@ -102,6 +105,12 @@ class NodeRow(Row):
     bid: Mapped[int | None]  # the part of `price_per_hour` that is a spot bid
     refunded: Mapped[int | None]
     joined_at: Mapped[int | None]  # when its host name became its own in Grid Engine
+    boot_seconds: Mapped[int | None]  # until its sge_execd started
+    busy_at: Mapped[int | None]
+    campus_version: Mapped[int | None]  # that it has taken up
+    lacking_users: Mapped[list[str] | None]
+    sent_bytes: Mapped[int | None]  # as it last reported
+    counted_bytes: Mapped[int | None]  # see `budget.traffic`
 
     def could_have_run(self, started_at: int) -> bool:
         """Whether a task that started then on its host did so here, and not on an earlier node."""
@@ -212,6 +221,18 @@ class NodeBalanceRow(Row):
     reserved: Mapped[int]
     first_at: Mapped[int]  # of its entries, which tells apart two jobs with one number
     last_at: Mapped[int]
+
+
+class TrafficRow(Row):
+    """The bytes that nodes sent on one day while they ran one job."""
+
+    __tablename__ = "traffic"
+
+    day: Mapped[int] = mapped_column(primary_key=True)
+    job: Mapped[int] = mapped_column(primary_key=True)
+    user: Mapped[str] = mapped_column(primary_key=True)
+    project: Mapped[str] = mapped_column(primary_key=True)  # empty for none
+    bytes: Mapped[int]
 
 
 class WarningRow(Row):

@@ -50,8 +50,14 @@ def spend(
     for each in budgets.spend(site, caller, ALL_PAYERS, days).items:
         for kind, name in (("project", each.project or "(none)"), ("user", each.user or "(site)")):
             totals[kind][name] = totals[kind].get(name, 0) + Decimal(each.spent)
+    traffic: dict[str, Decimal] = {}
+    for sent in budgets.list_traffic(site, caller, ALL_PAYERS, days, "user").items:
+        name = sent.project or "(none)"
+        traffic[name] = traffic.get(name, 0) + Decimal(sent.estimate)
     return visit.page(
         "spend.html",
+        traffic=traffic,
+        senders=budgets.list_traffic(site, caller, DEAREST_JOBS, days, "job").items,
         budgets=budgets.budgets(site, caller),
         totals=totals,
         jobs=budgets.spend(site, caller, DEAREST_JOBS, days, by="job").items,

@@ -10,7 +10,7 @@ from gridburst.budget.scopes import Balances
 from gridburst.cluster.complexes import Complex
 from gridburst.cluster.configuration import ClusterConfig, Environment
 from gridburst.cluster.instances import Instance, Power
-from gridburst.cluster.queue import Activity, Host, Queue, Request, Work
+from gridburst.cluster.queue import Activity, Host, Offer, Queue, Request, Work
 from gridburst.cluster.tasks import Tasks
 from gridburst.common.billing import Meter, Payer
 from gridburst.common.states import ARRIVING, NodeState
@@ -80,12 +80,17 @@ def node(name="n1", age=600, billing=1, state=NodeState.READY, running=(), lease
     return replace(value, **more), Host(free, state not in ARRIVING, work)
 
 
+def local_host(free, values=None, **more):
+    offers = {"all.q": Offer(free, free, values or {})}
+    return Host(free, values=values or {}, **{"offers": offers} | more)
+
+
 def decision(
     waiting=(), nodes=(), local=(), approvals=(), config=None, queue=None, snapshot=None, **settings
 ):
     """`config`, `queue` and `snapshot` change those values. `local` is hosts, or free slots."""
     settings = validate(merged(SETTINGS, settings), None)
-    hosts = {f"local{i}": Host(h) if isinstance(h, int) else h for i, h in enumerate(local)}
+    hosts = {f"local{i}": local_host(h) if isinstance(h, int) else h for i, h in enumerate(local)}
     hosts |= {value.host: host for value, host in nodes}
     seen = Snapshot(
         now=NOON,

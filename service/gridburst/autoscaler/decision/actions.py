@@ -51,10 +51,11 @@ class Eviction:
 
 @dataclass(frozen=True, slots=True)
 class Bars:
-    """The waiting jobs to bar from every node, and those to let in again."""
+    """The waiting jobs to bar from every node, to let in again, and to keep off scarce pools."""
 
     add: frozenset[int] = frozenset()
     lift: frozenset[int] = frozenset()
+    ordinary: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,8 @@ class Decision:
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # for the next snapshot
     permits: Mapping[str, tuple[Permit, ...]] = field(default_factory=dict)  # by node
     bars: Bars = Bars()
+    busy_at: Mapping[str, Moment] = field(default_factory=dict)  # by node, where it changes
+    warm: frozenset[str] = frozenset()  # the nodes that are idle at the site's cost
     at_risk: Mapping[Payer, Moment] = field(default_factory=dict)  # when each would be stopped
     evictions: tuple[Eviction, ...] = ()
     pending_reasons: Mapping[int, PendingReason] = field(default_factory=dict)  # by waiting job

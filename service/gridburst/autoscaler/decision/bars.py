@@ -11,14 +11,14 @@ from typing import NamedTuple, TypeVar
 
 from gridburst.autoscaler.decision.actions import Bars
 from gridburst.autoscaler.decision.admission import Admission
-from gridburst.autoscaler.decision.demand import Wanted
+from gridburst.autoscaler.decision.demand import Demand, Wanted
 from gridburst.autoscaler.decision.leases import DraftLease, SetAside
 from gridburst.autoscaler.decision.set_asides import SetAsides
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Allocator, Funding
 from gridburst.cluster.permits import JobClass, Permit, is_within
 from gridburst.cluster.queue import Work
-from gridburst.common.settings import Scaling
+from gridburst.common.settings import ORDINARY, Scaling
 
 Key = TypeVar("Key")
 
@@ -54,6 +54,7 @@ class Blockers:
 def guard_permits(
     snapshot: Snapshot,
     scaling: Scaling,
+    demand: Demand,
     waiting: Sequence[Wanted],
     admitted: Collection[int],
     leases: Mapping[Key, DraftLease],
@@ -69,6 +70,9 @@ def guard_permits(
     for key, lease in leases.items():
         for permit in lease.permits:
             permits[permit.job_class].append((key, permit))
+    for work in demand.unwelcome if can_bar and permits else ():
+        if not work.request.is_barred and JobClass.of(work.request) in permits:
+            barred.add(work.job)
     for wanted, own, jobs in _groups(waiting, permits, admitted, set_asides):
         work, may_bar = wanted.work, can_bar and wanted.work.job not in admitted
         for key, permit in permits[JobClass.of(work.request)]:
@@ -84,7 +88,23 @@ def guard_permits(
             # A job with funded tasks can be barred once those have started.
             elif (can_bar and not is_free) or set_asides.was_told_no(work, wanted.need):
                 result[key] = lease._replace(permits=tuple(p for p in lease.permits if p != permit))
-    return result, Bars(frozenset(barred), _to_lift(snapshot, admitted, leases.values()))
+    can_mark = can_bar and ORDINARY in snapshot.queue.config.complexes
+    ordinary = _ordinary(demand) if can_mark else frozenset()
+    return result, Bars(frozenset(barred), _to_lift(snapshot, admitted, leases.values()), ordinary)
+
+
+def _ordinary(demand: Demand) -> frozenset[int]:
+    """Return the jobs that could take the slot of their owner's job in a scarce pool."""
+    if all(each.only_for is None for each in demand.matcher.pools):
+        return frozenset()
+    special = {work.job: work.request for work, need, _ in demand.wanted if need.is_for_scarce_pool}
+    classes = set(map(JobClass.of, special.values()))
+    return frozenset(
+        work.job
+        for work, _, _ in demand.wanted
+        if JobClass.of(work.request) in classes
+        and not (work.job in special or work.request.is_ordinary)
+    )
 
 
 class _Group(NamedTuple):

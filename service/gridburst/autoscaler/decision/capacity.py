@@ -5,26 +5,31 @@ from typing import Any
 
 from gridburst.autoscaler.decision.leases import DraftLease
 from gridburst.autoscaler.decision.snapshot import Node, Snapshot
-from gridburst.cluster.host_types import local_host_type
+from gridburst.cluster.host_types import local_instance
 from gridburst.cluster.matching import Matcher
 from gridburst.cluster.placement import Bins
-from gridburst.common.settings import Grid
+from gridburst.cluster.queue import Queue
 from gridburst.common.states import ARRIVING, SERVING, NodeState
 
 
 def free_slots(
-    snapshot: Snapshot, leases: Mapping[Node, DraftLease], matcher: Matcher, grid: Grid
+    snapshot: Snapshot, leases: Mapping[Node, DraftLease], matcher: Matcher
 ) -> Bins[Any]:
     """Return the free slots in the order in which Grid Engine fills them: local, running, booting.
 
     A bin's place is its node, or None for a local host.
     """
     bins: Bins[Node | None] = Bins(matcher)
-    hosts = snapshot.queue.hosts if snapshot.queue else {}
+    hosts, config = (listing := snapshot.queue or Queue()).hosts, listing.config
     cloud_hosts = {node.host for node in snapshot.nodes}
     for name, local in hosts.items():
-        if name not in cloud_hosts and local.free_slots and not matcher.is_taken_whole(local.work):
-            bins.add(None, local_host_type(name, local, grid), local.free_slots)
+        if name in cloud_hosts or local.slots_left == 0 or matcher.is_taken_whole(local.work):
+            continue
+        last = None
+        for queue, offer in local.offers.items():
+            if offer.free_slots > 0:
+                instance = local_instance(name, local, queue, config)
+                last = bins.add(None, instance, offer.free_slots, beside=last)
 
     by_pool = {each.pool.name: each for each in matcher.pools}
     for node in sorted(leases, key=lambda node: node.state in ARRIVING):

@@ -6,6 +6,7 @@ from gridburst.autoscaler.decision.bars import guard_permits
 from gridburst.autoscaler.decision.demand import find_demand
 from gridburst.autoscaler.decision.headroom import add_headroom
 from gridburst.autoscaler.decision.health import apply_review, review_health
+from gridburst.autoscaler.decision.idle import busy_moments, keep_idle_nodes, launch_warm_nodes
 from gridburst.autoscaler.decision.lifecycle import check_nodes
 from gridburst.autoscaler.decision.provisioning import provision
 from gridburst.autoscaler.decision.renewal import changed_leases, keep_booting_nodes, renew_leases
@@ -29,8 +30,10 @@ _NO_QUEUE = "The queue cannot be read: nothing is bought."
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     """Run the phases in turn. Each returns a value, and only the allocator is changed.
 
-    Money goes to the phases in their order: running jobs, reservations, waiting jobs, headroom.
+    Money goes to the phases in their order: running jobs, reservations, waiting jobs, idle nodes
+    and headroom.
     """
+    settings = snapshot.as_measured(settings)
     scaling, backoff = settings.scaling, Unschedulable(snapshot, settings.scaling)
     checks = check_nodes(snapshot, scaling)
     review = review_health(snapshot, checks.transitions, backoff.in_the_cloud)
@@ -44,8 +47,10 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
     leases = keep_booting_nodes(snapshot, scaling, bought.leases, allocator)
     overruns = request_overruns(snapshot, bought.shortfalls, leases.values(), allocator)
     leases, next_up = admit_successors(snapshot, scaling, bought.waiting, leases, allocator)
-    admitted = bought.admitted | next_up
-    leases, bars = guard_permits(snapshot, scaling, bought.waiting, admitted, leases, allocator)
+    admitted, waiting = bought.admitted | next_up, bought.waiting
+    leases, bars = guard_permits(snapshot, scaling, demand, waiting, admitted, leases, allocator)
+    leases, warm = keep_idle_nodes(snapshot, scaling, leases, allocator)
+    warming = launch_warm_nodes(snapshot, settings, demand, bought, reserved.launches, allocator)
     leases = add_headroom(snapshot, scaling, leases, allocator)
     retirements = scale_down(snapshot, scaling, leases.values())
 
@@ -57,7 +62,7 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         transitions=transitions,
         orphans=checks.orphans,
         leases=changed_leases(leases.values()),
-        launches=(*reserved.launches, *(node.launch(leases[node]) for node in bought.nodes)),
+        launches=(*reserved.launches, *(n.launch(leases[n]) for n in bought.nodes), *warming),
         deferred=bought.deferred,
         replays=replays(snapshot, scaling, [*leases.values(), *booked]),
         overruns=overruns,
@@ -65,6 +70,8 @@ def decide(snapshot: Snapshot, settings: Settings) -> Decision:
         offered_at=backoff.remembering(bought.offered_local, bought.offered_nodes),
         permits=permits_by_node(leases.values()),
         bars=bars,
+        busy_at=busy_moments(snapshot, leases.values()),
+        warm=warm,
         at_risk=funded.at_risk,
         evictions=tuple(funded.evictions),
         pending_reasons=with_risks(reasons, funded.at_risk, snapshot.now),

@@ -9,6 +9,7 @@ from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.decision.unschedulable import Unschedulable
 from gridburst.cluster.host_types import pool_host_types, spot_users
 from gridburst.cluster.matching import Matcher, Need
+from gridburst.cluster.prospects import Prospects
 from gridburst.cluster.queue import Activity, Queue, Work
 from gridburst.cluster.quotas import LimitTally
 from gridburst.cluster.reasons import Code, PendingReason, because
@@ -16,6 +17,7 @@ from gridburst.cluster.tasks import SINGLE
 from gridburst.common.settings import Settings
 
 _NOT_QUEUED = {Activity.HELD: Code.HELD, Activity.ERROR: Code.IN_ERROR}
+_UNWELCOME = (Code.OFF_MOUNTS, Code.NOT_OPTED_IN, Code.SCARCE)
 
 
 class Wanted(NamedTuple):
@@ -28,6 +30,7 @@ class Demand(NamedTuple):
     wanted: Sequence[Wanted]  # in order of priority
     passed_over: dict[int, PendingReason]  # by job, why the other waiting tasks get no node
     matcher: Matcher
+    unwelcome: Sequence[Work]  # must stay off nodes, though Grid Engine would start it on one
 
 
 def find_demand(snapshot: Snapshot, settings: Settings, backoff: Unschedulable) -> Demand:
@@ -36,12 +39,17 @@ def find_demand(snapshot: Snapshot, settings: Settings, backoff: Unschedulable) 
     pools = pool_host_types(settings.priced_pools(snapshot.prices), queue.config, grid)
     has_spot = snapshot.queue and any(pool.spot for pool in settings.pools)
     on_spot = spot_users(queue) if has_spot else frozenset()
-    matcher = Matcher(queue, pools, settings.local_only, on_spot, grid.queues)
+    matcher = Matcher(queue, pools, settings, on_spot)
     wanted, passed_over = _sort_out(queue, matcher, backoff)
     for job in snapshot.targets.keys() & passed_over:
         if passed_over[job].code is Code.AT_TASK_LIMIT:  # the limit is its plan's
             passed_over[job] = because(Code.PLANNED)
-    return Demand(_taking_turns(wanted, snapshot, queue), passed_over, matcher)
+    unwelcome = [
+        work
+        for work in (queue.pending if passed_over else ())
+        if work.job in passed_over and passed_over[work.job].code in _UNWELCOME
+    ]
+    return Demand(_taking_turns(wanted, snapshot, queue), passed_over, matcher, unwelcome)
 
 
 def _taking_turns(wanted: list[Wanted], snapshot: Snapshot, queue: Queue) -> list[Wanted]:
@@ -81,7 +89,7 @@ def _sort_out(
 ) -> tuple[list[Wanted], dict[int, PendingReason]]:
     wanted: list[Wanted] = []
     passed_over: dict[int, PendingReason] = {}
-    limits = LimitTally(matcher.limits)
+    limits, prospects = LimitTally(matcher.limits), Prospects(queue, matcher)
     started = queue.running_tasks() + queue.cut_short_tasks()
     for work in queue.pending:
         job, _, activity, _, request, numbers, _, _, _ = work
@@ -103,7 +111,7 @@ def _sort_out(
         elif count <= 0:
             passed_over.setdefault(job, because(Code.AT_TASK_LIMIT))
         elif isinstance(needs, PendingReason):
-            passed_over[job] = needs
+            passed_over[job] = prospects.told(request, needs)
         elif job in queue.off_mounts:
             passed_over[job] = because(Code.OFF_MOUNTS)
         elif job in backoff.in_the_cloud:

@@ -44,7 +44,7 @@ class Fault(NamedTuple):
 
 
 def image_of(pool: Pool, cloud: Cloud) -> str:
-    return f"{cloud.image} {pool.instance_type}"
+    return f"{cloud.image_of(pool)} {pool.instance_type}"
 
 
 def is_stopped(health: PoolHealth | None) -> bool:

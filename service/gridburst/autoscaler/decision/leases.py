@@ -30,6 +30,7 @@ class DraftLease(NamedTuple):
     node: Node | None = None
     running: Sequence[Work] = ()
     wanted: bool = False  # it runs a job, or a waiting job is counting on it
+    is_kept: bool = False  # although it is idle; see `idle`
     admitted: tuple[tuple[int, SetAside], ...] = ()  # the waiting jobs that are funded there
     permits: tuple[Permit, ...] = ()  # who may start there until the next tick
 

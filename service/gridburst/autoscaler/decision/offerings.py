@@ -12,7 +12,7 @@ from gridburst.cluster.host_types import PoolHostType, rework
 from gridburst.cluster.matching import Need
 from gridburst.cluster.reasons import Code
 from gridburst.common.billing import Meter
-from gridburst.common.settings import Cloud, Pool
+from gridburst.common.settings import Pool, Settings
 from gridburst.common.states import NodeState
 from gridburst.common.units import Seconds
 
@@ -33,14 +33,19 @@ class Offering(NamedTuple):
 
 
 class Offerings:
-    def __init__(self, snapshot: Snapshot, cloud: Cloud, launched: Iterable[Launch] = ()) -> None:
+    def __init__(
+        self, snapshot: Snapshot, settings: Settings, launched: Iterable[Launch] = ()
+    ) -> None:
         self._now = snapshot.now
         self._backed_off = snapshot.backed_off
         self._stopped = {pool for pool, each in snapshot.health.items() if is_stopped(each)}
         self._bought = Counter(node.pool for node in snapshot.nodes if not node.ended_at)
         # A preview or a replay has no subnets, and so no lack of addresses.
+        self._subnets = {p.name: settings.cloud.subnets_of(p) or ("",) for p in settings.pools}
         self._addresses = {
-            subnet: snapshot.addresses.get(subnet, math.inf) for subnet in cloud.subnets or [""]
+            subnet: snapshot.addresses.get(subnet, math.inf)
+            for own in self._subnets.values()
+            for subnet in own
         }
         for node in snapshot.nodes:
             if node.state is NodeState.LAUNCHING and node.subnet in self._addresses:
@@ -73,8 +78,8 @@ class Offerings:
         """Return a subnet in which so many nodes of this pool can be had now, if there is one."""
         if pool.name in self._stopped or not self.has_room(pool, nodes):
             return None
-        for subnet, left in self._addresses.items():
-            if left >= nodes and (pool.name, subnet) not in self._backed_off:
+        for subnet in self._subnets[pool.name]:
+            if self._addresses[subnet] >= nodes and (pool.name, subnet) not in self._backed_off:
                 return subnet
         return None
 
@@ -93,12 +98,15 @@ class Offerings:
             return Code.POOL_STOPPED
         if len(self._ranking(need, pieces, runtime, 0)) < len(ranking):
             return Code.TOO_LONG_FOR_SPOT
-        counts = [each.nodes for each in ranking if self.has_room(each.host_type.pool, each.nodes)]
-        if not counts:
+        roomy = [each for each in ranking if self.has_room(each.host_type.pool, each.nodes)]
+        if not roomy:
             return Code.AT_MAX_NODES
-        if max(self._addresses.values()) < min(counts):
-            return Code.NO_ADDRESSES
-        return Code.REFUSED
+        has_addresses = (
+            self._addresses[subnet] >= each.nodes
+            for each in roomy
+            for subnet in self._subnets[each.host_type.pool.name]
+        )
+        return Code.REFUSED if any(has_addresses) else Code.NO_ADDRESSES
 
     def _ranking(self, need: Need, pieces: int, runtime: Seconds, backlog: int) -> list[Offering]:
         """Rank the pools by their expected cost for this task. Tasks behind it share the price."""

@@ -94,8 +94,8 @@ class _Provisioner:
         allocator: Allocator,
     ) -> None:
         self._snapshot, self._scaling = snapshot, (scaling := settings.scaling)
-        self._slots = free_slots(snapshot, funded.leases, demand.matcher, settings.grid)
-        self._offerings = offerings = Offerings(snapshot, settings.cloud, launched)
+        self._slots = free_slots(snapshot, funded.leases, demand.matcher)
+        self._offerings = offerings = Offerings(snapshot, settings, launched)
         self._throttle = Throttle(snapshot, scaling)
         self._admission = Admission(snapshot, scaling, allocator)
         self._set_asides = SetAsides(snapshot, scaling, allocator)

@@ -62,7 +62,7 @@ def _launches(
     host_types = pool_host_types(settings.priced_pools(snapshot.prices), config, settings.grid)
     priced = {each.pool.name: each for each in host_types if each.pool.price_per_hour}
     having = Counter(node.reservation for node in nodes if not node.cordoned_because)
-    offerings, launches = Offerings(snapshot, settings.cloud), list[Launch]()
+    offerings, launches = Offerings(snapshot, settings), list[Launch]()
     for each in snapshot.reservations:
         is_due = now >= each.start - lead_seconds(scaling) and not each.is_reserved
         if not (is_due and (host_type := priced.get(each.pool))):

@@ -28,7 +28,7 @@ def _of_joined(
     lease: DraftLease, node: Node, snapshot: Snapshot, scaling: Scaling
 ) -> Transition | None:
     soon, scaling = snapshot.now + snapshot.blind_seconds, lease.timings(scaling)
-    is_idle = snapshot.is_complete and not lease.running
+    is_idle = snapshot.is_complete and not (lease.running or lease.is_kept)
     if is_idle and (reason := _why_retire(lease, node, soon, scaling)):
         return _unless_there(node, NodeState.RETIRING, reason)
     cordon = node.cordoned_because
@@ -43,7 +43,8 @@ def _of_joined(
 
 def _of_booting(lease: DraftLease, node: Node, snapshot: Snapshot) -> Transition | None:
     paid_ahead = not node.meter.per_second or snapshot.now < node.meter.boundary(0)
-    if not snapshot.is_complete or paid_ahead or lease.wanted or node.state is NodeState.LAUNCHING:
+    is_wanted = lease.wanted or lease.is_kept
+    if not snapshot.is_complete or paid_ahead or is_wanted or node.state is NodeState.LAUNCHING:
         return None
     # Once Grid Engine has a host for it, a job could land there at any moment.
     to = NodeState.RETIRING if node.state is NodeState.JOINING else NodeState.TERMINATING

@@ -11,7 +11,7 @@ from gridburst.cluster.instances import Instance, Tunnel
 from gridburst.cluster.queue import Host, Queue
 from gridburst.cluster.runtimes import Run, Runtimes
 from gridburst.common.billing import Meter, Payer, Shares
-from gridburst.common.settings import Scaling
+from gridburst.common.settings import Scaling, Settings
 from gridburst.common.states import NodeState, Usefulness
 from gridburst.common.units import Micros, Moment, Seconds
 
@@ -45,6 +45,7 @@ class Node:
     image: str | None = None  # with its instance type; see `autoscaler.decision.health`
     usefulness: Usefulness | None = None
     retire_margin: Seconds | None = None  # that it was launched with
+    busy_at: Moment | None = None  # the last tick at which a job wanted it; see `idle`
 
     @property
     def held_until(self) -> Moment:
@@ -112,6 +113,8 @@ class Snapshot:
     tunnels: tuple[Tunnel, ...] = ()
     health: Mapping[str, PoolHealth] = field(default_factory=dict)  # a pool left out is trusted
     runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)  # the latest few, by host
+    boot_times: Mapping[str, Seconds] = field(default_factory=dict)  # as measured, by pool
+    warm: Mapping[str, int] = field(default_factory=dict)  # the nodes to keep running, by pool
     launch_limit: float = LAUNCHES_PER_TICK
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # see `unschedulable`
     failed_boots: int = 0  # since the last node that joined
@@ -126,6 +129,14 @@ class Snapshot:
     @property
     def may_buy(self) -> bool:
         return self.is_complete and not self.halted_because
+
+    def as_measured(self, settings: Settings) -> Settings:
+        """Return the settings with the slowest pool's boot time, if theirs is too short."""
+        slowest = max((self.boot_times.get(pool.name, 0) for pool in settings.pools), default=0)
+        if slowest <= settings.scaling.boot_time:
+            return settings
+        scaling = settings.scaling.model_copy(update={"boot_time": slowest})
+        return settings.model_copy(update={"scaling": scaling})
 
     def runtimes_under(self, scaling: Scaling) -> Runtimes:
         planned = {job: each.runtime for job, each in self.targets.items() if each.runtime}

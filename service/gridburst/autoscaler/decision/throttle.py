@@ -83,7 +83,9 @@ def replays(snapshot: Snapshot, scaling: Scaling, leases: Iterable[DraftLease]) 
         return ()
     return tuple(
         node.id
-        for node in (lease.node for lease in leases if lease.node and lease.wanted)
+        for node in (
+            lease.node for lease in leases if lease.node and (lease.wanted or lease.is_kept)
+        )
         if node.state is NodeState.LAUNCHING
         and (node.pool, node.subnet) not in snapshot.backed_off
         and snapshot.now + scaling.boot_time + scaling.closing_seconds < node.told_until

@@ -200,7 +200,8 @@ class _Run:
         if not isinstance(need, Need):
             self._ended, self._groups = self._ended + self._groups, []
             return []
-        layout, boot_time = Layout.of(need, self._pool), self._scaling.boot_time
+        layout = Layout.of(need, self._pool)
+        boot_time = self._outlook.boot_time(layout.host_type.pool.name)
         is_first = start == self._outlook.now
         groups = self._own_groups(layout, ends) if is_first else self._kept_groups(layout, start)
         room, kept = width, []
@@ -223,7 +224,8 @@ class _Run:
             nodes = [node for node in nodes if node.host in ends] or nodes[:: layout.nodes]
         for node in nodes:
             busy = ends.get(node.host or "", [])
-            ready = node.meter.started_at + self._scaling.boot_time if node.state in ARRIVING else 0
+            booted = node.meter.started_at + self._outlook.boot_time(node.pool)
+            ready = booted if node.state in ARRIVING else 0
             others = len(self._outlook.queue.work_on(node.host)) - len(busy)
             places = [*busy, *[max(ready, now)] * (layout.tasks - len(busy) - max(others, 0))]
             open_places = () if node.cordoned_because else places

@@ -19,7 +19,7 @@ from gridburst.cluster.tasks import Tasks
 from gridburst.common.billing import NOBODY, Payer
 from gridburst.common.settings import Settings
 from gridburst.common.states import ARRIVING, SERVING, ApprovalState
-from gridburst.common.units import Micros, Moment
+from gridburst.common.units import Micros, Moment, Seconds
 from gridburst.plans.forecast.backlog import Backlog
 
 
@@ -31,7 +31,6 @@ class Outlook:
         self.scaling = settings.scaling
         self.queue = queue = snapshot.queue or Queue()
         self._snapshot = snapshot
-        self._grid = settings.grid
         self._payer = payer
         self._matcher = on_demand_matcher(snapshot, settings)
         self._local_places: dict[Request, list[float]] = {}
@@ -104,7 +103,7 @@ class Outlook:
                 by_host[host].append(moment)
             pieces, per_task = [], 1
             for name, moments in by_host.items():
-                host_type = local_host_type(name, self.queue.hosts[name], self._grid)
+                host_type = local_host_type(name, self.queue.hosts[name], self._matcher.queues)
                 if found := self._matcher.local_fit(request, host_type):
                     shape, fit = found
                     pieces += self._shares(moments, shape.slots)[: fit.most]
@@ -117,6 +116,9 @@ class Outlook:
         shares = zip(moments[::slots], moments[slots - 1 :: slots], strict=False)
         return [last + (last - first) for first, last in shares]
 
+    def boot_time(self, pool: str) -> Seconds:
+        return self._snapshot.boot_times.get(pool, self.scaling.boot_time)
+
     def new_nodes(self, host_type: PoolHostType, count: int, earliest: float) -> Counter[float]:
         """Return when new nodes could take tasks. Past `max_nodes`, they wait for busy ones."""
         at_once = min(count, self._backlog.unbought_slots // host_type.slots)
@@ -124,7 +126,7 @@ class Outlook:
         later = busy[host_type.slots - 1 :: host_type.slots][: count - at_once]
         on_trial = max(at_once - self._trial_nodes(host_type.pool.name), 0)
         # The first nodes are seen to run a job at one tick, and then the rest have to boot.
-        proven_at = earliest + self.scaling.interval + self.scaling.boot_time
+        proven_at = earliest + self.scaling.interval + self.boot_time(host_type.pool.name)
         opening = Counter({earliest: at_once - int(on_trial), proven_at: int(on_trial)})
         return +opening + Counter(max(at, earliest) for at, _ in later)
 
@@ -140,7 +142,7 @@ def on_demand_matcher(snapshot: Snapshot, settings: Settings) -> Matcher:
     usable = [pool for pool in pools if pool.price_per_hour and not pool.spot]
     usable = [pool for pool in usable if not health.is_stopped(snapshot.health.get(pool.name))]
     host_types = pool_host_types(usable, queue.config, settings.grid)
-    return Matcher(queue, host_types, settings.local_only, frozenset(), settings.grid.queues)
+    return Matcher(queue, host_types, settings, frozenset())
 
 
 def money_to_count_on(snapshot: Snapshot, backlog: Backlog, payer: Payer) -> dict[Scope, Micros]:
