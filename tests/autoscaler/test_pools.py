@@ -9,7 +9,7 @@ from gridburst.cloud import instance_types
 from gridburst.cloud.account import Machine
 from gridburst.cluster.complexes import Complex
 from gridburst.common.errors import Invalid, Unavailable
-from gridburst.common.settings import ORDINARY
+from gridburst.common.pools import ORDINARY
 from gridburst.config import validate
 from tests.autoscaler.decision.builders import CONFIG, bought, decision, job, node, reason
 from tests.world.cloud import error

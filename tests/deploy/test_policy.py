@@ -12,7 +12,8 @@ from cfnlint.helpers import load_resource
 import gridburst
 import gridburst_agents
 from gridburst.cloud.ec2 import CLUSTER_TAG, EC2
-from gridburst.common.settings import Cloud, Pool
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Cloud
 from tests.deploy.stack import ACCOUNT, REGION, VALUES, allows, arn, conditions, listed, statements
 
 CLOUD = Cloud(cluster=VALUES["Cluster"], image="ami-ours", security_groups=["sg-nodes"])

@@ -9,7 +9,7 @@ from gridburst.cluster.configuration import ClusterConfig, Environment
 from gridburst.cluster.queue import Activity, Host, Offer, Queue, Request, Work
 from gridburst.cluster.tasks import SINGLE, Result, Tasks
 from gridburst.common.errors import Invalid, NotFound, Unavailable
-from gridburst.common.settings import UNFUNDED
+from gridburst.common.pools import UNFUNDED
 from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.script import Understood

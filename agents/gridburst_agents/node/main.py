@@ -145,10 +145,19 @@ class Agent:
         self._set_backstop()
         self._slots.hear(orders.get("slots_used"), orders.get("counted_at"))
         if campus := orders.get("campus"):
-            self._campus, self._lacking_users = campus, self._accounts.install(campus["accounts"])
-            return self._beat(busy)  # until the service has heard, it admits none of the new users
-        if orders["host"] and not self._execd.started and not self._fault:
+            if self._take_up(campus):
+                self._beat(busy)  # until the service has heard, it admits none of the new users
+        elif orders["host"] and not self._execd.started and not self._fault:
             self._join(orders["host"])
+        return True
+
+    def _take_up(self, campus: Campus) -> bool:
+        try:
+            self._lacking_users = self._accounts.install(campus["accounts"])
+        except OSError as error:  # a job may have filled the disk, which must not end the others
+            log.warning("the accounts cannot be written: %s", error)
+            return False
+        self._campus = campus
         return True
 
     def _join(self, host: str) -> None:

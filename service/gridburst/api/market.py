@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
 from gridburst.auth.tokens import Caller
-from gridburst.common import settings
+from gridburst.common import fields
 from gridburst.common.units import Moment, micros
 from gridburst.market import orders, projects, reports, views
 from gridburst.market.tables import LOCAL, ContractState, OrderState
@@ -38,7 +38,7 @@ class _Body(BaseModel):
 
 
 class Grant(_Body):
-    project: settings.Name
+    project: fields.Name
     credits: Decimal = Field(
         default=Decimal(0), ge=-(10**9), le=10**9, decimal_places=6, description="dollars to add"
     )
@@ -56,8 +56,8 @@ class _Stretch(_Body):
 
 
 class NewItem(_Stretch):
-    service: settings.Name = Field(default=LOCAL, description="`local`, or a pool")
-    length: settings.PositiveDuration | None = Field(
+    service: fields.Name = Field(default=LOCAL, description="`local`, or a pool")
+    length: fields.PositiveDuration | None = Field(
         default=None, description="the seconds wanted within the window; by default, all of it"
     )
     contiguous: bool = Field(default=False, description="for work that cannot be suspended")
@@ -69,7 +69,7 @@ class NewItem(_Stretch):
 
 class NewBuy(_Body):
     side: Literal["buy"]
-    project: settings.Name
+    project: fields.Name
     value: Dollars = Field(description="the most that it pays for all of the items")
     items: list[NewItem] = Field(min_length=1, max_length=MOST_ITEMS)
 
@@ -80,7 +80,7 @@ class NewBuy(_Body):
 
 class NewSell(_Stretch):
     side: Literal["sell"]
-    project: settings.Name
+    project: fields.Name
     price: Dollars = Field(le=10_000, description="the least that it takes for a slot-hour")
 
     def place(self, site: Site, caller: Caller) -> views.Order:

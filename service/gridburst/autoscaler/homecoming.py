@@ -6,7 +6,7 @@ from pathlib import Path
 from gridburst.cluster.configuration import UNBORN_HOST
 from gridburst.cluster.queue import Activity, Queue, Work
 from gridburst.common.alarms import Alarms
-from gridburst.common.settings import LOCAL_ONLY
+from gridburst.common.pools import LOCAL_ONLY
 from gridburst.notify import outbox
 from gridburst.notify.outbox import Notice
 from gridburst.site import Site

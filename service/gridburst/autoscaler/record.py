@@ -23,7 +23,8 @@ from gridburst.cluster.permits import Permit
 from gridburst.common.alarms import Alarms
 from gridburst.common.billing import NOBODY, Payer, midnight
 from gridburst.common.errors import Conflict, Unavailable
-from gridburst.common.settings import Budget, Pool, Settings
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import ApprovalState, NodeState
 from gridburst.common.units import Moment
 from gridburst.grid.accounting_files import Cursor

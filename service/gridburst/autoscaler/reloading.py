@@ -6,7 +6,8 @@ from pydantic import Field
 
 from gridburst.cloud.instance_types import with_described_pools
 from gridburst.common.errors import Conflict, Invalid, Unavailable
-from gridburst.common.settings import Section, Settings
+from gridburst.common.fields import Section
+from gridburst.common.settings import Settings
 from gridburst.config import load_settings
 from gridburst.site import Site, check_settings
 from gridburst.store import events

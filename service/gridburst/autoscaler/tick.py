@@ -82,10 +82,9 @@ class Controller:
                 follow_interruptions(site, snapshot.queue, alarms)
         with alarms.catching():
             self._bar_local_work(snapshot)
-        if snapshot.nodes or calls:
+        if snapshot.queue and (snapshot.nodes or calls):
             with alarms.catching():
-                waiting = snapshot.queue.pending if snapshot.queue else ()
-                self._campus.refresh({work.request.owner for work in waiting})
+                self._campus.refresh({work.request.owner for work in snapshot.queue.pending})
         self._act(decision, calls, Gate(site, snapshot.queue, permits, self._campus.campus), alarms)
         with hurried():
             if snapshot.queue and not site.settings.scaling.shadow:

@@ -18,7 +18,8 @@ from gridburst.cloud.prices import Prices
 from gridburst.cloud.refusals import CONFIG, Blame, Refused, answering, refusal
 from gridburst.cluster.instances import Instance, Power, Tunnel
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import Cloud, Pool
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Cloud
 from gridburst.common.units import MINUTE, Micros, Moment, micros
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from pydantic import TypeAdapter
 
 from gridburst.cloud.account import Account, Machine
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import Pool, Settings
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Settings
 
 USABLE_MEMORY = 0.9
 """The rest is left to the kernel and the daemons."""

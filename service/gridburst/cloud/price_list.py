@@ -7,7 +7,7 @@ from decimal import ROUND_UP, Decimal
 from gridburst.cloud.ec2 import EC2
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import Pool
+from gridburst.common.pools import Pool
 from gridburst.common.units import DAY, HOUR, MINUTE, Moment
 
 REFRESH_AFTER = HOUR

@@ -10,7 +10,8 @@ from gridburst.cluster.complexes import amount, is_built_in
 from gridburst.cluster.configuration import ClusterConfig, QueueConfig, host_group
 from gridburst.cluster.queue import Host, Queue
 from gridburst.cluster.runtimes import LONGEST_PLANNED
-from gridburst.common.settings import LOCAL_ONLY, ORDINARY, Grid, Pool
+from gridburst.common.pools import LOCAL_ONLY, ORDINARY, Pool
+from gridburst.common.settings import Grid
 from gridburst.common.units import Seconds
 
 _HOPELESS = 50.0

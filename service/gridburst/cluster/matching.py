@@ -1,65 +1,27 @@
 """Match a request against what hosts offer, as Grid Engine's scheduler would."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
 from gridburst.cluster.complexes import Complex, amount, how_many_fit, is_built_in, matches
 from gridburst.cluster.configuration import (
     UNBORN_HOST,
     ClusterConfig,
-    Environment,
     QueueConfig,
     QuotaContext,
 )
 from gridburst.cluster.host_types import HostType, PoolHostType
+from gridburst.cluster.needs import Fit, Need, Shape, shapes_of
 from gridburst.cluster.queue import Queue, Request, Work
 from gridburst.cluster.quotas import ClusterLimits, Draw, Limit, consumption, quota_draws
 from gridburst.cluster.reasons import Code, PendingReason, because
-from gridburst.common.settings import CLOUD, LOCAL_ONLY, LocalOnly, OptIn, Settings
+from gridburst.common.pools import CLOUD, LOCAL_ONLY
+from gridburst.common.settings import LocalOnly, OptIn, Settings
 
 _UNDEFINED = Complex("==")
 _RANKS = {Code.SCARCE: 2, Code.NOT_FOR_SPOT: 1, Code.OTHER_QUEUE: -1}
-
-
-class Shape(NamedTuple):
-    """One task needs `pieces` pieces of `slots` slots, each piece on a single host."""
-
-    pieces: int
-    slots: int
-    one_per_host: bool = False
-    environment: str | None = None
-
-
-class Fit(NamedTuple):
-    """The queue in which a piece of a task runs on a type of host, and what it takes there."""
-
-    queue: str
-    takes: tuple[Draw, ...]  # beside its slots
-    most: int  # pieces on an empty host
-
-
-@dataclass(eq=False)
-class Need:
-    """One way in which a request can be met on cloud nodes."""
-
-    request: Request
-    shape: Shape
-    exclusive: bool
-    draws: tuple[Draw, ...]  # on the cluster's limits, by each task
-    pools: Mapping[PoolHostType, Fit]
-    local_too: bool
-    local_fits: dict[HostType, Fit | None] = field(default_factory=dict)
-
-    @cached_property
-    def is_for_scarce_pool(self) -> bool:
-        return any(host_type.only_for is not None for host_type in self.pools)
-
-    @cached_property
-    def most_per_node(self) -> int:
-        return max(fit.most for fit in self.pools.values())
 
 
 class Matcher:
@@ -89,9 +51,7 @@ class Matcher:
         if not (needs := self._known.get((request, local_too))):
             if self._is_named(request, self._local_only) or _asks(request, LOCAL_ONLY):
                 needs = because(Code.LOCAL_ONLY)
-            elif self._opt_in and not (
-                self._is_named(request, self._opt_in) or _asks(request, CLOUD)
-            ):
+            elif not self._has_opted_in(request):
                 needs = because(Code.NOT_OPTED_IN)
             else:
                 whose = request._replace(owner="") if self._is_anybody(request.owner) else request
@@ -107,7 +67,7 @@ class Matcher:
 
     def _match(self, request: Request, local_too: bool) -> list[Need] | PendingReason:
         needs, refusals = list[Need](), list[PendingReason]()
-        for shape in _shapes(request, self._config.environments):
+        for shape in shapes_of(request, self._config.environments):
             by_draws: dict[tuple[Draw, ...], dict[PoolHostType, Fit]] = defaultdict(dict)
             for host_type in self.pools:
                 for fit in self._fits(request, shape, host_type):
@@ -150,7 +110,7 @@ class Matcher:
         values = {
             name: "infinity" if name in consumed else v for name, v in host_type.values.items()
         }
-        for shape in _shapes(request, config.environments):
+        for shape in shapes_of(request, config.environments):
             if fit := self._fit(request, shape, replace(host_type, values=values)):
                 return shape, fit._replace(most=1) if self._is_exclusive(request) else fit
         return None
@@ -171,6 +131,9 @@ class Matcher:
             complexes.get(name, _UNDEFINED).relation == "EXCL" and amount(value)
             for name, value in request.resources
         )
+
+    def _has_opted_in(self, request: Request) -> bool:
+        return not self._opt_in or self._is_named(request, self._opt_in) or _asks(request, CLOUD)
 
     def _is_named(self, request: Request, listed: LocalOnly | OptIn) -> bool:
         names = {request.owner, self._config.unix_groups.get(request.owner)}
@@ -275,25 +238,6 @@ class Matcher:
         context = _context(request, shape, queue.name, host_type)
         draws = {*own, *quota_draws(context, consumed, self._config, per_host=True)}
         return tuple(sorted(draw for draw in draws if draw.amount))
-
-
-def _shapes(request: Request, environments: Mapping[str, Environment]) -> Iterator[Shape]:
-    """Yield the smallest shape that lets the job start, in each matching parallel environment."""
-    if request.environment is None:
-        yield Shape(1, request.slots)
-        return
-    for name, environment in environments.items():
-        if not matches(name, request.environment):
-            continue
-        rule = environment.allocation_rule
-        if rule == "$pe_slots":
-            yield Shape(1, request.slots, environment=name)
-        elif not rule.isdecimal():  # $fill_up or $round_robin
-            yield Shape(request.slots, 1, environment=name)
-        elif share := int(rule):
-            hosts = -(-request.slots // share)
-            if hosts * share <= max(request.slots, request.most_slots):
-                yield Shape(hosts, share, one_per_host=True, environment=name)
 
 
 def _is_a_mere_limit(name: str, value: float, queue: QueueConfig, is_a_pools: bool) -> bool:

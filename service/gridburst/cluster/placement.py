@@ -9,7 +9,8 @@ from typing import Generic, TypeVar
 
 from gridburst.cluster.complexes import how_many_fit
 from gridburst.cluster.host_types import HostType
-from gridburst.cluster.matching import Fit, Matcher, Need
+from gridburst.cluster.matching import Matcher
+from gridburst.cluster.needs import Fit, Need
 from gridburst.cluster.quotas import Draw, Limit
 
 Place = TypeVar("Place")

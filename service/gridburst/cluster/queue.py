@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gridburst.cluster.configuration import ClusterConfig
 from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
 from gridburst.common.billing import Payer
-from gridburst.common.settings import ORDINARY, UNFUNDED
+from gridburst.common.pools import ORDINARY, UNFUNDED
 from gridburst.common.units import Moment, Seconds
 
 

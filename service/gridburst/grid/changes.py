@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from gridburst.cluster.configuration import UNBORN_HOST, host_group
 from gridburst.common.errors import Invalid
-from gridburst.common.settings import CLOUD, LOCAL_ONLY, ORDINARY, UNFUNDED, Settings
+from gridburst.common.pools import CLOUD, LOCAL_ONLY, ORDINARY, UNFUNDED
+from gridburst.common.settings import Settings
 from gridburst.grid.cell import Cell
 from gridburst.grid.configuration import parse_complexes
 from gridburst.grid.hosts import LOCAL_USERS, user_list

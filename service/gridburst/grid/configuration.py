@@ -20,7 +20,7 @@ from gridburst.cluster.configuration import (
 )
 from gridburst.cluster.queue import Host, Request
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import UNFUNDED, Pool
+from gridburst.common.pools import UNFUNDED, Pool
 from gridburst.grid.cell import NONE_DEFINED, Cell, fields_of
 from gridburst.grid.permits import QUOTA_SET
 
@@ -118,7 +118,8 @@ def parse_queue_rules(
     for name, text in fields.items():
         overrides = dict(_OVERRIDE.findall(text))
         applying = (each for each in overrides if config.is_host(host, each))
-        nearest = min(applying, key=lambda each: each.partition(".")[0] != host != each, default="")
+        # The host's own entry, which may have its domain, beats that of a group that it is in.
+        nearest = max(applying, key=lambda each: host in (each, each.partition(".")[0]), default="")
         own[name] = overrides.get(nearest, text.partition(",[")[0])
     limits = {name: own[name] for name in own if name[:2] in ("h_", "s_") and is_built_in(name)}
     calendar, closed_because = None, None

@@ -13,7 +13,7 @@ from gridburst.cluster.complexes import seconds
 from gridburst.cluster.configuration import host_group
 from gridburst.cluster.permits import Permit
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import UNFUNDED
+from gridburst.common.pools import UNFUNDED
 from gridburst.common.units import Seconds
 from gridburst.grid.cell import NONE_DEFINED, Cell
 

@@ -19,7 +19,7 @@ from gridburst.cluster.complexes import seconds
 from gridburst.cluster.queue import Activity, Host, Offer, Queue, Request, Work
 from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
 from gridburst.common.errors import Unavailable
-from gridburst.common.settings import ORDINARY, UNFUNDED
+from gridburst.common.pools import ORDINARY, UNFUNDED
 from gridburst.common.units import Moment
 
 # -ext adds projects but drops the times, which -urg brings back.

@@ -12,7 +12,8 @@ from gridburst.autoscaler.decision.snapshot import CapacityReservation
 from gridburst.budget.ledger import Ledger, read_balances
 from gridburst.budget.scopes import Account, Charges
 from gridburst.common.billing import NOBODY, Payer
-from gridburst.common.settings import Pool, Settings
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Settings
 from gridburst.common.units import Micros, Moment
 from gridburst.market.tables import BINDING, LOCAL, ContractRow, ContractState
 from gridburst.store.database import live_nodes, site_row

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from gridburst.common.errors import Invalid
-from gridburst.common.settings import Market, Pool
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Market
 from gridburst.common.units import Moment, Seconds, duration, round_up, utc
 from gridburst.market.cloud import tradable
 from gridburst.market.tables import LOCAL, Lot, Venue

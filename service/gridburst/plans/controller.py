@@ -10,7 +10,7 @@ from sqlalchemy import delete
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Conflict, Forbidden, Invalid
-from gridburst.common.settings import LOCAL_ONLY
+from gridburst.common.pools import LOCAL_ONLY
 from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.common.units import DAY, Seconds
 from gridburst.grid.script import Submission

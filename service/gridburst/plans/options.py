@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from gridburst.cluster.matching import Need
+from gridburst.cluster.needs import Need
 from gridburst.common.units import Micros, Moment
 from gridburst.plans.forecast.finish import Forecast, Layout, Stage, forecast, most_at_once
 from gridburst.plans.forecast.outlook import Outlook

@@ -16,7 +16,8 @@ from gridburst.cluster.reasons import PendingReason
 from gridburst.cluster.tasks import Tasks
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Conflict, Forbidden, Invalid, TooOften, Unavailable
-from gridburst.common.settings import LOCAL_ONLY, Settings
+from gridburst.common.pools import LOCAL_ONLY
+from gridburst.common.settings import Settings
 from gridburst.common.units import DAY, MINUTE, Micros, Moment, Seconds, duration, time_of_day
 from gridburst.grid.script import Submission, Understood
 from gridburst.jobs.operations import Job

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from gridburst.cluster.matching import Need
+from gridburst.cluster.needs import Need
 from gridburst.common.units import Micros
 from gridburst.plans.forecast.finish import Stage, forecast
 from gridburst.plans.forecast.outlook import Outlook

@@ -9,7 +9,7 @@ from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget import totals
 from gridburst.cluster.queue import Activity, Queue
 from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
-from gridburst.common.settings import LOCAL_ONLY
+from gridburst.common.pools import LOCAL_ONLY
 from gridburst.common.units import about, counted, time_of_day
 from gridburst.jobs.chains import cap_left
 from gridburst.jobs.results import conclude, failed_tasks, runtimes_by_host, tasks_of

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from itertools import islice
 
 from gridburst.common.billing import LONGEST_PERIOD_DAYS, period_end, period_start
-from gridburst.common.settings import Pool, Settings
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Settings
 from gridburst.common.units import HOUR, MINUTE, Micros, Moment, Seconds, micros, round_up
 from gridburst.sim.cluster import Cluster, Host
 from gridburst.sim.trace import Job

@@ -12,7 +12,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from gridburst.cluster.permits import Permit
-from gridburst.common.settings import Pool, Simulation
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Simulation
 from gridburst.common.units import Micros, Seconds
 from gridburst.sim.trace import Job, Trace
 

@@ -1,7 +1,8 @@
 """Build a scaling policy from its command-line name."""
 
 from gridburst.common.errors import Invalid
-from gridburst.common.settings import Pool, Settings
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Settings
 from gridburst.common.units import MINUTE, Moment
 from gridburst.sim.baselines import CycleCloud, ParallelCluster, Poster, SlotLimit, StarCluster
 from gridburst.sim.cluster import Cluster

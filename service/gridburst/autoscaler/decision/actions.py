@@ -9,7 +9,7 @@ from gridburst.cluster.instances import Instance
 from gridburst.cluster.permits import Permit
 from gridburst.cluster.reasons import PendingReason
 from gridburst.common.billing import Payer, Shares
-from gridburst.common.settings import Pool
+from gridburst.common.pools import Pool
 from gridburst.common.states import NodeState, Usefulness
 from gridburst.common.units import Moment
 

@@ -18,7 +18,8 @@ from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Allocator, Funding
 from gridburst.cluster.permits import JobClass, Permit, is_within
 from gridburst.cluster.queue import Work
-from gridburst.common.settings import ORDINARY, Scaling
+from gridburst.common.pools import ORDINARY
+from gridburst.common.settings import Scaling
 
 Key = TypeVar("Key")
 

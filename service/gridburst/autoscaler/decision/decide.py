@@ -28,11 +28,7 @@ _NO_QUEUE = "The queue cannot be read: nothing is bought."
 
 
 def decide(snapshot: Snapshot, settings: Settings) -> Decision:
-    """Run the phases in turn. Each returns a value, and only the allocator is changed.
-
-    Money goes to the phases in their order: running jobs, reservations, waiting jobs, idle nodes
-    and headroom.
-    """
+    """Run the phases, which get money in their order. Only the allocator is ever changed."""
     settings = snapshot.as_measured(settings)
     scaling, backoff = settings.scaling, Unschedulable(snapshot, settings.scaling)
     checks = check_nodes(snapshot, scaling)

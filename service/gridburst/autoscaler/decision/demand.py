@@ -8,7 +8,8 @@ from typing import NamedTuple
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.decision.unschedulable import Unschedulable
 from gridburst.cluster.host_types import pool_host_types, spot_users
-from gridburst.cluster.matching import Matcher, Need
+from gridburst.cluster.matching import Matcher
+from gridburst.cluster.needs import Need
 from gridburst.cluster.prospects import Prospects
 from gridburst.cluster.queue import Activity, Queue, Work
 from gridburst.cluster.quotas import LimitTally

@@ -19,7 +19,8 @@ from gridburst.autoscaler.decision.snapshot import Node, PoolHealth, Snapshot
 from gridburst.cluster.configuration import QueueConfig
 from gridburst.cluster.queue import Activity, Queue
 from gridburst.cluster.runtimes import Run
-from gridburst.common.settings import Cloud, Pool
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Cloud
 from gridburst.common.states import ARRIVING, SERVING, NodeState, Usefulness
 from gridburst.common.units import Seconds
 

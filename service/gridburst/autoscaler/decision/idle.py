@@ -41,7 +41,7 @@ def keep_idle_nodes(
             continue
         is_warm = lacking[node.pool] > 0
         if not lease.wanted:
-            payer = NOBODY if is_warm else _last_payer(lease, node, snapshot, scaling)
+            payer = NOBODY if is_warm else _payer_of_wait(lease, node, snapshot, scaling)
             if not payer or not (is_warm or allocator.is_ample(payer)):
                 continue
             extension = [(lease.claim, until := sizer.for_next_tick(lease))]
@@ -82,7 +82,7 @@ def launch_warm_nodes(
             is_probing = snapshot.failed_boots and count
             if (
                 subnet is None
-                or throttle.refusal(True)
+                or throttle.refusal(is_due=True)
                 or is_probing
                 or count >= snapshot.launch_limit
             ):
@@ -105,10 +105,10 @@ def busy_moments(snapshot: Snapshot, leases: Collection[DraftLease]) -> dict[str
     }
 
 
-def _last_payer(
+def _payer_of_wait(
     lease: DraftLease, node: Node, snapshot: Snapshot, scaling: Scaling
 ) -> Payer | None:
-    """Return the job that pays for a node to wait for more work, if the node should wait."""
+    """Return one of the node's last jobs to vouch for its wait for more work, if it is to wait."""
     if not (scaling.idle_seconds and node.meter.per_second and node.state is NodeState.READY):
         return None
     # Its last job ended at some moment in the interval after that.

@@ -30,7 +30,7 @@ class DraftLease(NamedTuple):
     node: Node | None = None
     running: Sequence[Work] = ()
     wanted: bool = False  # it runs a job, or a waiting job is counting on it
-    is_kept: bool = False  # although it is idle; see `idle`
+    is_kept: bool = False  # it stays even if it is idle; see `idle`
     admitted: tuple[tuple[int, SetAside], ...] = ()  # the waiting jobs that are funded there
     permits: tuple[Permit, ...] = ()  # who may start there until the next tick
 
@@ -76,6 +76,7 @@ class LeaseSizer:
             least, _ = self.for_end(lease, max(ready_at, self._next_tick) + runtime)
             _, full = self.for_end(lease, ready_at + max(runtime, self._blind_seconds))
             full = max(least, full)
+            # A node is not bought for less than the full lease.
             span = self._known[key] = Span(least if lease.node else full, full)
         return span
 

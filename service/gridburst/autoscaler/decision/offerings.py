@@ -9,10 +9,11 @@ from gridburst.autoscaler.decision.actions import Launch
 from gridburst.autoscaler.decision.health import is_stopped
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.cluster.host_types import PoolHostType, rework
-from gridburst.cluster.matching import Need
+from gridburst.cluster.needs import Need
 from gridburst.cluster.reasons import Code
 from gridburst.common.billing import Meter
-from gridburst.common.settings import Pool, Settings
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Settings
 from gridburst.common.states import NodeState
 from gridburst.common.units import Seconds
 

@@ -24,7 +24,7 @@ from gridburst.budget.allocator import Allocator, Funding
 from gridburst.budget.overruns import Shortfall
 from gridburst.budget.scopes import Scope
 from gridburst.cluster.host_types import PoolHostType
-from gridburst.cluster.matching import Need
+from gridburst.cluster.needs import Need
 from gridburst.cluster.placement import Placement
 from gridburst.cluster.queue import Work
 from gridburst.cluster.reasons import Code, PendingReason, because

@@ -16,7 +16,8 @@ from gridburst.autoscaler.decision.snapshot import CapacityReservation, Node, Sn
 from gridburst.budget.allocator import Allocator
 from gridburst.cluster.host_types import pool_host_types
 from gridburst.cluster.queue import Queue
-from gridburst.common.settings import Pool, Scaling, Settings
+from gridburst.common.pools import Pool
+from gridburst.common.settings import Scaling, Settings
 from gridburst.common.states import SERVING, NodeState
 from gridburst.common.units import Micros, Moment, Seconds
 

@@ -11,7 +11,7 @@ from gridburst.autoscaler.decision.leases import DraftLease, LeaseSizer, SetAsid
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Allocator, Use
 from gridburst.budget.scopes import Amounts, Scope
-from gridburst.cluster.matching import Need
+from gridburst.cluster.needs import Need
 from gridburst.cluster.queue import Work
 from gridburst.cluster.runtimes import SHORTEST_BET
 from gridburst.common.settings import Scaling

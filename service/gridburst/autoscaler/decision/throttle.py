@@ -11,7 +11,7 @@ from gridburst.autoscaler.decision.lifecycle import NodeChecks
 from gridburst.autoscaler.decision.offerings import Offering
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Funding
-from gridburst.cluster.matching import Need
+from gridburst.cluster.needs import Need
 from gridburst.cluster.reasons import Code, PendingReason, because
 from gridburst.common.settings import Scaling
 from gridburst.common.states import ARRIVING, NodeState

@@ -19,7 +19,8 @@ from gridburst.budget.overruns import (
     shortfall_of,
 )
 from gridburst.budget.scopes import Scope
-from gridburst.cluster.matching import Matcher, Need
+from gridburst.cluster.matching import Matcher
+from gridburst.cluster.needs import Need
 from gridburst.cluster.placement import Bins
 from gridburst.cluster.queue import Work
 from gridburst.cluster.reasons import Code, PendingReason, because

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from gridburst.cluster.complexes import how_many_fit
 from gridburst.cluster.host_types import PoolHostType
-from gridburst.cluster.matching import Need
+from gridburst.cluster.needs import Need
 from gridburst.cluster.queue import Request
 from gridburst.common.billing import Meter
 from gridburst.common.states import ARRIVING

@@ -12,7 +12,8 @@ from gridburst.budget.overruns import OverrunRequest
 from gridburst.budget.scopes import SITE, Charges, Scope
 from gridburst.cluster.host_types import PoolHostType, local_host_type, pool_host_types
 from gridburst.cluster.instances import Power
-from gridburst.cluster.matching import Matcher, Need
+from gridburst.cluster.matching import Matcher
+from gridburst.cluster.needs import Need
 from gridburst.cluster.queue import Activity, Queue, Request, Work
 from gridburst.cluster.reasons import PendingReason
 from gridburst.cluster.tasks import Tasks
