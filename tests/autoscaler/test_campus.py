@@ -53,6 +53,19 @@ def test_a_user_whom_the_node_lacks_is_never_admitted(busy):
     assert any("takes no job of ghost" in each for each in busy.events())
 
 
+def test_such_a_user_buys_one_wave_of_nodes_runs_on_none_and_stops_no_pool(world):
+    def lack_the_user(box):
+        box.reports = {"campus_version": 1, "lacking_users": ["nobody"]}
+
+    world.ec2.on_launch = lack_the_user
+    last = world.grid.qsub(60, owner="nobody", h_rt=600)
+    world.run(1800)
+    assert (len(world.ec2.boxes), world.grid.runs, world.ec2.running()) == (10, [], [])
+    assert "its owner's account" in world.why(last)
+    sound = world.grid.qsub(h_rt=600)
+    world.run_until(lambda: sound.ending)
+
+
 def test_a_quote_uses_the_measured_boot_time(new_world):
     world = new_world(scaling={"boot_time": "9m"})
     stage = {"runtime": 600, "tasks": 2}

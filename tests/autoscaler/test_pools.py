@@ -8,6 +8,7 @@ import pytest
 from gridburst.cloud import instance_types
 from gridburst.cloud.account import Machine
 from gridburst.cluster.complexes import Complex
+from gridburst.cluster.configuration import QueueConfig
 from gridburst.common.errors import Invalid, Unavailable
 from gridburst.common.pools import ORDINARY
 from gridburst.config import validate
@@ -43,13 +44,39 @@ def test_an_ordinary_job_cannot_take_the_gpu_node_of_its_owners_other_job():
     ordinary, special, others = job(tasks="1-99"), job(asks={"gpu": 1}), job(owner="bob")
     config = MAY_BAR | {"complexes": CONFIG.complexes | {ORDINARY: Complex("==")}}
     decided = decision([ordinary, special, others], pool=[POOL, BY_RESOURCE], config=config)
-    assert decided.bars.ordinary == {ordinary.job}
+    assert decided.bars.ordinary == {ordinary.job: True}
     assert {(each.pool.name, each.resources.get(ORDINARY)) for each in decided.launches} == {
         ("small", None),
         ("gpu", "false"),
     }
     alone = decision([ordinary, special], [node(pool="gpu")], pool=[BY_RESOURCE], config=config)
-    assert alone.bars.add == {ordinary.job}
+    assert alone.bars.ordinary == {ordinary.job: True}
+    moved = job(asks={"gpu": 1}, is_ordinary=True)
+    assert decision([moved], pool=[BY_RESOURCE], config=config).bars.ordinary == {moved.job: False}
+
+
+def test_gpus_are_scarce_though_the_cell_has_no_complex_for_them():
+    assert bought([job()], pool=[SOLD_OUT, BY_RESOURCE], config={"complexes": {}}) == {}
+
+
+@pytest.mark.parametrize(("pattern", "nodes"), [("*.q", 0), ("@@any", 0), ("gp*", 1)])
+def test_a_pattern_that_fits_an_ordinary_queue_too_asks_for_no_gpu(pattern, nodes):
+    assert bought([job(queues=(pattern,))], pool=[SOLD_OUT, BY_QUEUE]).total() == nodes
+
+
+def test_a_gpu_pool_hides_no_other_pools_refusal():
+    closed = {"queues": {"small": (QueueConfig("all.q", closed_because="is closed"),)}}
+    assert "is closed" in reason(job(), pool=[POOL, BY_RESOURCE], config=closed)
+    assert "too large" in reason(job(slots=3), pool=[POOL, BY_RESOURCE | {"slots": 4}])
+
+
+def test_a_pool_of_the_first_release_has_the_sites_queues_image_and_network():
+    cloud = {"image": "ami-1", "subnets": ["subnet-a"]}
+    settings = validate({"pool": [POOL], "grid": {"queues": ["a.q", "b.q"]}, "cloud": cloud}, None)
+    (pool,), site = instance_types.with_described_pools(settings).pools, settings.cloud
+    assert (pool.slots, pool.memory, pool.gpus, pool.warm) == (2, None, None, ())
+    assert settings.grid.queues_of(pool) == ("a.q", "b.q")
+    assert (site.image_of(pool), site.subnets_of(pool)) == ("ami-1", ("subnet-a",))
 
 
 def test_a_job_whose_files_are_on_no_mount_is_barred_from_its_owners_node():

@@ -24,6 +24,15 @@ def test_the_slots_of_each_queue_add_up_unless_the_host_has_a_limit_of_its_own()
     assert bought(jobs(8), local=[Host(2, offers=TWO_QUEUES, slots_left=4)]) == {"small": 2}
 
 
+def test_a_host_in_two_queues_is_still_one_host():
+    local = [Host(2, offers=TWO_QUEUES)]
+    assert bought([job(slots=4, pe="pairs")], local=local) == {"small": 1}
+    offers = dict.fromkeys(TWO_QUEUES, Offer(2, 2, {"exclusive": "true"}))
+    pool = [POOL | {"resources": {"exclusive": True}}]
+    alone = jobs(2, asks={"exclusive": "true"})
+    assert bought(alone, local=[Host(2, offers=offers)], pool=pool) == {"small": 1}
+
+
 def test_a_hosts_memory_is_shared_by_its_queues():
     offers = dict.fromkeys(TWO_QUEUES, Offer(1, 1, {"h_vmem": "3G"}))
     assert bought(jobs(2, asks={"h_vmem": "2G"}), local=[Host(1, offers=offers)]) == {"small": 1}
@@ -76,14 +85,21 @@ def test_arch_is_that_of_the_instance_type(instance_type, arch, nodes):
         ({"gpu": 1}, False),  # all are in use now
         ({"gpu": 9}, True),
         ({"matlab": 1}, True),
+        ({"mem_total": "10T", "gpu": 1}, True),
     ],
 )
 def test_a_job_that_no_host_could_ever_take_is_told_so(asks, is_never):
-    full = Host(0, offers={"all.q": Offer(4, 0, {"arch": "sol-amd64", "gpu": "0"})})
+    full = Host(
+        0, offers={"all.q": Offer(4, 0, {"arch": "sol-amd64", "gpu": "0", "mem_total": "8G"})}
+    )
     config = rules(all={"values": {"gpu": "2"}})
     (why,) = decision([job(asks=asks)], local=[full], config=config).pending_reasons.values()
     assert ("can never start" in why.text) == is_never
     assert ("waits for a local slot" in why.next_step) != is_never
+
+
+def test_a_job_wider_than_the_whole_cluster_can_never_start():
+    assert "never" in reason(job(slots=999, pe="mpi"), local=[4], config=rules(all={}))
 
 
 def test_a_host_that_is_down_may_yet_have_anything():

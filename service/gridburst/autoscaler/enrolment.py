@@ -127,8 +127,10 @@ def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
         if beat.spot_notice and not row.cordoned_because:
             row.cordoned_because, urgent = SPOT_NOTICE, True
             events.note(session, row.subject, SPOT_NOTICE, now)
-        expected = row.state not in (NodeState.LAUNCHING, NodeState.BOOTING)
         last_tick = site_row(session)  # the transaction has loaded it already, as its lock
+        # It must not join before a whole tick has withdrawn the permits of users whom it lacks.
+        is_safe = not row.lacking_users or last_tick.epoch > (last_tick.lacking_epoch or 0) + 1
+        expected = is_safe and row.state not in (NodeState.LAUNCHING, NodeState.BOOTING)
         used = ((last_tick.report or {}).get("queue") or {}).get("used")
         is_current = beat.campus_version in (None, last_tick.campus_version or 0)
         orders = HeartbeatReply(
@@ -165,6 +167,12 @@ def _note_accounts(session: Session, row: NodeRow, beat: Heartbeat, now: Moment)
     if newly := sorted({*beat.lacking_users} - {*(row.lacking_users or ())}):
         text = f"It takes no job of {', '.join(newly)}: it cannot have the account as on campus."
         events.note(session, row.subject, text, now, warning=True)
+    site = site_row(session)
+    if beat.campus_version:
+        by_pool = site.lacking_users or {}
+        if {*beat.lacking_users} - {*by_pool.get(row.pool, ())}:
+            site.lacking_epoch = site.epoch
+        site.lacking_users = by_pool | {row.pool: beat.lacking_users}
     had_any = bool(row.campus_version)
     row.campus_version, row.lacking_users = beat.campus_version, beat.lacking_users
     return had_any or bool(newly)

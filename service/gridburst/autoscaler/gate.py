@@ -38,11 +38,11 @@ class Gate:
 
     def change_bars(self, bars: Bars, alarms: Alarms) -> None:
         """Bar and unbar jobs. A class keeps its permits only if all of its bars are in place."""
-        by_request, changing = defaultdict(set), bars.add | bars.lift | bars.ordinary
+        by_request, changing = defaultdict(set), bars.add | bars.lift | bars.ordinary.keys()
         for work in self._queue.pending if changing else ():
             if (job := work.job) in changing:
                 is_barred = job in bars.add or (work.request.is_barred and job not in bars.lift)
-                is_ordinary = work.request.is_ordinary or job in bars.ordinary
+                is_ordinary = bars.ordinary.get(job, work.request.is_ordinary)
                 by_request[work.request._replace(is_barred=is_barred, is_ordinary=is_ordinary)].add(
                     job
                 )

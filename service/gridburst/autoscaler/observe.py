@@ -1,6 +1,6 @@
 """Gather a snapshot from Grid Engine, EC2 and the database, changing nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from statistics import median_high
 
@@ -79,6 +79,7 @@ def observe(
             failed_boots=row.failed_boots,
             boot_times={pool: median_high(each) for pool, each in (row.boot_times or {}).items()},
             warm=warm,
+            lacking_users=_lacking_users(row.lacking_users or {}, site.settings),
         )
     halted = row.paused_because
     if not halted and (
@@ -113,6 +114,10 @@ def _warm_nodes(settings: Settings, now: Moment) -> dict[str, int]:
     """Return the nodes to keep warm by pool, from a boot before each stretch of local time."""
     moments = [utc(at).astimezone() for at in (now, now + settings.scaling.boot_time)]
     return {pool.name: max(map(pool.warm_nodes, moments)) for pool in settings.pools if pool.warm}
+
+
+def _lacking_users(by_pool: Mapping[str, list[str]], settings: Settings) -> frozenset[str]:
+    return frozenset(user for pool in settings.pools for user in by_pool.get(pool.name, ()))
 
 
 def _backed_off(session: Session, now: Moment, alarms: Alarms) -> frozenset[tuple[str, str]]:

@@ -142,6 +142,7 @@ def resume(site: Site, caller: Caller) -> None:
         # Not to zero: after failed boots, one node must still prove itself before the rest.
         row.paused_because, row.failed_boots = None, min(row.failed_boots, 1)
         row.offered_at = {}
+        row.lacking_users = None
         session.execute(delete(BackoffRow))
         halts.give_another_chance(session)
         events.note(session, "site", f"{caller.user} resumed buying", site.clock.now())

@@ -62,7 +62,7 @@ def pool_host_types(pools: Sequence[Pool], config: ClusterConfig, grid: Grid) ->
         defined = {name: value for name, value in values.items() if name in config.complexes}
         queues = config.queues.get(pool.name) or [*map(QueueConfig, grid.queues_of(pool))]
         group, values = host_group(pool.name), defined | pool.resources
-        if (only_for := _only_for(pool, values)) is not None and ORDINARY in config.complexes:
+        if (only_for := _only_for(pool, values, grid)) is not None and ORDINARY in config.complexes:
             values[ORDINARY] = "false"
         host_types.append(
             PoolHostType(group, pool.slots, values, queues, None, pool, longest, only_for)
@@ -70,11 +70,12 @@ def pool_host_types(pools: Sequence[Pool], config: ClusterConfig, grid: Grid) ->
     return host_types
 
 
-def _only_for(pool: Pool, values: Mapping[str, str]) -> frozenset[str] | None:
+def _only_for(pool: Pool, values: Mapping[str, str], grid: Grid) -> frozenset[str] | None:
     """By default a pool with accelerators is only for jobs that ask for something of its own."""
     if pool.only_for is not None:
         return frozenset(pool.only_for) or None
     scarce = {name for name in values if _ACCELERATOR.search(name) and amount(values[name]) != 0}
+    scarce |= {grid.gpu_resource} if pool.gpus else set()
     if scarce or (pool.queues and _ACCELERATED_FAMILY.match(pool.instance_type)):
         return frozenset(scarce | {name for name in pool.resources if not is_built_in(name)})
     return None

@@ -21,7 +21,7 @@ from gridburst.common.pools import CLOUD, LOCAL_ONLY
 from gridburst.common.settings import LocalOnly, OptIn, Settings
 
 _UNDEFINED = Complex("==")
-_RANKS = {Code.SCARCE: 2, Code.NOT_FOR_SPOT: 1, Code.OTHER_QUEUE: -1}
+_RANKS = {Code.NOT_FOR_SPOT: 2, Code.QUEUE_CLOSED: 1, Code.SCARCE: -1, Code.OTHER_QUEUE: -2}
 
 
 class Matcher:
@@ -82,8 +82,8 @@ class Matcher:
                 Need(request, shape, self._is_exclusive(request), draws, pools, local_too)
                 for draws, pools in by_draws.items()
             ]
-        # A refusal that the owner can lift comes first, then that of the dearest pool, which is
-        # the likeliest to have come close.
+        # A refusal that can be lifted comes first, then that of the dearest pool, which is the
+        # likeliest to have come close.
         last_resort = because(Code.NO_ENVIRONMENT if self.pools else Code.NO_POOL)
         return needs or max(
             reversed(refusals), key=lambda each: _RANKS.get(each.code, 0), default=last_resort
@@ -144,15 +144,23 @@ class Matcher:
     ) -> PendingReason | None:
         """Return why we would not buy from a pool, though Grid Engine has no objection."""
         if host_type.only_for is not None:
-            is_own_queue = host_type.pool.queues and fit.queue not in self._common_queues
+            names_it = host_type.pool.queues and self._singles_out(request, fit.queue)
             asks = (_asks(request, name) for name in host_type.only_for)
-            if not ((request.queues and is_own_queue) or any(asks)):
+            if not (names_it or any(asks)):
                 return because(Code.SCARCE, pool=host_type.pool.name)
         if shape.pieces > fit.most * host_type.pool.max_nodes:
             return because(Code.TOO_LARGE)
         if host_type.pool.spot and request.owner not in self._spot_users:
             return because(Code.NOT_FOR_SPOT)
         return None
+
+    def _singles_out(self, request: Request, queue: str) -> bool:
+        """Whether one of the job's `-q` patterns fits this queue, and none of an ordinary pool."""
+        patterns = (each.partition("@")[0] or "*" for each in request.queues)
+        return any(
+            matches(queue, each) and not any(matches(other, each) for other in self._common_queues)
+            for each in patterns
+        )
 
     def _fit(self, request: Request, shape: Shape, host_type: HostType) -> Fit | None:
         fits = self._fits(request, shape, host_type)

@@ -15,6 +15,8 @@ from gridburst.cluster.quotas import Draw, Limit
 
 Place = TypeVar("Place")
 _number = attrgetter("number")
+_IN_USE, _TAKEN_WHOLE = Limit("in use", 1), Limit("taken whole", 1)
+"""What a bin tells the others on its host."""
 
 
 @dataclass(eq=False, slots=True)
@@ -30,7 +32,8 @@ class Bin(Generic[Place]):
             self.used[limit] = self.used.get(limit, 0) + amount * times
 
     def pieces(self, need: Need, fit: Fit) -> int:
-        if need.exclusive and self.free_slots < self.host_type.slots:
+        is_in_use = self.free_slots < self.host_type.slots or _IN_USE in self.used
+        if _TAKEN_WHOLE in self.used or (need.exclusive and is_in_use):
             return 0
         pieces = min(self.free_slots // need.shape.slots, fit.most)
         for limit, amount in fit.takes:
@@ -77,6 +80,8 @@ class Bins(Generic[Place]):
             host = hosts[index]
             fit = host.free_slots >= need.shape.slots and self.matcher.fit(need, host.host_type)
             placed = min(host.pieces(need, fit), pieces) if fit else 0
+            if need.shape.one_per_host and placement and placement[-1][0].used is host.used:
+                continue
             if fit and placed and admits(host.place):
                 placement.append((host, fit, placed))
                 if not (pieces := pieces - placed):
@@ -94,5 +99,6 @@ class Bins(Generic[Place]):
         for host, fit, pieces in placement:
             host.free_slots -= host.free_slots if need.exclusive else pieces * need.shape.slots
             host.use(fit.takes, pieces)
+            host.used[_TAKEN_WHOLE if need.exclusive else _IN_USE] = 1
             if not host.free_slots:
                 del self._open[bisect_left(self._open, host.number, key=_number)]

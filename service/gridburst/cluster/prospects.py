@@ -1,5 +1,6 @@
 """Tell a job that no node can run whether any local host ever could."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -8,6 +9,8 @@ from gridburst.cluster.host_types import HostType, local_instance
 from gridburst.cluster.matching import Matcher
 from gridburst.cluster.queue import Queue, Request
 from gridburst.cluster.reasons import NEVER_STARTS, WAITS_LOCALLY, PendingReason
+
+_FIXED = re.compile(r"(mem|swap|virtual)_total|num_proc|m_(core|socket|thread)")
 
 
 class Prospects:
@@ -24,21 +27,26 @@ class Prospects:
         return reason
 
     def _could_start_locally(self, request: Request) -> bool:
-        return any(
+        slots = sum(
+            offer.slots for host in self._queue.hosts.values() for offer in host.offers.values()
+        )
+        return request.slots <= slots and any(
             self._matcher.local_fit(request, self._at_its_best(host, queue, request))
             for queue, host in self._queue.config.local_queues
             if host in self._queue.hosts and queue in self._queue.hosts[host].offers
         )
 
     def _at_its_best(self, name: str, queue: str, request: Request) -> HostType:
-        """Describe a queue instance as empty and up, with each amount just as the job asks."""
+        """Describe a queue instance as empty and up, with all that varies just as the job asks."""
         host, asked = self._queue.hosts[name], dict(request.resources)
         as_it_stands, offer = (
             local_instance(name, host, queue, self._queue.config),
             host.offers[queue],
         )
         values = {
-            resource: value if amount(value) is None else asked.get(resource, value)
+            resource: value
+            if amount(value) is None or _FIXED.fullmatch(resource)
+            else asked.get(resource, value)
             for resource, value in offer.values.items()
         }
         values = values if host.reachable else {}  # which leaves every resource possible

@@ -68,6 +68,10 @@ class Code(Enum):
         "kept on local hosts, since the cloud is opt-in here",
         "It waits for a local slot. A job that is submitted with `-l cloud` may have a node.",
     )
+    NO_ACCOUNT = (
+        "kept on local hosts, since nodes cannot have its owner's account as it is on campus",
+        "It waits for a local slot. An admin can mend the account, and run `gridburst resume`.",
+    )
     SCARCE = "asking for nothing that pool {pool} is kept for, and fits no other", WAITS_LOCALLY
     OFF_MOUNTS = (
         "set to use a file or run in a folder that cloud nodes do not mount",

@@ -71,7 +71,7 @@ def changes(cell: Cell, settings: Settings) -> list[Change]:
         for name, queue in queues.items():
             if name in settings.grid.queues_of(pool):
                 found += _in_queue(queue, group, pool.slots)
-            elif pool.queues and group in _members(queue):
+            elif group in _members(queue):
                 found.append(Change(_qconf("-dattr", "queue", "hostlist", group, name), None))
     instances = cell.run("qstat", "-f", "-xml", "-u", "gridburst-nobody")
     for name in sorted(settings.node_queues):

@@ -20,7 +20,7 @@ from gridburst.common.settings import Mount
 from gridburst.common.units import counted
 from gridburst.grid.cell import Cell
 from gridburst.grid.changes import changes
-from gridburst.grid.configuration import may_alter
+from gridburst.grid.configuration import may_alter, parse_complexes
 from gridburst.grid.script import Submission
 from gridburst.setup.installation import is_named
 from gridburst.setup.parity import MOUNT_TABLE, foreign_programs, unmounted
@@ -145,6 +145,11 @@ class _Doctor:
         settings = self._site.settings
         lacks = [f"the mount {each}" for each in unmounted(settings, MOUNT_TABLE.read_text())]
         lacks += foreign_programs(self._cell, settings)
+        gpu = settings.grid.gpu_resource
+        if any(pool.gpus for pool in settings.pools) and gpu not in parse_complexes(
+            self._cell.run("qconf", "-sc")
+        ):
+            lacks.append(f"their GPUs, since the cell has no complex {gpu}")
         if not lacks:
             return "nodes have this host's shared folders, and the cell's programs"
         return f"unless the image or boot script adds them, nodes lack {', '.join(lacks)}"

@@ -50,6 +50,8 @@ class SiteRow(Row):
     boot_times: Mapped[dict[str, Any] | None]  # the latest few, by pool
     campus: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # see `autoscaler.campus`
     campus_version: Mapped[int | None]
+    lacking_users: Mapped[dict[str, Any] | None]  # by pool, as its latest node reported
+    lacking_epoch: Mapped[int | None]  # at which one was last added
 
 
 class NodeRow(Row):

@@ -55,7 +55,7 @@ class Bars:
 
     add: frozenset[int] = frozenset()
     lift: frozenset[int] = frozenset()
-    ordinary: frozenset[int] = frozenset()
+    ordinary: Mapping[int, bool] = field(default_factory=dict)  # by job, where that changes
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from gridburst.autoscaler.decision.set_asides import SetAsides
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.budget.allocator import Allocator, Funding
 from gridburst.cluster.permits import JobClass, Permit, is_within
-from gridburst.cluster.queue import Work
+from gridburst.cluster.queue import Activity, Queue, Work
 from gridburst.common.pools import ORDINARY
 from gridburst.common.settings import Scaling
 
@@ -90,22 +90,22 @@ def guard_permits(
             elif (can_bar and not is_free) or set_asides.was_told_no(work, wanted.need):
                 result[key] = lease._replace(permits=tuple(p for p in lease.permits if p != permit))
     can_mark = can_bar and ORDINARY in snapshot.queue.config.complexes
-    ordinary = _ordinary(demand) if can_mark else frozenset()
+    ordinary = _ordinary(snapshot.queue, demand) if can_mark else {}
     return result, Bars(frozenset(barred), _to_lift(snapshot, admitted, leases.values()), ordinary)
 
 
-def _ordinary(demand: Demand) -> frozenset[int]:
-    """Return the jobs that could take the slot of their owner's job in a scarce pool."""
+def _ordinary(queue: Queue, demand: Demand) -> dict[int, bool]:
+    """Mark the jobs that could take the slot of their owner's job in a scarce pool."""
     if all(each.only_for is None for each in demand.matcher.pools):
-        return frozenset()
+        return {}
     special = {work.job: work.request for work, need, _ in demand.wanted if need.is_for_scarce_pool}
     classes = set(map(JobClass.of, special.values()))
-    return frozenset(
-        work.job
-        for work, _, _ in demand.wanted
-        if JobClass.of(work.request) in classes
-        and not (work.job in special or work.request.is_ordinary)
-    )
+    return {
+        work.job: not work.request.is_ordinary
+        for work in (queue.pending if special else ())
+        if work.activity is Activity.QUEUED and JobClass.of(work.request) in classes
+        if work.request.is_ordinary == (work.job in special)
+    }
 
 
 class _Group(NamedTuple):

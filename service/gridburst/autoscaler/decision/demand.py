@@ -18,7 +18,7 @@ from gridburst.cluster.tasks import SINGLE
 from gridburst.common.settings import Settings
 
 _NOT_QUEUED = {Activity.HELD: Code.HELD, Activity.ERROR: Code.IN_ERROR}
-_UNWELCOME = (Code.OFF_MOUNTS, Code.NOT_OPTED_IN, Code.SCARCE)
+_UNWELCOME = (Code.OFF_MOUNTS, Code.NOT_OPTED_IN)
 
 
 class Wanted(NamedTuple):
@@ -41,7 +41,7 @@ def find_demand(snapshot: Snapshot, settings: Settings, backoff: Unschedulable) 
     has_spot = snapshot.queue and any(pool.spot for pool in settings.pools)
     on_spot = spot_users(queue) if has_spot else frozenset()
     matcher = Matcher(queue, pools, settings, on_spot)
-    wanted, passed_over = _sort_out(queue, matcher, backoff)
+    wanted, passed_over = _sort_out(queue, matcher, backoff, snapshot.lacking_users)
     for job in snapshot.targets.keys() & passed_over:
         if passed_over[job].code is Code.AT_TASK_LIMIT:  # the limit is its plan's
             passed_over[job] = because(Code.PLANNED)
@@ -86,7 +86,7 @@ def _turns(wanted: Wanted, ahead: Counter[str]) -> Iterator[tuple[int, Wanted]]:
 
 
 def _sort_out(
-    queue: Queue, matcher: Matcher, backoff: Unschedulable
+    queue: Queue, matcher: Matcher, backoff: Unschedulable, lacking_users: frozenset[str]
 ) -> tuple[list[Wanted], dict[int, PendingReason]]:
     wanted: list[Wanted] = []
     passed_over: dict[int, PendingReason] = {}
@@ -115,6 +115,8 @@ def _sort_out(
             passed_over[job] = prospects.told(request, needs)
         elif job in queue.off_mounts:
             passed_over[job] = because(Code.OFF_MOUNTS)
+        elif request.owner in lacking_users:
+            passed_over[job] = because(Code.NO_ACCOUNT)
         elif job in backoff.in_the_cloud:
             passed_over[job] = because(Code.DECLINED)
         else:

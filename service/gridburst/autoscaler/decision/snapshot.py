@@ -115,6 +115,7 @@ class Snapshot:
     runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)  # the latest few, by host
     boot_times: Mapping[str, Seconds] = field(default_factory=dict)  # as measured, by pool
     warm: Mapping[str, int] = field(default_factory=dict)  # the nodes to keep running, by pool
+    lacking_users: frozenset[str] = frozenset()  # whom some pool's nodes have no account for
     launch_limit: float = LAUNCHES_PER_TICK
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # see `unschedulable`
     failed_boots: int = 0  # since the last node that joined

@@ -10,7 +10,13 @@ down_revision = "0007"
 
 INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _COLUMNS: dict[str, dict[str, Any]] = {
-    "site": {"boot_times": sa.JSON(), "campus": sa.JSON(), "campus_version": INTEGER},
+    "site": {
+        "boot_times": sa.JSON(),
+        "campus": sa.JSON(),
+        "campus_version": INTEGER,
+        "lacking_users": sa.JSON(),
+        "lacking_epoch": INTEGER,
+    },
     "nodes": {
         "boot_seconds": INTEGER,
         "busy_at": INTEGER,
