@@ -3,6 +3,8 @@
 import base64
 import os
 import threading
+from copy import copy
+from functools import partial
 from ipaddress import IPv4Address
 from typing import Any
 
@@ -58,6 +60,8 @@ class Instances:
                 machine.power_off()
             elif not machine and instance.state == "running":
                 self._boot(instance)
+            if instance.state == "terminated":  # EC2 lets it be terminated again, and moto fails
+                instance.terminate = partial(copy, instance._state)
 
     def end(self, instance_id: str, code: str) -> None:
         """End an instance by other means than an API call."""
