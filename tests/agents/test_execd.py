@@ -52,7 +52,7 @@ def test_a_daemon_that_keeps_ending_is_restarted_ever_later_and_is_a_fault(
 ):
     starts = tmp_path / "starts"
     programs("sge_execd", f"echo >>{starts}; exit 3")
-    execd.start()
+    execd.start({})
     assert [seconds_until_restart(execd, clock, starts) for _ in range(4)] == [1, 2, 4, 8]
     assert execd.fault is None
     assert [seconds_until_restart(execd, clock, starts) for _ in range(4)] == [16, 32, 60, 60]
@@ -71,7 +71,7 @@ def test_a_daemon_that_keeps_ending_is_restarted_ever_later_and_is_a_fault(
 
 def test_a_restart_that_hangs_counts_as_an_end(execd, programs, clock, tmp_path):
     programs("sge_execd", f"cd {tmp_path}; exec sleep 600")
-    execd.start()
+    execd.start({})
     until(execd.spool)
     execd.stop()
     programs("sge_execd", "exec sleep 600")
@@ -85,7 +85,7 @@ def test_a_restart_that_hangs_counts_as_an_end(execd, programs, clock, tmp_path)
 def test_the_daemon_does_not_inherit_the_agents_oom_score(programs, tmp_path):
     """The score is a high one, since a low one takes a capability that tests may lack."""
     programs("sge_execd", "cat /proc/self/oom_score_adj")
-    agent = f"from {module.__name__} import Execd; Execd({{'SGE_ROOT': '{tmp_path}'}}).start()"
+    agent = f"from {module.__name__} import Execd; Execd({{'SGE_ROOT': '{tmp_path}'}}).start({{}})"
     command = ["choom", "-n", "900", "--", sys.executable, "-c", agent]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "0\n"
 

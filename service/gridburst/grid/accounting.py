@@ -30,7 +30,7 @@ _COLON_ROW = re.compile(
     (?:[^:]*+:){2} (?P<memory>NUMBER) : (?:[^:]*+:){14} (?P<project>[^:]*+) : (?:[^:]*+:){2}
     (?P<slots>-?\d{1,18}) : (?P<task>\d{1,18}) : (?P<cpu>NUMBER) : (?:[^:]*+:){2}
     (?P<requests>[^:]*+ (?::[^:]*+){0,24}?) : [^:]*+ :
-    (?P<pe_task>NONE | \d++\.(?!\d*+:)[^:=,\ ]++) : NUMBER (?: : \d++ : \d | \r?\n | \Z )
+    (?P<pe_task>NONE | \d++\.(?!\d*+:)[^:=,\ ]++) : NUMBER (?: : \d++ : \d | \r?\n )
     """.replace("NUMBER", r"-?\d{1,24}+ (?:\.\d*+)? (?:[eE][-+]?\d\d?)?"),
     re.VERBOSE | re.ASCII,
 )

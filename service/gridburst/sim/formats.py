@@ -67,7 +67,7 @@ def parse_swf(line: str, earlier_ids: Container[str] = ()) -> Recorded | SkipRea
 
 def parse_accounting(line: str) -> Recorded | SkipReason:
     """Parse a row of a Grid Engine accounting file, whose times are Unix seconds."""
-    if not (row := parse_row(line)):
+    if not (row := parse_row(line + "\n")):  # the line's end marks a row of 43 fields as whole
         return SkipReason.DAMAGED
     if row.is_slave_task:  # the master task's row counts all of the job's slots
         return SkipReason.SLAVE_TASK
