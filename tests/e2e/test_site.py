@@ -67,7 +67,7 @@ def test_a_boot_script_that_fails_keeps_the_node_out(new_sandbox, tmp_path):
 @pytest.mark.slow
 def test_pools_serve_their_own_queues_and_local_slots_in_any_queue_come_first(new_sandbox):
     gpu = {"name": "gpu", "instance_type": "g5.xlarge", "price_per_hour": 1, "queues": ["gpu.q"]}
-    sandbox = new_sandbox(pool=[POOL, gpu], scaling={"idle_time": "15s"})
+    sandbox = new_sandbox(pool=[POOL, gpu], scaling={"idle_time": "10m"})
     never = sandbox.qsub("true", "-l arch=linux-x64")[0]
     assert "arch=linux-x64" in why(sandbox, never, "can never start")
 
