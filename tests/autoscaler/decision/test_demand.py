@@ -128,3 +128,7 @@ def test_a_fraction_of_a_licence_is_counted_exactly(left, each, tasks):
         budget={"cap": 999},
     )
     assert len(made.launches) + sum(made.deferred.values()) == tasks
+
+
+def test_a_node_that_began_a_job_after_the_listing_is_not_bought_again():
+    assert bought([job()], [node(age=60, state=NodeState.JOINING, reports_busy=True)]) == {}

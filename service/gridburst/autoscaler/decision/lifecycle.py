@@ -134,7 +134,9 @@ def _overdue(node: Node, snapshot: Snapshot, scaling: Scaling) -> Transition | N
         return Transition(node.id, NodeState.TERMINATING, _why_lease_ended(node))
     if node.state is NodeState.LAUNCHING:
         return Transition(node.id, NodeState.BOOTING, "EC2 lists its instance")
-    if _has_joined(node, snapshot) and not _is_cooling_down(node, snapshot, scaling):
+    # A heartbeat can be newer than the listing, in which its job still waits for this very node.
+    is_listed = not snapshot.queue or _is_seen(node, snapshot)
+    if _has_joined(node, snapshot) and is_listed and not _is_cooling_down(node, snapshot, scaling):
         return Transition(node.id, NodeState.READY, "its sge_execd has reported")
     return None
 
@@ -148,9 +150,12 @@ def _why_lease_ended(node: Node) -> str:
 
 
 def _has_joined(node: Node, snapshot: Snapshot) -> bool:
+    return node.state is NodeState.JOINING and (_is_seen(node, snapshot) or node.reports_busy)
+
+
+def _is_seen(node: Node, snapshot: Snapshot) -> bool:
     host = snapshot.host_of(node)
-    seen = host is not None and (host.reachable or bool(host.work))
-    return node.state is NodeState.JOINING and (seen or node.reports_busy)
+    return host is not None and (host.reachable or bool(host.work))
 
 
 def _is_cooling_down(node: Node, snapshot: Snapshot, scaling: Scaling) -> bool:
