@@ -24,8 +24,9 @@ ROWS = {
     "gridburst": ("gridburst", {}),
     **{
         f"  idle_time {each}": ("gridburst", {"idle_time": each})
-        for each in ("0s", "1m", "2m", "5m")
+        for each in ("0s", "1m", "3m", "5m")
     },
+    "  interval 10s": ("gridburst", {"interval": "10s"}),
     "cyclecloud": ("cyclecloud", {}),
 }
 

@@ -76,12 +76,12 @@ class Scaling(Section):
     def idle_seconds(self) -> Seconds:
         """How long an idle per-second node waits for more work.
 
-        By default it waits for as long as replacing it would be billed. Where new jobs are made
-        to wait, it would not get them.
+        Two minutes did best in `benchmarks/pipeline.py`, but a node that boots faster is cheaper
+        to replace. Where new jobs are made to wait, it would not get them.
         """
         if self.idle_time is not None:
             return self.idle_time
-        return 0 if self.patience_seconds else self.boot_time
+        return 0 if self.patience_seconds else min(self.boot_time, 2 * MINUTE)
 
     @property
     def shutdown_seconds(self) -> Seconds:
