@@ -13,7 +13,7 @@ services:
     init: true
     restart: unless-stopped
     cap_drop: [ALL]
-    cap_add: [SETUID, SETGID, AUDIT_WRITE, KILL, SYS_RESOURCE] # for sudo
+    cap_add: [SETUID, SETGID, AUDIT_WRITE, KILL, SYS_RESOURCE, DAC_OVERRIDE] # for sudo
     read_only: true
     tmpfs: [/run, /tmp]
     environment:
@@ -25,7 +25,7 @@ services:
       - /var/lib/gridengine:/var/lib/gridengine:ro
       - /etc/passwd:/etc/passwd:ro
       - /etc/group:/etc/group:ro
-      - /home:/home:ro
+      - /home:/home # the helper makes users' output folders
     depends_on:
       database:
         condition: service_healthy

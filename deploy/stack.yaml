@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: Private subnets for Gridburst's nodes, a VPN to the campus, and the service's rights.
+Description: Gridburst's private subnets, its VPN to the campus, its backstop and its rights.
 
 Parameters:
   Cluster:
@@ -201,6 +201,101 @@ Resources:
       ToPort: 65535
       CidrIp: !Ref CampusMpiCidr
 
+  # It ends a hung node while the service is dead. `gridburst doctor` finds it by the rule's name.
+  BackstopSchedule:
+    Type: AWS::Events::Rule
+    Properties:
+      Name: !Ref Cluster
+      ScheduleExpression: rate(1 minute)
+      Targets: [{Id: backstop, Arn: !GetAtt Backstop.Arn}]
+  BackstopPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Backstop
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt BackstopSchedule.Arn
+  BackstopRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole
+      Policies:
+        - PolicyName: backstop
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: "ec2:DescribeInstances", Resource: "*"}
+              - Effect: Allow
+                Action: [ec2:GetConsoleOutput, ec2:TerminateInstances]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  StringEquals: {"aws:ResourceTag/gridburst:cluster": !Ref Cluster}
+  Backstop:
+    Type: AWS::Lambda::Function
+    Properties:
+      Runtime: python3.13
+      Handler: index.handler
+      Role: !GetAtt BackstopRole.Arn
+      MemorySize: 512
+      Timeout: 300
+      Environment: {Variables: {CLUSTER: !Ref Cluster}}
+      Code: # a copy of service/gridburst/cloud/backstop.py, so that the stack needs no bucket
+        ZipFile: |
+          """End each instance that has outlived its lease. This is the code of the stack's Lambda function.
+
+          An instance is ended only if both its tag and its own console say that its lease is over. The
+          service writes the first and the node the second, so one update that fails ends nothing.
+          """
+
+          import logging
+          import os
+          import re
+          import time
+          from typing import Any
+
+          import boto3
+          from botocore.exceptions import ClientError
+
+          PAID_UNTIL_TAG = "gridburst:paid-until"
+          GRACE_SECONDS = 60
+
+          log = logging.getLogger(__name__)
+
+
+          def handler(event: object, context: object) -> None:
+              end_overdue(boto3.client("ec2"), os.environ["CLUSTER"], time.time())
+
+
+          def end_overdue(ec2: Any, cluster: str, now: float) -> None:
+              wanted = {
+                  "tag:gridburst:cluster": [cluster],
+                  "instance-state-name": ["pending", "running", "stopping", "stopped"],
+              }
+              filters = [{"Name": name, "Values": values} for name, values in wanted.items()]
+              pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
+              reservations = (each for page in pages for each in page["Reservations"])
+              for instance in (each for reservation in reservations for each in reservation["Instances"]):
+                  try:
+                      if _is_overdue(ec2, instance, now - GRACE_SECONDS):
+                          ec2.terminate_instances(InstanceIds=[instance["InstanceId"]])
+                          log.warning("Ended %s, whose lease is over.", instance["InstanceId"])
+                  except (ClientError, ValueError):
+                      log.exception("Left %s until the next run.", instance["InstanceId"])
+
+
+          def _is_overdue(ec2: Any, instance: dict[str, Any], limit: float) -> bool:
+              tags = {tag["Key"]: tag["Value"] for tag in instance["Tags"]}
+              if int(tags.get(PAID_UNTIL_TAG, limit + 1)) > limit:
+                  return False
+              console = ec2.get_console_output(InstanceId=instance["InstanceId"], Latest=True)
+              announced = re.findall(r"gridburst-node: paid until (\d+)\.", console.get("Output", ""))
+              return not announced or int(announced[-1]) <= limit
+
   # A launch must be allowed on each resource that it makes or uses, and each kind of resource
   # has its own condition keys.
   Policy:
@@ -258,6 +353,17 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:*/*
             Condition:
               StringEquals: {"ec2:CreateAction": RunInstances}
+          - Sid: TellTheBackstop
+            Effect: Allow
+            Action: ec2:CreateTags
+            Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+            Condition:
+              StringEquals: {"aws:ResourceTag/gridburst:cluster": !Ref Cluster}
+              ForAllValues:StringEquals: {"aws:TagKeys": ["gridburst:paid-until"]}
+          - Sid: SeeTheBackstop
+            Effect: Allow
+            Action: [events:DescribeRule, events:ListTargetsByRule]
+            Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${Cluster}
           - Sid: ManageOwnInstances
             Effect: Allow
             Action: [ec2:GetConsoleOutput, ec2:TerminateInstances]
@@ -270,6 +376,7 @@ Resources:
             Action:
               - ec2:DescribeImages
               - ec2:DescribeInstances
+              - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
               - ec2:DescribeSpotPriceHistory
               - ec2:DescribeSubnets

@@ -1,10 +1,11 @@
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
 from gridburst.common.errors import Invalid
-from gridburst.config import load_settings
+from gridburst.config import cron_trigger, load_settings
 
 POOL = '[[pool]]\nname = "a"\ninstance_type = "c7a.large"\nslots = 2\nprice_per_hour = "0.1"\n'
 
@@ -64,3 +65,11 @@ def test_a_mistake_is_named(load, text, message):
 @pytest.mark.parametrize("path", ["demo", "simulate"])
 def test_the_examples_load(path):
     assert load_settings(Path(f"examples/{path}.toml")).pools
+
+
+@pytest.mark.parametrize(
+    ("line", "day"), [("0 12 20 * fri", 13), ("0 12 11 * fri", 11), ("0 12 */2 * sat", 21)]
+)
+def test_cron_takes_either_a_day_of_the_month_or_a_weekday_unless_one_is_a_star(line, day):
+    tuesday = datetime(2026, 3, 10).astimezone()
+    assert cron_trigger(line).get_next_fire_time(None, tuesday).day == day

@@ -11,7 +11,7 @@ from gridburst.common.errors import Invalid
 from gridburst.common.settings import Settings
 
 if TYPE_CHECKING:
-    from apscheduler.triggers.cron import CronTrigger
+    from apscheduler.triggers.base import BaseTrigger
 
 Table = dict[str, Any]
 
@@ -69,7 +69,8 @@ def validate(table: Table, path: Path | None) -> Settings:
     return settings
 
 
-def cron_trigger(expression: str) -> "CronTrigger":
+def cron_trigger(expression: str) -> "BaseTrigger":
+    from apscheduler.triggers.combining import OrTrigger
     from apscheduler.triggers.cron import CronTrigger
 
     try:
@@ -77,7 +78,11 @@ def cron_trigger(expression: str) -> "CronTrigger":
         if any(character.isdigit() for character in weekdays):
             # APScheduler counts from Monday and cron from Sunday, so a number is ambiguous.
             raise ValueError("name the weekdays, as in mon-fri")
-        return CronTrigger.from_crontab(" ".join([*fields, weekdays]))
+        lines = [[*fields, weekdays]]
+        if len(fields) == 4 and "*" not in (fields[2][0], weekdays[0]):
+            # Given both a day of the month and a weekday, cron runs on either.
+            lines = [[*fields, "*"], [*fields[:2], "*", fields[3], weekdays]]
+        return OrTrigger([CronTrigger.from_crontab(" ".join(line)) for line in lines])
     except ValueError as error:
         raise Invalid(f"scaling.cron {expression!r} cannot be used: {error}.") from error
 

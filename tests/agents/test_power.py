@@ -14,7 +14,7 @@ import pytest
 from gridburst.autoscaler import enrolment
 from gridburst.common.settings import Scaling
 from gridburst_agents.node import power
-from gridburst_agents.node.power import Step, Switch, flush_seconds, set_backstop
+from gridburst_agents.node.power import Step, Switch, flush_seconds, set_watchdog
 
 
 def test_the_flush_leaves_most_of_any_shutdown_margin():
@@ -75,7 +75,7 @@ def systemd(tmp_path):
 def test_a_systemd_that_does_not_read_holds_nothing_up(systemd, monkeypatch):
     monkeypatch.setenv("NOTIFY_SOCKET", systemd.getsockname())
     for _ in range(2000):
-        set_backstop(0)
+        set_watchdog(0)
     assert systemd.recv(100) == b"WATCHDOG_USEC=1"
 
 

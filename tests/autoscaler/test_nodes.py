@@ -174,6 +174,16 @@ def test_a_spot_notice_closes_the_node_at_once(new_world):
     assert world.grid.exec_hosts[box.host].closed
 
 
+def test_a_node_that_is_born_with_a_rebalance_recommendation_runs_a_job_and_is_closed(new_world):
+    world = new_world(pool=[POOL | {"spot": True}])
+    world.ec2.on_launch = lambda box: box.reports.update(rebalance=True)
+    job, box = start(world, runtime=3000, rerun=True)
+    world.run(35)
+    assert world.grid.exec_hosts[box.host].closed
+    world.run_until(world.settled)
+    assert (job.ending, job.starts, len(world.ec2.boxes)) == ("finished", 1, 1)
+
+
 def test_a_stopped_qmaster_buys_and_retires_nothing_and_busy_nodes_stay_funded(new_world):
     world = new_world(scaling={"outage_allowance": 0})
     job, box = start(world, runtime=3000)

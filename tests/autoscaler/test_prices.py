@@ -1,6 +1,7 @@
 """Prices from AWS's answers, which botocore checks against the APIs' own models."""
 
 import json
+import re
 from decimal import Decimal
 
 import boto3
@@ -71,3 +72,46 @@ def test_a_price_that_cannot_be_refreshed_serves_for_a_day(new_world):
     world.now += 2 * 3600
     world.grid.qsub(4)
     assert world.tick().launches == ()
+
+
+RHEL = {"UsageOperation": "RunInstances:0010", "PlatformDetails": "Red Hat Enterprise Linux"}
+SUSE = {"UsageOperation": "RunInstances:000g", "PlatformDetails": "SUSE Linux"}
+MARKETPLACE = {"ProductCodes": [{"ProductCodeId": "abc", "ProductCodeType": "marketplace"}]}
+
+
+@pytest.mark.parametrize(
+    ("image", "pool", "advice"),
+    [
+        (RHEL, UNPRICED, "Red Hat Enterprise Linux.*licence_price"),
+        ({"UsageOperation": "RunInstances:0g00"}, UNPRICED, "licence_price"),
+        (MARKETPLACE, UNPRICED, "the Marketplace.*licence_price"),
+        (MARKETPLACE, POOL | {"spot": True}, "licence_price"),
+        (SUSE, POOL, 'billing = "hourly"'),
+    ],
+)
+def test_a_licence_of_unknown_cost_never_launches(new_world, image, pool, advice):
+    world = new_world(pool=[pool])
+    world.ec2.image = image
+    quote(world, [product("0.1")])
+    world.grid.qsub(rerun=True)
+    world.tick()
+    assert world.ec2.boxes == {}
+    assert re.search(advice, world.status().alarms[0])
+
+
+def test_a_licence_is_in_the_price_but_not_in_the_bid(new_world):
+    world = new_world(pool=[UNPRICED | {"spot": True, "licence_price": "0.03"}])
+    world.ec2.image = MARKETPLACE
+    quote(world, [product("0.1")], ["0.04"])
+    assert hourly_price(world) == pytest.approx(Decimal("0.074") + VOLUME, abs=Decimal("1e-6"))
+    (box,) = world.ec2.running()
+    assert box.request["InstanceMarketOptions"]["SpotOptions"]["MaxPrice"] == "0.044000"
+
+
+def test_a_given_price_is_taken_to_cover_the_licence_and_the_volume_is_of_the_priced_type(world):
+    fast = {"VolumeSize": 16, "VolumeType": "io2", "Iops": 8000}
+    world.ec2.image = RHEL | {"BlockDeviceMappings": [{"DeviceName": "/dev/xvda", "Ebs": fast}]}
+    assert hourly_price(world) == 1
+    (box,) = world.ec2.running()
+    volume = box.request["BlockDeviceMappings"][0]["Ebs"]
+    assert (volume["VolumeType"], volume["Iops"], volume["Throughput"]) == ("gp3", 3000, 125)

@@ -49,15 +49,20 @@ def allows(action, resource, context):
     return any(
         action in listed(each["Action"])
         and any(fnmatchcase(resource, pattern) for pattern in listed(each["Resource"]))
-        and all(context.get(key) == value for key, value in conditions(each).items())
+        and all(_meets(context.get(key), value) for key, value in conditions(each).items())
         for each in statements()
     )
 
 
 def conditions(statement):
     operators = statement.get("Condition", {})
-    assert statement["Effect"] == "Allow" and operators.keys() <= {"StringEquals", "Bool"}
+    assert statement["Effect"] == "Allow"
+    assert operators.keys() <= {"StringEquals", "Bool", "ForAllValues:StringEquals"}
     return {key: value for each in operators.values() for key, value in each.items()}
+
+
+def _meets(given, wanted):
+    return set(given or ()) <= set(wanted) if isinstance(wanted, list) else given == wanted
 
 
 def arn(resource):

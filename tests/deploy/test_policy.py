@@ -1,6 +1,7 @@
 """Check the IAM policy against the calls that the code makes, with a model of IAM, not AWS."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import botocore.session
@@ -11,10 +12,23 @@ from cfnlint.helpers import load_resource
 
 import gridburst
 import gridburst_agents
+from gridburst.cloud import backstop
+from gridburst.cloud.backstop import PAID_UNTIL_TAG
 from gridburst.cloud.ec2 import CLUSTER_TAG, EC2
 from gridburst.common.pools import Pool
 from gridburst.common.settings import Cloud
-from tests.deploy.stack import ACCOUNT, REGION, VALUES, allows, arn, conditions, listed, statements
+from tests.deploy.stack import (
+    ACCOUNT,
+    REGION,
+    VALUES,
+    allows,
+    arn,
+    conditions,
+    filled,
+    listed,
+    resources,
+    statements,
+)
 
 CLOUD = Cloud(cluster=VALUES["Cluster"], image="ami-ours", security_groups=["sg-nodes"])
 
@@ -41,6 +55,8 @@ def calls_in(sources):
                 services.add(service)
             case ast.Call(ast.Attribute(attr="get_paginator"), [ast.Constant(name)]):
                 names.add(name)
+            case ast.Attribute(ast.Name("socket")):  # EventBridge has a create_connection too
+                pass
             case ast.Attribute(attr=name):
                 names.add(name)
     return {
@@ -54,7 +70,7 @@ def calls_in(sources):
 def launch_request(cloud=CLOUD, subnet="subnet-a", spot=False):
     ec2 = EC2(cloud, "installation", ImageCatalogue())
     pool = Pool(name="small", instance_type="c7a.large", slots=2, price_per_hour="0.1", spot=spot)
-    return ec2.launch_request("n1", pool, subnet, ec2.root_volume(pool), "#!/bin/sh")
+    return ec2.launch_request("n1", pool, subnet, ec2.root_volume(pool), "#!/bin/sh", 0)
 
 
 def questions(request):
@@ -151,6 +167,21 @@ def test_only_this_clusters_instances_can_be_touched(action):
 def test_an_existing_instance_cannot_be_tagged_as_ours():
     tag = {f"aws:RequestTag/{CLUSTER_TAG}": CLOUD.cluster}
     assert not allows("ec2:CreateTags", arn("instance/i-1"), tag)
+
+
+def test_the_only_tag_that_can_be_changed_is_the_backstops():
+    ours = {f"aws:ResourceTag/{CLUSTER_TAG}": CLOUD.cluster}
+    for keys, allowed in (([PAID_UNTIL_TAG], True), ([PAID_UNTIL_TAG, CLUSTER_TAG], False)):
+        assert (
+            allows("ec2:CreateTags", arn("instance/i-1"), ours | {"aws:TagKeys": keys}) is allowed
+        )
+
+
+def test_the_backstops_role_allows_each_call_that_it_makes_and_no_other():
+    (role,) = resources("IAM::Role")
+    listing, touching = filled(role)["Properties"]["Policies"][0]["PolicyDocument"]["Statement"]
+    assert {listing["Action"], *touching["Action"]} == calls_in([inspect.getsource(backstop)])
+    assert conditions(touching) == {f"aws:ResourceTag/{CLUSTER_TAG}": CLOUD.cluster}
 
 
 def test_each_description_is_allowed_in_this_region_only():

@@ -1,7 +1,9 @@
+import inspect
 import subprocess
 import sys
 from pathlib import Path
 
+from gridburst.cloud import backstop
 from gridburst.common.settings import Grid, Service
 from tests.deploy.stack import PATH, TEMPLATE, VALUES, filled, resources
 
@@ -46,3 +48,10 @@ def test_nodes_are_open_just_to_grid_engine_nfs_mpi_and_the_heartbeat():
     assert openings("Egress") == {(CAMPUS, n, n) for n in (qmaster, heartbeat, 2049)} | {mpi}
     for direction in ("Ingress", "Egress"):
         assert openings(direction, "MpiWithCampus") == {(MPI_HOSTS, 1024, 65535)}
+
+
+def test_the_backstop_is_the_code_that_the_sandbox_runs():
+    (function,), (rule,) = resources("Lambda::Function"), resources("Events::Rule")
+    assert function["Properties"]["Code"]["ZipFile"] == inspect.getsource(backstop)
+    assert filled(function)["Properties"]["Environment"]["Variables"] == {"CLUSTER": "physics"}
+    assert filled(rule)["Properties"]["Name"] == "physics"

@@ -90,7 +90,7 @@ def _our_answers(settings):
 
 def _is_at_rest(cell):
     """Whether nothing runs, and two whole scheduling runs start nothing."""
-    waiting, log = cell.jobs_in_state("p"), cell.accounting_file.with_name("schedd_runlog")
+    waiting, log = cell.jobs_in_state("p"), cell.common / "schedd_runlog"
     for _ in range(3):  # a run has ended by the time that the next one writes
         if cell.jobs_in_state("rs"):
             return False

@@ -22,10 +22,12 @@ import tomli_w
 
 from gridburst.config import load_settings, merged
 
+GRID_ROOT = os.environ.get("GRID_ROOT")
+"""Another Grid Engine than Debian's, on which to run these tests."""
 POOL = {"name": "small", "instance_type": "c7a.large", "slots": 2, "price_per_hour": "3.60"}
 SETTINGS = {
     "scaling": {"interval": "2s", "retire_margin": "15s", "boot_time": "15s", "idle_time": 0},
-    "sandbox": {"local_slots": 0},
+    "sandbox": {"local_slots": 0} | ({"grid_root": GRID_ROOT} if GRID_ROOT else {}),
     "pool": [POOL],
 }
 LAST_STATE = "tail -n 150 /run/gridburst/service.log; timeout 20 qstat -f -u '*' || true"

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gridburst.autoscaler.tick import Controller
+from gridburst.grid.accounting import parse_row
 from gridburst.site import Site
 from tests.e2e.sandbox import POOL, settings_inside, until
 
@@ -24,9 +25,8 @@ def fill_local_slots(sandbox):
 
 def results(sandbox, jobs):
     """Return each job's recorded host, `failed` and `exit_status`, or None until all have ended."""
-    lines = sandbox.sh("cat $SGE_ROOT/default/common/accounting || true").splitlines()
-    rows = (line.split(":") for line in lines if not line.startswith("#"))
-    found = {int(row[5]): (row[1], row[11], row[12]) for row in rows}
+    rows = map(parse_row, sandbox.sh("cat $SGE_ROOT/default/common/accounting* || :").splitlines())
+    found = {row.job: (row.host, str(row.failed), str(row.exit_status)) for row in rows if row}
     return [found[job] for job in jobs] if found.keys() >= set(jobs) else None
 
 

@@ -120,7 +120,7 @@ def test_a_live_run_and_the_replay_of_its_accounting_file_agree(new_sandbox):
     local = {"boot_time": "5s", "local_hosts": 1, "local_slots_per_host": 2}
     site = with_defaults(SETTINGS) | {"simulation": local}
     (sandbox.folder / "replay.toml").write_text(tomli_w.dumps(site))
-    command = "gridburst simulate $SGE_ROOT/default/common/accounting --config replay.toml"
+    command = "gridburst simulate $SGE_ROOT/default/common/accounting* --config replay.toml"
     replayed = json.loads(sandbox.sh(f"{command} --out out --no-compare --json"))
     nodes = (sandbox.folder / "out/nodes.csv").read_text().splitlines()[1:]
     assert (replayed["jobs"], len(nodes)) == (5, len(sandbox.instances()))

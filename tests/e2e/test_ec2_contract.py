@@ -18,6 +18,7 @@ from tests.world.world import World
 pytestmark = pytest.mark.xdist_group(__name__)
 
 USER_DATA = "#!/bin/sh\nexec sleep 600\n" + json.dumps({"lease_until": 0})
+FAR_AHEAD = 4_000_000_000
 
 
 class Twin:
@@ -30,7 +31,8 @@ class Twin:
 
     def request(self):
         pool, subnet = self.settings.pools[0], self.settings.cloud.subnets[0]
-        return self.ec2.launch_request("n-1", pool, subnet, self.ec2.root_volume(pool), USER_DATA)
+        volume = self.ec2.root_volume(pool)
+        return self.ec2.launch_request("n-1", pool, subnet, volume, USER_DATA, FAR_AHEAD)
 
     def listed(self):
         return {each.id: each.power for each in self.ec2.list_instances().ours}
@@ -85,6 +87,13 @@ def an_instance_takes_one_of_its_subnets_addresses(twin):
     assert twin.ec2.free_addresses(subnets) == before | {subnet: before[subnet] - 1}
 
 
+def a_lease_is_read_back_from_its_tag(twin):
+    instance = twin.ec2.launch(twin.request())
+    twin.ec2.tag_paid_until([instance.id], FAR_AHEAD + 1)
+    (listed,) = twin.ec2.list_instances().ours
+    assert (instance.paid_until, listed.paid_until) == (FAR_AHEAD, FAR_AHEAD + 1)
+
+
 def errors_are_sorted_by_what_to_try_next(twin):
     request = twin.request()
     for code, status, blame in (
@@ -109,6 +118,7 @@ CONTRACT = (
     an_unknown_id_does_not_spoil_a_termination,
     another_installations_instances_are_counted_but_not_ours,
     an_instance_takes_one_of_its_subnets_addresses,
+    a_lease_is_read_back_from_its_tag,
     errors_are_sorted_by_what_to_try_next,
 )
 

@@ -1,10 +1,13 @@
 """Kill or cut off the service, nodes and qmaster under real jobs. Nodes cost $0.001 a second."""
 
 import json
+import time
 from decimal import Decimal
 
 import pytest
 
+from gridburst.cloud.backstop import PAID_UNTIL_TAG, end_overdue
+from gridburst.sandbox.backstop import Backstop
 from tests.e2e.sandbox import POOL, until
 from tests.e2e.test_bursting import lifetime
 
@@ -114,6 +117,38 @@ def test_a_parallel_job_that_loses_its_first_node_restarts_though_a_slot_is_free
     (old,) = (node for node in before if node["host"] == partner)
     states = {node["id"]: node["state"] for node in sandbox.nodes()}
     assert states.get(old["id"]) != "ready"
+
+
+@pytest.mark.slow
+@pytest.mark.lasts(190)
+def test_the_backstop_spares_a_paid_node_and_ends_it_once_it_is_frozen(new_sandbox):
+    sandbox = new_sandbox(scaling={"outage_allowance": 0})
+    refusal = {"action": "CreateTags", "code": "UnauthorizedOperation", "times": 1000}
+    sandbox.sabotage("faults", errors=[refusal])
+    start(sandbox, "#$ -l h_rt=900\nsleep 900")
+    instance = only_instance(sandbox)
+    sandbox.call(tag_as_unpaid, instance)
+    until(lambda: "tell the backstop" in str(sandbox.get("/status")["alarms"]))
+    sandbox.call(run_backstop)
+    assert only_instance(sandbox) == instance
+
+    sandbox.kill_service()
+    sandbox.sh("pkill -STOP -f 'gridburst_agents[.]node'")
+    leases = sandbox.sh(f"grep -oP 'paid until \\K\\d+' /run/gridburst/machines/{instance}/console")
+    until(lambda: not sandbox.instances("running"), within=300)
+    (ended,) = sandbox.instances()
+    late = ended["LaunchTime"].timestamp() + lifetime(ended) - int(leases.split()[-1])
+    assert ended["StateReason"]["Code"] == "Client.UserInitiatedShutdown"
+    assert 0 < late <= 15 + 120  # retire_margin and two minutes, as docs/money.md says
+
+
+def tag_as_unpaid(instance):
+    tags = [{"Key": PAID_UNTIL_TAG, "Value": "0"}]
+    Backstop("gridburst").client.create_tags(Resources=[instance], Tags=tags)
+
+
+def run_backstop():
+    end_overdue(Backstop("gridburst").client, "gridburst", time.time())
 
 
 @pytest.mark.slow

@@ -118,9 +118,20 @@ def test_doctor_finds_a_server_jsv_that_forbids_holds(healthy):
 
 
 @pytest.mark.xdist_group("doctor")
+def test_doctor_reads_a_record_and_names_what_would_not_work(healthy):
+    healthy.sh("cp -rL $SGE_ROOT/default $SGE_ROOT/other; cd $SGE_ROOT/other/common; rm -f acc*")
+    healthy.sh("cd $SGE_ROOT/other/common; echo 'job 7 ended' | tee accounting accounting.jsonl")
+    assert "is no record" in failing(healthy, grid={"cell": "other"})["accounting"]
+    healthy.sh("sed -i '/^security_mode/s/none/munge/' $SGE_ROOT/other/common/bootstrap")
+    assert "mode is munge" in failing(healthy, grid={"cell": "other"})["security"]
+    assert {"security", "queue"} <= failing(healthy, grid={"cell": "missing"}).keys()
+    assert "zones" in failing(healthy, pool=[POOL | {"instance_type": "hpc7a.96xlarge"}])
+
+
+@pytest.mark.xdist_group("doctor")
 def test_the_rest_of_doctors_checks_fail_on_a_broken_site_where_nothing_is_bought(healthy):
     refusal = {"action": "RunInstances", "code": "UnauthorizedOperation", "status": 403}
-    healthy.sabotage("faults", tunnels_down=2, errors=[refusal])
+    healthy.sabotage("faults", tunnels_down=2, backstop=False, errors=[refusal])
     healthy.call(make_public, healthy.call(settings_inside).cloud.subnets[0])
     healthy.sh(
         "grep -v ' ip-' /etc/hosts >hosts; cat hosts >/etc/hosts;"
@@ -128,7 +139,8 @@ def test_the_rest_of_doctors_checks_fail_on_a_broken_site_where_nothing_is_bough
     )
     found = healthy.run("LOGNAME=stranger gridburst doctor")
     failed = set(re.findall(r"FAILED (\w+)", found.stdout))
-    assert failed == {"manager", "accounting", "subnets", "names", "permissions", "tunnel"}
+    in_aws = {"subnets", "permissions", "backstop", "tunnel"}
+    assert failed == {"manager", "accounting", "names", *in_aws}
     assert (found.returncode, "qconf -am stranger" in found.stdout) == (1, True)
 
     until(lambda: set(healthy.get("/status")["tunnels"].values()) == {False})

@@ -35,9 +35,9 @@ def test_an_execd_is_restarted_under_a_job_and_one_that_cannot_start_ends_the_no
     until(sandbox.running)
     (node,) = until(lambda: [each for each in sandbox.nodes() if each["state"] == "ready"])
     sandbox.sh(f"qconf -ke {node['host']}")
-    until(lambda: said(sandbox, "starting up SGE") == 2)
+    until(lambda: said(sandbox, "starting up ") == 2)
     on_the_node(sandbox, "sh -c 'kill -9 $(pgrep -x sge_execd)'")
-    until(lambda: said(sandbox, "starting up SGE") == 3)
+    until(lambda: said(sandbox, "starting up ") == 3)
     sandbox.sh("touch go")
     status = until(lambda: sandbox.sh(f"qacct -j {job} | grep -E '^(failed|exit_status)' || true"))
     assert status.split()[:4] == ["failed", "0", "exit_status", "7"]
@@ -45,7 +45,8 @@ def test_an_execd_is_restarted_under_a_job_and_one_that_cannot_start_ends_the_no
 
     sandbox.qsub(f"touch began; {WAIT.format('go-on')}; touch whole")
     until((sandbox.folder / "began").exists)
-    on_the_node(sandbox, "mount --bind /bin/false /usr/lib/gridengine/sge_execd")
+    execd = sandbox.sh("realpath $(which sge_execd)")
+    on_the_node(sandbox, f"mount --bind /bin/false {execd}")
     sandbox.sh(f"qconf -ke {node['host']}")
     until(lambda: "sge_execd ended 5 times in a row" in sandbox.nodes()[0]["reason"])
     sandbox.sh("touch go-on")

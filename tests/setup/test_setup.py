@@ -1,11 +1,14 @@
 import json
+import subprocess
 from ipaddress import IPv4Network
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from gridburst.common.errors import Invalid
-from gridburst.setup.doctor import is_exported
-from gridburst.setup.first_settings import OUTPUTS, read_outputs
+from gridburst.setup.exports import is_exported
+from gridburst.setup.first_settings import OUTPUTS, mount_of, read_outputs
 
 LISTED = [{"OutputKey": name, "OutputValue": name.lower()} for name in OUTPUTS]
 TABLE = "/home\t10.200.0.0/23(rw,sync)\n/data\tlab1(rw)\n/opt/sge\t*(ro)\n"
@@ -40,3 +43,16 @@ def test_a_folder_must_be_exported_to_the_whole_subnet():
     folders = ("/home/ann", "/opt/sge/default", "/data", "/homer")
     assert [is_exported(TABLE, folder, subnet) for folder in folders] == [True, True, False, False]
     assert not is_exported(TABLE, "/home", IPv4Network("10.200.0.0/22"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "written"),
+    [
+        ("nfs4", {}),
+        ("nfs", {"type": "nfs", "options": "vers=3,proto=tcp,nolock,hard,nosuid,nodev"}),
+    ],
+)
+def test_a_mount_is_written_with_the_version_that_this_host_uses(monkeypatch, kind, written):
+    listed = json.dumps({"filesystems": [{"target": "/", "source": "files:/x", "fstype": kind}]})
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=listed))
+    assert mount_of(Path("/home"), "here") == {"path": "/home", "source": "files:/x/home"} | written

@@ -74,6 +74,8 @@ class FakeEC2Client:
         self.listing_lag = 0
         self.subnet_size = 2043
         self.down = False
+        self.refuses_tags = False
+        self.image = {}  # further fields of its description
         self.tunnels = {"198.51.100.1": ("UP", 1), "198.51.100.2": ("UP", 1)}  # with their routes
         self.stamps_ends = True
         self.spot_prices = {}  # by the moment from which each holds
@@ -109,7 +111,13 @@ class FakeEC2Client:
             raise timeout()
         return {"Instances": [self._describe(box)]}
 
-    def terminate_instances(self, InstanceIds):
+    def create_tags(self, Resources, Tags):
+        if self.down or self.refuses_tags:
+            raise timeout()
+        for id_ in Resources:
+            self.boxes[id_].tags |= {tag["Key"]: tag["Value"] for tag in Tags}
+
+    def terminate_instances(self, InstanceIds, SkipOsShutdown=False):
         self._enter("terminate_instances", InstanceIds)
         boxes = [self.boxes.get(id_) for id_ in InstanceIds]
         if not all(box and self._listed(box) for box in boxes):
@@ -134,9 +142,10 @@ class FakeEC2Client:
             history = [{"Timestamp": utc(at), "SpotPrice": price} for at, price in changes]
             return [{"SpotPriceHistory": history}]
         self._enter("describe_instances", Filters)
-        (wanted,) = Filters
+        wanted, *in_use = Filters
         key, (value,) = wanted["Name"].removeprefix("tag:"), wanted["Values"]
         boxes = [b for b in self.boxes.values() if b.tags.get(key) == value and self._listed(b)]
+        boxes = [b for b in boxes if not in_use or b.on or b.stopped]
         headers = {"HTTPHeaders": {"date": formatdate(self.world.now, usegmt=True)}}
         reservation = {"Instances": list(map(self._describe, boxes))}
         return [{"Reservations": [reservation], "ResponseMetadata": headers}]
@@ -158,11 +167,14 @@ class FakeEC2Client:
     def describe_images(self, ImageIds):
         self._enter("describe_images", ImageIds)
         mapping = {"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 16}}
-        return {"Images": [{"RootDeviceName": "/dev/xvda", "BlockDeviceMappings": [mapping]}]}
+        image = {"RootDeviceName": "/dev/xvda", "BlockDeviceMappings": [mapping]}
+        return {"Images": [{"ImageId": ImageIds[0]} | image | self.image]}
 
-    def get_console_output(self, InstanceId):
+    def get_console_output(self, InstanceId, Latest=False):
         self._enter("get_console_output", InstanceId)
-        return {"Output": f"console of\0 {InstanceId}"}
+        box = self.boxes[InstanceId]
+        lease = f"\r\ngridburst-node: paid until {box.lease_until}.\r\n" if box.beats else ""
+        return {"Output": f"console of\0 {InstanceId}{lease}"}
 
     def _enter(self, name, argument):
         self.world.step(name)
@@ -180,7 +192,7 @@ class FakeEC2Client:
         described = {
             "InstanceId": box.id,
             "LaunchTime": datetime.fromtimestamp(box.started_at, UTC),
-            "Tags": box.request["TagSpecifications"][0]["Tags"],
+            "Tags": [{"Key": key, "Value": value} for key, value in box.tags.items()],
             "Placement": {"AvailabilityZone": "us-east-1a"},
         }
         if box.on:

@@ -280,8 +280,8 @@ class FakeGrid:
         self._enter("carries_key")
         return any(task.key == key for task in self.tasks(job))
 
-    def mailer(self):
-        return "/bin/true"
+    def configuration(self):
+        return {"mailer": "/bin/true", "execd_spool_dir": "/var/spool/sge"}
 
     def accounting_end(self, back_bytes=0):
         if not self.accounting_readable:

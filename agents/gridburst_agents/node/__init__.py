@@ -1,1 +1,1 @@
-"""The node agent. It uses the standard library only, so an image needs just Python."""
+"""The node agent. It uses only the standard library of Python 3.9, which any image can have."""

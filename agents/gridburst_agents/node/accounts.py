@@ -1,12 +1,15 @@
 """Give this node the campus's users and groups, after the image's own."""
 
+from __future__ import annotations
+
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
-from gridburst_agents.node.processes import FIRST_USER_ID
+from gridburst_agents.node.processes import FIRST_USER_ID, NOBODY
 
 USERS_GROUP = 100
 _FIELD = re.compile(r"[^:,\x00-\x1f]*")
@@ -24,6 +27,17 @@ class Accounts:
     def __init__(self, folder: Path = Path("/etc")) -> None:
         self._images = {name: (folder / name).read_text() for name in ("passwd", "group")}
         self._folder = folder
+        self._users: list[str] = []
+        self._lock = threading.Lock()
+
+    def add_system_user(self, name: str) -> None:
+        """Add a user for a daemon's local files, under a free id, unless there is one already."""
+        with self._lock:
+            if name not in (uids := _ids(self._images["passwd"] + "\n" + "".join(self._users))):
+                uid = max(set(range(FIRST_USER_ID)) - set(uids.values()))
+                line = f"{name}:*:{uid}:{NOBODY}::/:/bin/false\n"
+                self._images["passwd"] = self._images["passwd"].rstrip("\n") + "\n" + line
+                self._write("passwd", self._users)
 
     def install(self, accounts: Mapping[str, Account | None]) -> list[str]:
         """Write the accounts, and return the users who cannot be here as they are on campus."""
@@ -48,8 +62,10 @@ class Accounts:
                 if gid not in system_gids and _FIELD.fullmatch(group):
                     members[group, gid].append(name)
         groups = [f"{group}:x:{gid}:{','.join(own)}\n" for (group, gid), own in members.items()]
-        self._write("group", groups)
-        self._write("passwd", users)
+        with self._lock:
+            self._write("group", groups)
+            self._write("passwd", users)
+            self._users = users
         return lacking
 
     def _write(self, name: str, lines: list[str]) -> None:

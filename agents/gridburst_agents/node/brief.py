@@ -1,5 +1,7 @@
+from __future__ import annotations
+
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypedDict
+from typing import Any, TypedDict
 
 
 class Mount(TypedDict):
@@ -29,6 +31,6 @@ class Brief:
     cell: dict[str, str]
 
     @classmethod
-    def of(cls, data: dict[str, Any]) -> Self:
+    def of(cls, data: dict[str, Any]) -> Brief:
         """Build from user data. Unknown keys are ignored, so old images suit a newer service."""
         return cls(**{field.name: data[field.name] for field in fields(cls)})

@@ -1,5 +1,7 @@
 """Checks that a node must pass before it takes jobs."""
 
+from __future__ import annotations
+
 import pwd
 import socket
 from pathlib import Path

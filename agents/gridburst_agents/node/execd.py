@@ -1,5 +1,7 @@
 """Run this node's `sge_execd`, and restart it whenever it exits."""
 
+from __future__ import annotations
+
 import logging
 import os
 import subprocess
@@ -20,6 +22,13 @@ ENDS_FOR_A_FAULT = 5
 _COMMAND = ("/bin/sh", "-c", "echo 0 >/proc/self/oom_score_adj; exec sge_execd")
 
 log = logging.getLogger("gridburst-node")
+
+
+def own_programs(root: Path) -> list[str]:
+    """Return the folders of a Grid Engine's programs for this machine. It may have others' too."""
+    machine = os.uname().machine
+    names = {"x86_64": ("amd64",), "aarch64": ("arm64", "aarch64")}.get(machine, (machine,))
+    return sorted(str(folder) for name in names for folder in root.glob(f"bin/*lx*-{name}"))
 
 
 class Execd:
@@ -48,7 +57,7 @@ class Execd:
 
     def start(self, variables: dict[str, str]) -> None:
         # The cell may be on a mount, so its binaries cannot be listed any earlier.
-        binaries = sorted(map(str, Path(self._cell["SGE_ROOT"]).glob("bin/*/")))
+        binaries = own_programs(Path(self._cell["SGE_ROOT"]))
         path = os.pathsep.join([*binaries, "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin"])
         # Jobs inherit this environment. SGE_ND keeps the daemon in the foreground, as our child.
         self._environment = variables | self._cell | {"PATH": path, "SGE_ND": "1"}

@@ -1,5 +1,7 @@
 """The node's links: to the service, to EC2's instance metadata, and its count of bytes."""
 
+from __future__ import annotations
+
 import http.client
 import json
 import secrets
@@ -12,6 +14,8 @@ from urllib.parse import urlsplit
 from gridburst_agents.node.brief import Brief
 
 TIMEOUT_SECONDS = 5
+SPOT_NOTICE = "spot/instance-action"
+REBALANCE = "events/recommendations/rebalance"
 
 
 class Unreachable(Exception):
@@ -54,14 +58,14 @@ class Service:
         return dict(json.loads(answer))
 
 
-def spot_notice(metadata_url: str) -> bool:
-    """Whether EC2 has given its two minutes' warning. IMDSv2 wants a token first."""
+def is_warned(metadata_url: str, warning: str) -> bool:
+    """Whether EC2 has given a spot instance this warning. IMDSv2 wants a token first."""
     connection = http.client.HTTPConnection(urlsplit(metadata_url).netloc, timeout=1)
     try:
         lifetime = {"X-aws-ec2-metadata-token-ttl-seconds": "60"}
         _, token = _ask(connection, "PUT", "/latest/api/token", lifetime)
         headers = {"X-aws-ec2-metadata-token": token}
-        return _ask(connection, "GET", "/latest/meta-data/spot/instance-action", headers)[0] == 200
+        return _ask(connection, "GET", f"/latest/meta-data/{warning}", headers)[0] == 200
     except Unreachable:
         return False
 

@@ -28,6 +28,8 @@ def stand_in_for(mailer: str) -> None:
         (FOLDER / "out").mkdir(mode=0o700, parents=True)
         (program := FOLDER / "mailer").write_text(_STAND_IN)
         program.chmod(0o755)
+        if not Path(mailer).exists():
+            Path(mailer).touch()
         subprocess.run(["/usr/bin/env", "mount", "--bind", program, mailer], check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         log.warning("jobs' mail will be lost, since %s cannot be replaced: %s", mailer, error)
@@ -40,5 +42,5 @@ def relay(send: Callable[[dict[str, str]], None]) -> None:
         with suppress(Unreachable):
             for file in sorted(FOLDER.glob("out/[0-9]*")):
                 text = file.read_text(errors="replace")[:MOST_CHARACTERS]
-                send(dict(zip(("to", "subject", "body"), text.split("\n", 2), strict=False)))
+                send(dict(zip(("to", "subject", "body"), text.split("\n", 2))))
                 file.unlink()

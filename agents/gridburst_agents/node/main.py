@@ -1,5 +1,7 @@
 """The node agent: start the lease timer, mount, enrol, check, join the cluster, send heartbeats."""
 
+from __future__ import annotations
+
 import json
 import logging
 import os
@@ -17,15 +19,24 @@ from gridburst_agents.node.brief import Brief
 from gridburst_agents.node.checks import first_fault
 from gridburst_agents.node.execd import Execd
 from gridburst_agents.node.lease import Lease
-from gridburst_agents.node.links import Service, Unreachable, sent_bytes, spot_notice
+from gridburst_agents.node.links import (
+    REBALANCE,
+    SPOT_NOTICE,
+    Service,
+    Unreachable,
+    is_warned,
+    sent_bytes,
+)
 from gridburst_agents.node.mounts import mount_all
-from gridburst_agents.node.power import Switch, flush_seconds, set_backstop, steps_off
+from gridburst_agents.node.power import Switch, flush_seconds, set_watchdog, steps_off
 from gridburst_agents.node.preparation import Campus, finish
 from gridburst_agents.node.processes import list_processes, offer_jobs_to_oom_killer
 from gridburst_agents.node.slots import Slots
+from gridburst_agents.node.spool import make_spool
 
 METADATA_URL = os.environ.get("GRIDBURST_METADATA_URL", "http://169.254.169.254")
 SPOT_POLL_SECONDS = 5
+ANNOUNCING_SECONDS = 30  # often enough that other output cannot push the line off the console
 MAX_FAULT_CHARACTERS = 1000  # the service refuses a heartbeat with more
 MAX_LACKING_USERS = 300
 PREPARING_SECONDS = 0.5  # for which a heartbeat waits, to save the node a round
@@ -68,6 +79,7 @@ class Agent:
         self._lacking_users: list[str] = []
         self._joined_at: float | None = None
         self._beats = 0
+        self._announced = 0, 0.0  # the lease that is on the console, and since when
         self._fault: str | None = None
         self._needed_at = time.monotonic()  # when it last had a job, or heard from the service
         self._useful_at = time.monotonic()  # when it last ran a job, or had a sound sge_execd
@@ -84,7 +96,7 @@ class Agent:
 
     def _round(self) -> str | None:
         """Send one heartbeat, and return the reason to power off if there is one."""
-        self._set_backstop()  # repeated, in case systemd missed the last message
+        self._announce_lease()  # repeated, in case systemd missed the last message
         execd, processes = self._execd, list_processes()
         offer_jobs_to_oom_killer(processes)
         busy = any(process.is_shepherd for process in processes)
@@ -117,10 +129,14 @@ class Agent:
         closing = self._lease.seconds_left() <= brief.closing_seconds - brief.shutdown_seconds
         return closing or time.monotonic() - self._needed_at > brief.patience_seconds
 
-    def _set_backstop(self) -> None:
-        """Set systemd's watchdog to fire after the lease timer, in case the agent freezes."""
+    def _announce_lease(self) -> None:
+        """Tell systemd's watchdog and the backstop in AWS of the lease, in case this freezes."""
+        until, at = self._announced
+        if until != self._lease.until or time.monotonic() - at > ANNOUNCING_SECONDS:
+            log.info("paid until %d.", self._lease.until)
+            self._announced = self._lease.until, time.monotonic()
         if (left := self._lease.seconds_left()) > 0:
-            set_backstop(left + flush_seconds(self._brief.shutdown_seconds))
+            set_watchdog(left + flush_seconds(self._brief.shutdown_seconds))
 
     def _beat(self, busy: bool) -> bool:
         self._beats += 1
@@ -129,7 +145,8 @@ class Agent:
             "number": self._beats,
             "lease_until": self._lease.until,
             "busy": busy,
-            "spot_notice": self._brief.spot and spot_notice(METADATA_URL),
+            "spot_notice": self._brief.spot and is_warned(METADATA_URL, SPOT_NOTICE),
+            "rebalance": self._brief.spot and is_warned(METADATA_URL, REBALANCE),
             "fault": fault and fault[:MAX_FAULT_CHARACTERS],
             "campus_version": self._campus.get("version", 0),
             "lacking_users": self._lacking_users[:MAX_LACKING_USERS],
@@ -142,7 +159,7 @@ class Agent:
             log.warning("no answer from %s: %s", self._brief.service, error)
             return False
         self._lease.move_to(orders["lease_until"])
-        self._set_backstop()
+        self._announce_lease()
         self._slots.hear(orders.get("slots_used"), orders.get("counted_at"))
         if campus := orders.get("campus"):
             if self._take_up(campus):
@@ -176,7 +193,9 @@ class Agent:
 
     def _prepare(self, host: str) -> str | None:
         socket.sethostname(host)
-        return self._mounting.result() or finish(self._campus) or first_fault(self._brief, host)
+        brief, spool = self._brief, self._campus.get("spool")
+        fault = self._mounting.result() or finish(self._campus) or first_fault(brief, host)
+        return fault or (spool and make_spool(spool, host, brief, self._accounts))
 
 
 def _log_in_background() -> None:

@@ -1,5 +1,7 @@
 """Mount the cluster's folders."""
 
+from __future__ import annotations
+
 import subprocess
 from collections.abc import Iterable
 from pathlib import PurePath

@@ -70,7 +70,7 @@ def steps_off(shutdown_seconds: float) -> list[Step]:
     return [Step(0, lambda: _run("sync")), Step(flush, _run_poweroff_and_exit)]
 
 
-def set_backstop(seconds: float) -> None:
+def set_watchdog(seconds: float) -> None:
     """Have systemd kill the agent, and so power off, unless this is called again in that time."""
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return
@@ -85,7 +85,7 @@ def _through_the_kernel(flush: float) -> list[Step]:
     libc.mlockall(_MCL_CURRENT)  # or memory pressure would evict the code that they run
     reboot = libc.reboot
     return [
-        Step(0, lambda: set_backstop(flush + RESET_SECONDS + 1)),  # put the watchdog last
+        Step(0, lambda: set_watchdog(flush + RESET_SECONDS + 1)),  # put the watchdog last
         Step(0, os.sync),
         Step(flush, lambda: reboot(_RB_POWER_OFF)),
         # This takes no lock that a stuck reboot(2) holds.

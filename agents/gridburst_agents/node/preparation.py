@@ -1,5 +1,7 @@
 """Make this node like a campus host before it takes jobs."""
 
+from __future__ import annotations
+
 import subprocess
 from typing import TypedDict
 
@@ -14,6 +16,7 @@ class Campus(TypedDict, total=False):
     accounts: dict[str, Account | None]
     environment: dict[str, str]
     mailer: str | None
+    spool: str | None
     boot_script: str | None
 
 

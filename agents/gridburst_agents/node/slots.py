@@ -1,9 +1,11 @@
 """Whether Grid Engine has given a job slots on this node, even one with no process here."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, TimeoutError
 from pathlib import Path
 
 SPOOL_SECONDS = 1
@@ -47,7 +49,7 @@ class Slots:
         self._reading = self._reader.submit(_count, spool)
         try:
             return self._reading.result(SPOOL_SECONDS)
-        except OSError:  # of which TimeoutError is one
+        except (OSError, TimeoutError):
             return None
 
 

@@ -43,6 +43,7 @@ class Campus(BaseModel):
     known_since: dict[str, int] = {}  # the version that brought each user
     environment: dict[str, str] = {}
     mailer: str | None = None
+    spool: str | None = None
     boot_script: str | None = None
 
     def is_at_home(self, user: str, node: NodeRow) -> bool:
@@ -83,7 +84,9 @@ class CampusReader:
             users |= {*before.accounts, *islice(listed, MOST_LISTED)}
             after.environment = _environment()
             with suppress(Unavailable):  # the tick has said so already
-                after.mailer, self._read_at = site.grid.mailer(), now
+                cell = site.grid.configuration()
+                after.mailer, after.spool = cell["mailer"], cell["execd_spool_dir"]
+                self._read_at = now
         # A directory that is down must not take away the accounts that running jobs have.
         found = {user: _account(user) or before.accounts.get(user) for user in sorted(users)}
         after.accounts = before.accounts | found

@@ -24,6 +24,7 @@ from gridburst.store.secrets import digest, matches
 from gridburst.store.tables import NodeRow
 
 SPOT_NOTICE = "EC2 is about to reclaim the spot instance"
+REBALANCE = "EC2 expects to reclaim the spot instance soon"
 BOOTS_REMEMBERED = 9
 FIRST_REPORT_SECONDS: Seconds = 2
 """From the start of `sge_execd` until Grid Engine can use the host."""
@@ -40,6 +41,7 @@ class Heartbeat(BaseModel):
     lease_until: Moment = Field(ge=0, lt=2**62)  # what the node believes as it sends this
     busy: bool
     spot_notice: bool = False
+    rebalance: bool = False  # EC2's earlier, less certain warning
     fault: str | None = Field(default=None, max_length=1000, pattern=r"^[^\x00]*$")
     campus_version: int | None = Field(default=None, ge=0, lt=2**62)
     lacking_users: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = []
@@ -124,9 +126,11 @@ def hear(site: Site, node: str, secret: str, beat: Heartbeat) -> HeartbeatReply:
         if beat.fault and not row.cordoned_because and row.state in SERVING:
             row.cordoned_because, urgent = beat.fault, True
             events.note(session, row.subject, beat.fault, now, warning=True)
-        if beat.spot_notice and not row.cordoned_because:
-            row.cordoned_because, urgent = SPOT_NOTICE, True
-            events.note(session, row.subject, SPOT_NOTICE, now)
+        # A new instance may be born with a recommendation, and so would each replacement.
+        is_warned = beat.spot_notice or (beat.rebalance and beat.busy)
+        if is_warned and not row.cordoned_because:
+            row.cordoned_because, urgent = SPOT_NOTICE if beat.spot_notice else REBALANCE, True
+            events.note(session, row.subject, row.cordoned_because, now)
         last_tick = site_row(session)  # the transaction has loaded it already, as its lock
         # It must not join before a whole tick has withdrawn the permits of users whom it lacks.
         is_safe = not row.lacking_users or last_tick.epoch > (last_tick.lacking_epoch or 0) + 1

@@ -14,6 +14,7 @@ from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.autoscaler.enrolment import listener_identity, user_data
 from gridburst.autoscaler.extensions import Extension
 from gridburst.autoscaler.halts import BREAKER_FAILURES
+from gridburst.autoscaler.lease_tags import paid_until
 from gridburst.budget import approvals, traffic
 from gridburst.budget.ledger import Ledger
 from gridburst.cloud.ec2 import Request, bid_of
@@ -192,7 +193,9 @@ def _intend(
     row.instance_type = types[backoff.refusals % len(types) if backoff else 0]
     pool = launch.pool.model_copy(update={"instance_type": row.instance_type})
     volume = makings.root_volumes[pool.name]
-    row.request = site.cloud.launch_request(row.id, pool, launch.subnet, volume, script)
+    row.request = site.cloud.launch_request(
+        row.id, pool, launch.subnet, volume, script, paid_until(row)
+    )
     row.bid = bid_of(row.request)
     if not site_row(session).usage_cursor:
         site_row(session).usage_cursor = makings.accounting_end._asdict()

@@ -18,6 +18,7 @@ from gridburst.autoscaler.homecoming import Homecoming
 from gridburst.autoscaler.isolation import decide_regardless
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.launcher import Launcher
+from gridburst.autoscaler.lease_tags import tag_leases
 from gridburst.autoscaler.observe import observe
 from gridburst.autoscaler.record import record
 from gridburst.autoscaler.requeue import evict, follow_interruptions
@@ -86,6 +87,9 @@ class Controller:
             with alarms.catching():
                 self._campus.refresh({work.request.owner for work in snapshot.queue.pending})
         self._act(decision, calls, Gate(site, snapshot.queue, permits, self._campus.campus), alarms)
+        if snapshot.instances:
+            with alarms.catching():
+                tag_leases(site, snapshot.instances, LiveNodes(site))
         with hurried():
             if snapshot.queue and not site.settings.scaling.shadow:
                 self._homecoming.send_back(snapshot.queue, alarms)

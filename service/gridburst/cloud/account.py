@@ -21,6 +21,7 @@ class Subnet(NamedTuple):
     network: IPv4Network
     free_addresses: int
     is_public: bool
+    zone: str
 
 
 class Machine(NamedTuple):
@@ -28,6 +29,7 @@ class Machine(NamedTuple):
     memory: int
     architectures: list[str]
     gpus: int
+    is_xen: bool
 
 
 class Account:
@@ -44,6 +46,7 @@ class Account:
                 IPv4Network(each["CidrBlock"]),
                 each["AvailableIpAddressCount"],
                 each["MapPublicIpOnLaunch"],
+                each["AvailabilityZone"],
             )
             for each in found
         ]
@@ -57,7 +60,24 @@ class Account:
             found["MemoryInfo"]["SizeInMiB"] * 2**20,
             list(found["ProcessorInfo"]["SupportedArchitectures"]),
             sum(each["Count"] for each in found.get("GpuInfo", {}).get("Gpus", ())),
+            found.get("Hypervisor") == "xen",
         )
+
+    def zones_selling(self, instance_type: str) -> set[str]:
+        with answering(f"find where {instance_type} is sold"):
+            offerings = self._ec2.describe_instance_type_offerings(
+                LocationType="availability-zone",
+                Filters=[{"Name": "instance-type", "Values": [instance_type]}],
+            )["InstanceTypeOfferings"]
+        return {each["Location"] for each in offerings}
+
+    def rule_is_on(self, name: str) -> bool:
+        """Whether an EventBridge rule is enabled, and has something to run."""
+        with answering(f"describe the rule {name}"):
+            region = self._ec2.meta.region_name
+            events = boto3.Session().client("events", region_name=region, config=CONFIG)
+            is_enabled = events.describe_rule(Name=name)["State"] == "ENABLED"
+            return is_enabled and bool(events.list_targets_by_rule(Rule=name)["Targets"])
 
     def image_architecture(self, name: str) -> str:
         with answering("describe the image"):

@@ -1,6 +1,5 @@
 """Launch, list and terminate this installation's instances, and no others."""
 
-import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import boto3
 from botocore.exceptions import ClientError, NoCredentialsError
 
+from gridburst.cloud.backstop import PAID_UNTIL_TAG
+from gridburst.cloud.images import check_licence, root_volume_of
 from gridburst.cloud.prices import Prices
 from gridburst.cloud.refusals import CONFIG, Blame, Refused, answering, refusal
 from gridburst.cluster.instances import Instance, Power, Tunnel
@@ -115,33 +116,31 @@ class EC2:
             for each in described.get("VgwTelemetry", ())
         )
 
-    def volume_price(self, root_volume: Request) -> Decimal:
-        """Return a volume's price in dollars an hour."""
+    def surcharge(self, pool: Pool, root_volume: Request) -> Decimal:
+        """Return what a node costs beside its instance, in dollars an hour."""
         gigabytes = int(root_volume["Ebs"]["VolumeSize"])
-        return gigabytes * self._settings.volume_price / SHORTEST_MONTH_HOURS
+        volume = gigabytes * self._settings.volume_price / SHORTEST_MONTH_HOURS
+        return volume + (pool.licence_price or 0)
 
     def root_volume(self, pool: Pool) -> Request:
-        """Return the pool's root volume, encrypted and deleted with its instance."""
+        """Return the pool's root volume, if its image is one whose cost can be known."""
         image = self._settings.image_of(pool)
         with answering(f"describe the image {image}"):
             images = self._client.describe_images(ImageIds=[image])["Images"]
         if not images:
             setting = f"the image of pool {pool.name}" if pool.image else "cloud.image"
             raise Unavailable(f"EC2 has no image {image}. Check {setting}.")
-        device = images[0]["RootDeviceName"]
-        sizes = {
-            mapping["DeviceName"]: mapping["Ebs"]["VolumeSize"]
-            for mapping in images[0]["BlockDeviceMappings"]
-            if "Ebs" in mapping
-        }
-        if sizes.keys() != {device}:
-            raise Unavailable(f"The image {image} must have just a root EBS volume.")
-        size = max(sizes[device], math.ceil((pool.root_volume or 0) / 2**30))
-        volume = {"VolumeSize": size, "DeleteOnTermination": True, "Encrypted": True}
-        return {"DeviceName": device, "Ebs": volume}
+        check_licence(images[0], pool)
+        return root_volume_of(images[0], pool)
 
     def launch_request(
-        self, node: str, pool: Pool, subnet: str, root_volume: Request, user_data: str
+        self,
+        node: str,
+        pool: Pool,
+        subnet: str,
+        root_volume: Request,
+        user_data: str,
+        paid_until: Moment,
     ) -> Request:
         """Build the whole launch call for storing, since a replay must not differ from it."""
         tags = {
@@ -150,6 +149,7 @@ class EC2:
             INSTALLATION_TAG: self._installation,
             NODE_TAG: node,
             POOL_TAG: pool.name,
+            PAID_UNTIL_TAG: str(paid_until),
         }
         tagged = ["instance", "volume", "network-interface"]
         request: Request = {
@@ -174,8 +174,8 @@ class EC2:
         }
         if pool.spot:
             tagged.append("spot-instances-request")
-            # With the volume, the bid comes to what the ledger reserves, and cannot outrun it.
-            bid = pool.price_per_hour - self.volume_price(root_volume)
+            # With the surcharge, the bid comes to what the ledger reserves, and cannot outrun it.
+            bid = pool.price_per_hour - self.surcharge(pool, root_volume)
             request["InstanceMarketOptions"] = {
                 "MarketType": "spot",
                 "SpotOptions": {
@@ -206,13 +206,22 @@ class EC2:
             raise Unavailable("EC2 accepted a launch but named no instance.")
         return _instance(launched[0])
 
+    def tag_paid_until(self, instance_ids: Sequence[str], moment: Moment) -> None:
+        with answering("tell the backstop of a lease"):
+            self._client.create_tags(
+                Resources=instance_ids, Tags=[{"Key": PAID_UNTIL_TAG, "Value": str(moment)}]
+            )
+
     def terminate(self, instance_ids: Sequence[str]) -> set[str]:
         """Terminate instances, and return those that EC2 says have stopped billing."""
         if not instance_ids:
             return set()
         with answering("terminate instances"):
             try:
-                reply = self._client.terminate_instances(InstanceIds=instance_ids)
+                # An orderly shutdown would wait for a dead file server, and so would requeueing.
+                reply = self._client.terminate_instances(
+                    InstanceIds=instance_ids, SkipOsShutdown=True
+                )
             except ClientError as error:
                 code = error.response.get("Error", {}).get("Code", "")
                 if len(instance_ids) > 1 and code != "RequestLimitExceeded":
@@ -228,8 +237,14 @@ class EC2:
 
     def console_output(self, instance_id: str) -> str:
         with answering("read a console"):
-            output = self._client.get_console_output(InstanceId=instance_id).get("Output", "")
-        return output.replace("\0", "")  # serial consoles emit them, and PostgreSQL refuses them
+            try:  # the stored copy can be 20 minutes old, but Xen's instances have no other
+                reply = self._client.get_console_output(InstanceId=instance_id, Latest=True)
+            except ClientError as error:
+                if error.response.get("Error", {}).get("Code") != "UnsupportedOperation":
+                    raise
+                reply = self._client.get_console_output(InstanceId=instance_id)
+        # Serial consoles emit NULs, and PostgreSQL refuses them.
+        return reply.get("Output", "").replace("\0", "")
 
     def _terminate_singly(self, instance_ids: Sequence[str]) -> set[str]:
         """Terminate one by one, since one unknown or protected instance fails a whole batch."""
@@ -288,4 +303,5 @@ def _instance(described: "InstanceTypeDef") -> Instance:
         end_reason=_END_REASONS.get(reason.get("Code", ""), reason.get("Message") or None),
         reclaimed=reason.get("Code", "").startswith("Server.SpotInstance"),
         zone=described.get("Placement", {}).get("AvailabilityZone"),
+        paid_until=int(paid) if (paid := tags.get(PAID_UNTIL_TAG, "")).isdecimal() else None,
     )

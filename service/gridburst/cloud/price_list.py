@@ -46,7 +46,7 @@ class PriceList:
         cloud = self._cloud
         try:
             price = max(self._price_of(each, pool.spot, now) for each in pool.instance_types)
-            price += cloud.volume_price(cloud.root_volume(pool))
+            price += cloud.surcharge(pool, cloud.root_volume(pool))
         except Unavailable as error:
             self._failures[pool.name], self._ask_at[pool.name] = str(error), now + RETRY_AFTER
         else:

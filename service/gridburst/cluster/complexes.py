@@ -33,7 +33,7 @@ _RELATIONS: dict[str, Callable[[float, float], bool]] = {
 @dataclass(frozen=True, slots=True)
 class Complex:
     relation: str = "<="  # request RELATION value; or EXCL, for a whole host
-    consumed_per: Literal["slot", "job"] | None = None
+    consumed_per: Literal["slot", "job", "host"] | None = None
     default: str | None = None  # what a job that does not ask consumes
     forced: bool = False  # a host that has it takes only the jobs that ask for it
     shortcut: str = field(default="", compare=False)

@@ -27,6 +27,7 @@ class Instance:
     end_reason: str | None = None
     reclaimed: bool = False  # EC2 took the spot instance back
     zone: str | None = None
+    paid_until: Moment | None = None  # as its tag tells the backstop
 
 
 @dataclass(frozen=True, slots=True)

@@ -129,7 +129,7 @@ class Matcher:
         complexes = self._config.complexes
         return any(
             complexes.get(name, _UNDEFINED).relation == "EXCL" and amount(value)
-            for name, value in request.resources
+            for name, value in request.resources_of_any_slot
         )
 
     def _has_opted_in(self, request: Request) -> bool:
@@ -213,7 +213,7 @@ class Matcher:
         if isinstance(host_type, PoolHostType):
             own |= {"hostname": UNBORN_HOST, "arch": host_type.pool.arch}
         own |= host_type.values
-        for name, wanted in request.resources:
+        for name, wanted in request.resources_of_any_slot:
             resource = self._config.complexes.get(name, _UNDEFINED)
             # A global consumable is a limit of the cluster's, and is counted there.
             levels = [own, queue.values]
@@ -225,7 +225,8 @@ class Matcher:
             if not (values or unlisted) or not all(resource.met_by(wanted, v) for v in values):
                 return because(Code.LACKING, resource=name, value=wanted)
         for name in self._forced:
-            if name not in dict(request.resources) and name in {**host_type.values, **queue.values}:
+            is_asked = name in dict(request.resources_of_any_slot)
+            if not is_asked and name in {**host_type.values, **queue.values}:
                 return because(Code.UNASKED, resource=name)
         return None
 
@@ -254,7 +255,8 @@ def _is_a_mere_limit(name: str, value: float, queue: QueueConfig, is_a_pools: bo
 
 
 def _asks(request: Request, resource: str) -> bool:
-    return any(name == resource and amount(value) != 0 for name, value in request.resources)
+    asked = request.resources_of_any_slot
+    return any(name == resource and amount(value) != 0 for name, value in asked)
 
 
 def _asks_for(

@@ -35,6 +35,14 @@ class Request(NamedTuple):
     resources: tuple[tuple[str, str], ...] = ()  # its hard `-l` requests
     is_barred: bool = False  # we keep it off nodes, with a request that is not among those
     is_ordinary: bool = False  # we keep it off scarce pools in the same way
+    # Open Cluster Scheduler's `-scope`: further requests, for its first slot or for the others.
+    master_resources: tuple[tuple[str, str], ...] = ()
+    slave_resources: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def resources_of_any_slot(self) -> tuple[tuple[str, str], ...]:
+        slaves = self.slave_resources if self.slots > 1 else ()
+        return self.resources + self.master_resources + slaves
 
     def in_full(self) -> list[tuple[str, str]]:
         """Return its hard requests with ours, as `qalter -l` must be given them."""

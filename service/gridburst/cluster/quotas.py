@@ -24,12 +24,22 @@ class Draw(NamedTuple):
 def consumption(
     request: Request, slots: int, config: ClusterConfig, whole: bool = True
 ) -> dict[str, float]:
-    """Return what so many slots of a task consume. Per-job consumables need the `whole` task."""
-    asked = dict(request.resources)
+    """Return what so many slots of a task consume. Per-job consumables need the `whole` task.
+
+    A part of a task is taken to be slaves' slots, since only one part has the master's.
+    """
+    slaves = dict(request.resources + request.slave_resources)
+    first = dict(request.resources + request.master_resources) if whole else slaves
     consumed = {}
     for name, resource in config.complexes.items():
-        if resource.consumed_per and (each := amount(asked.get(name) or resource.default or "0")):
-            consumed[name] = each * (slots if resource.consumed_per == "slot" else whole)
+        if resource.consumed_per:
+            one, other = (amount(a.get(name) or resource.default or "0") for a in (first, slaves))
+            if resource.consumed_per == "slot":
+                total = (other or 0) * slots + ((one or 0) - (other or 0))
+            else:
+                total = (one or 0) * (whole or resource.consumed_per == "host")
+            if total:
+                consumed[name] = total
     return consumed | {"slots": slots}
 
 

@@ -103,6 +103,7 @@ class Pool(Section):
     warm: tuple[Warm, ...] = ()
     # Zero cannot be written. It stands for a price that is yet to be looked up.
     price_per_hour: Decimal = Field(default=Decimal(0), gt=0, le=10_000, decimal_places=6)
+    licence_price: Decimal | None = Field(default=None, ge=0, le=10_000, decimal_places=6)
     billing: Annotated[Seconds, BeforeValidator(_billing_seconds), Field(gt=0, le=DAY)] = 1
     max_nodes: int = Field(default=100, ge=0)
     spot: bool = False

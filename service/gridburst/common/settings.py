@@ -140,6 +140,7 @@ class Grid(Section):
         "mem_free",
         "mem_total",
         "virtual_free",
+        "m_mem_free",
     )
     gpu_resource: Name = "gpu"
     timeout: PositiveDuration = 30
@@ -274,6 +275,7 @@ class Sandbox(Section):
     local_slots: int = Field(default=2, ge=0, le=1024)
     users: tuple[Name, ...] = ()
     boot_delay: Duration = 0
+    grid_root: Path | None = None  # whose programs to run, instead of Debian's
 
 
 class Simulation(Section):

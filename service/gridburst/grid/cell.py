@@ -5,10 +5,13 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from gridburst.common.errors import Unavailable
 from gridburst.common.settings import Grid
+from gridburst.grid.flavours import Flavour, flavour_of
+from gridburst_agents.node.execd import own_programs
 
 NONE_DEFINED = ("no ", "No ")
 
@@ -16,17 +19,29 @@ NONE_DEFINED = ("no ", "No ")
 class Cell:
     def __init__(self, settings: Grid) -> None:
         self.settings = settings
-        self.accounting_file = settings.root / settings.cell / "common" / "accounting"
+        self.common = settings.root / settings.cell / "common"
+
+    @cached_property
+    def flavour(self) -> Flavour:
+        return flavour_of(self.run("qconf", "-help"))
+
+    @cached_property
+    def accounting_file(self) -> Path:
+        if not self.flavour.writes_json:
+            return self.common / "accounting"
+        is_old = re.search(r"(?i)old_accounting=(true|1)", self.show("-sconf")["reporting_params"])
+        return self.common / ("accounting" if is_old else "accounting.jsonl")
 
     def environment(self) -> dict[str, str]:
         """Return a Grid Engine client's whole environment, with none of the service's variables."""
-        binaries = sorted(map(str, self.settings.root.glob("bin/*/")))
         return {
             "SGE_ROOT": str(self.settings.root),
             "SGE_CELL": self.settings.cell,
             "SGE_QMASTER_PORT": str(self.settings.qmaster_port),
             "SGE_EXECD_PORT": str(self.settings.execd_port),
-            "PATH": os.pathsep.join([*binaries, "/usr/local/bin", "/usr/bin", "/bin"]),
+            "PATH": os.pathsep.join(
+                [*own_programs(self.settings.root), "/usr/local/bin", "/usr/bin", "/bin"]
+            ),
         }
 
     def run(self, *command: str, harmless: tuple[str, ...] = ()) -> str:

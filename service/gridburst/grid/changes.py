@@ -52,7 +52,7 @@ class Step:
                 cell.load("-Msconf", cell.show("-ssconf") | {name: rest[0]})
             case "complex":
                 table = re.sub(rf"(?m)^{name}\s.*\n", "", cell.run("qconf", "-sc"))
-                cell.load_text("-Mc", f"{table}{' '.join(self.words) if rest else ''}\n")
+                cell.load_text("-Mc", table + (_complex_row(self.words, table) if rest else ""))
 
 
 class Change(NamedTuple):
@@ -117,9 +117,11 @@ def _members(queue: dict[str, str]) -> list[str]:
 
 
 def _cell_wide(cell: Cell, flags: Sequence[str]) -> Iterator[Change]:
-    if (method := cell.show("-ssconf")["queue_sort_method"]) != "seqno":
-        do, undo = (Step("scheduler", ("queue_sort_method", each)) for each in ("seqno", method))
-        yield Change(do, undo)
+    setting, wanted = cell.flavour.sort_by_sequence
+    if not (before := cell.show("-ssconf").get(setting)):
+        raise Invalid(f"The scheduler of {cell.flavour.banner} has no setting {setting}.")
+    if before != wanted:
+        yield Change(Step("scheduler", (setting, wanted)), Step("scheduler", (setting, before)))
     complexes = parse_complexes(cell.run("qconf", "-sc"))
     values = cell.show("-se", "global")["complex_values"]
     for name in flags:
@@ -131,6 +133,12 @@ def _cell_wide(cell: Cell, flags: Sequence[str]) -> Iterator[Change]:
             yield Change(_qconf("-aattr", *value), _qconf("-dattr", *value))
     if LOCAL_USERS not in cell.names("-sul"):
         yield Change(Step("list", (LOCAL_USERS,)), _qconf("-dul", LOCAL_USERS))
+
+
+def _complex_row(words: Sequence[str], table: str) -> str:
+    """Complete a row with the columns that Univa has added, as a built-in Boolean has them."""
+    model = next((row.split() for row in table.splitlines() if row.startswith("rerun ")), [])
+    return " ".join([*words, *model[len(words) :]]) + "\n"
 
 
 def _qconf(*words: str) -> Step:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 from gridburst.cluster.complexes import Complex, amount, is_built_in
 from gridburst.cluster.configuration import (
@@ -27,6 +28,7 @@ from gridburst.grid.permits import QUOTA_SET
 Fields = Mapping[str, str]
 
 _OVERRIDE = re.compile(r"\[([^=]+)=([^\]]*)\]")
+_CONSUMED_PER: dict[str, Literal["slot", "host"]] = {"YES": "slot", "HOST": "host"}
 
 
 def read_configuration(
@@ -91,7 +93,7 @@ def parse_complexes(table: str) -> dict[str, Complex]:
             counted = consumable != "NO" and relation != "EXCL" and name != "slots"
             complexes[name] = Complex(
                 relation,
-                consumed_per=("slot" if consumable == "YES" else "job") if counted else None,
+                consumed_per=_CONSUMED_PER.get(consumable, "job") if counted else None,
                 default=default if counted and amount(default) else None,
                 forced=requestable == "FORCED",
                 shortcut=shortcut,
@@ -243,7 +245,8 @@ def _access(fields: Fields) -> Access:
 
 
 def _values(text: str) -> dict[str, str]:
-    return dict(re.findall(r"([^\s,=]+)=([^\s,]*)", text))
+    """Read `name=value` pairs. Of a resource map, such as ``gpu=2(a b)``, keep the count."""
+    return dict(re.findall(r"([^\s,=]+)=([^\s,(]*)", text))
 
 
 def _list(text: str) -> frozenset[str]:

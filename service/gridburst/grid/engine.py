@@ -72,7 +72,9 @@ class GridEngine:
 
     def submit(self, user: str, submission: Submission, understood: Understood) -> int:
         options = {"native_options": understood.native_options, "tasks": understood.tasks}
-        return int(self._helper(user).call("submit", **options, **asdict(submission)))
+        by_qsub = not self._cell.flavour.drmaa_keeps_errors
+        helper = self._helper(user)
+        return int(helper.call("submit", by_qsub=by_qsub, **options, **asdict(submission)))
 
     def cancel(self, user: str, job: int) -> None:
         self._helper(user).call("cancel", job=job)
@@ -112,8 +114,9 @@ class GridEngine:
         reasons = self._details(job, r"error reason +\d+")
         return re.sub(r"^.*?\]: (error: )?", "", reasons[0]) if reasons else None
 
-    def mailer(self) -> str:
-        return self._cell.show("-sconf")["mailer"]
+    def configuration(self) -> dict[str, str]:
+        """Return the cell's global configuration, as sge_conf(5) defines it."""
+        return self._cell.show("-sconf")
 
     def clear_error(self, job: int) -> None:
         self._cell.run("qmod", "-cj", str(job), harmless=("cleared error state",))

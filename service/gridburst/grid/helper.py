@@ -4,7 +4,8 @@ It answers one line of JSON with one line of JSON, and starts with a clean envir
 script's `#$ -V` finds nothing of the service's. libdrmaa is loaded here and nowhere else.
 
 libdrmaa keeps each client JSV that it has met until its process ends, and runs them all on every
-later job. So a job that names one goes in by `qsub`, and the others through the session.
+later job. So a job that names one goes in by `qsub`, and the others through the session. Where
+libdrmaa would have a job deleted rather than left in Eqw, all go in by `qsub`.
 """
 
 import errno
@@ -99,13 +100,13 @@ class Helper:
             raise Invalid(_BAD_NAME)
         return asdict(understood)
 
-    def submit(self, native_options: str, tasks: str, **fields: Any) -> int:
+    def submit(self, native_options: str, tasks: str, by_qsub: bool, **fields: Any) -> int:
         """Return the job's number. Raises `Invalid` if refused, `Unavailable` if it may exist."""
         submission = Submission(**fields)
         with self._staged(submission) as script:
             hidden = HiddenOptions.find(submission.script, self._request_files)
             # Nothing can switch off `-sync y`, under which qsub would stay until the job ends.
-            if not hidden.sync and (hidden.jsv or not self._has_session()):
+            if not hidden.sync and (by_qsub or hidden.jsv or not self._has_session()):
                 return self._submit_by_qsub(submission, script, native_options)
             try:
                 return self._submit_by_drmaa(submission, script, native_options, tasks)

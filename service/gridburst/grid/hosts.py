@@ -45,7 +45,7 @@ class Hosts:
             "hostname": host,
             "complex_values": ",".join(f"{name}={value}" for name, value in resources.items()),
             **self._exclusions,
-            **dict.fromkeys(unset, "NONE"),
+            **dict.fromkeys((*unset, *self._cell.flavour.host_fields), "NONE"),
         }
         self._add_or_replace("e", fields)
 

@@ -120,14 +120,17 @@ class _Reader:
     def _work(self, row: Element, waits: bool, place: str) -> Work:
         text = row.findtext
         environment = row.find("requested_pe" if waits else "granted_pe")
+        queues = row.findall("hard_req_queue") or row.findall("slave_hard_req_queue")
         request = self._request(
             text("JB_owner", ""),
             text("JB_project"),
             text("slots", ""),
             None if environment is None else environment.get("name"),
             environment.text if waits and environment is not None else None,
-            tuple([each.text or "" for each in row.findall("hard_req_queue")]),
-            tuple([(e.get("name", ""), e.text or "") for e in row.findall("hard_request")]),
+            tuple([each.text or "" for each in queues]),
+            _pairs(row, "hard_request"),
+            _pairs(row, "master_hard_request") if environment is not None else (),
+            _pairs(row, "slave_hard_request") if environment is not None else (),
         )
         # Open Cluster Scheduler writes JAT_submission_time.
         since = text("JB_submission_time") or text("JAT_submission_time") or text("JAT_start_time")
@@ -182,6 +185,10 @@ def _well_formed(row: re.Match[str]) -> str:
     return row[0]
 
 
+def _pairs(row: Element, tag: str) -> _Pairs:
+    return tuple([(each.get("name", ""), each.text or "") for each in row.findall(tag)])
+
+
 def _request(
     owner: str,
     project: str | None,
@@ -190,6 +197,8 @@ def _request(
     slot_range: str | None,
     queues: tuple[str, ...],
     resources: _Pairs,
+    master_resources: _Pairs,
+    slave_resources: _Pairs,
 ) -> Request:
     # A waiting job's `slots` may be any point of its range, as `urgency_slots` has it.
     bounds = [int(each) for each in re.findall(r"\d+", slot_range or "")]
@@ -206,6 +215,8 @@ def _request(
         ),
         is_barred=UNFUNDED in dict(resources),
         is_ordinary=ORDINARY in dict(resources),
+        master_resources=master_resources,
+        slave_resources=slave_resources,
     )
 
 

@@ -134,7 +134,7 @@ class QueueReader:
         return found
 
     def _details_in(self, section: str) -> _Details:
-        limit = re.search(r"(?m)^maximum concurrency: +([1-9]\d{0,9})$", section)
+        limit = re.search(r"(?m)^(?:maximum |task_)concurrency: +([1-9]\d{0,9})$", section)
         rerun = re.search(r"(?m)^restart: +([yn])$", section)
         return _Details(
             int(limit[1]) if limit else None,

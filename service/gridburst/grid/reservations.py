@@ -129,7 +129,7 @@ class Reservations:
     def qmaster_uptime(self) -> Seconds:
         grid = self._cell.settings
         try:
-            host = (grid.root / grid.cell / "common" / "act_qmaster").read_text().strip()
+            host = (self._cell.common / "act_qmaster").read_text().strip()
         except OSError as error:
             raise Unavailable(f"Cannot tell where sge_qmaster runs: {error}") from error
         report = self._cell.run("qping", "-info", host, str(grid.qmaster_port), "qmaster", "1")

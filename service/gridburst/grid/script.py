@@ -10,6 +10,7 @@ from gridburst.cluster.complexes import Complex, seconds
 from gridburst.cluster.queue import Request
 from gridburst.cluster.tasks import SINGLE, Tasks
 from gridburst.common.errors import Invalid
+from gridburst.grid import flavours
 
 MAX_SCRIPT_BYTES = 1024 * 1024
 MAX_ARRAY_TASKS = 75_000
@@ -90,7 +91,7 @@ class Understood:
         # The script is echoed in the middle of the report, and may hold look-alike lines.
         fields |= _fields(rest.partition(b"\n")[2][int(fields.get("script_size", 0)) :])
 
-        job_type = fields.get("job_type", "")
+        job_type = flavours.job_type(fields)
         validation = _VALIDATION_FLAGS.get(fields.get("verify_suitable_queues", "0"))
         tasks = fields.get("job-array tasks", "0")
         if "binary" in job_type:
@@ -172,7 +173,7 @@ def _unquoted(options: str) -> str:
 
 def _fields(report: bytes) -> dict[str, str]:
     lines = (line.partition(":") for line in report.decode(errors="replace").split("\n"))
-    return {name: value.strip() for name, _, value in lines}
+    return {flavours.suns_label(name): value.strip() for name, _, value in lines}
 
 
 def _default_path(path_list: str | None) -> str | None:

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import re
 import shlex
 import subprocess
 import time
@@ -16,22 +15,41 @@ from gridburst.grid.cell import Cell
 from gridburst.grid.changes import changes
 from gridburst.sandbox import layout, system
 from gridburst.sandbox.machine import Machine
+from gridburst.sandbox.programs import Programs
 
-PROGRAMS = Path("/usr/lib/gridengine")
-SHARED = layout.PACKAGES / "usr/share/gridengine"
 COMMON = layout.CELL / "default/common"
 SPOOL = layout.HOME / "qmaster"
 START_SECONDS = 60
 
+_UNSET = (
+    *("load_sensor", "prolog", "epilog", "login_shells", "qmaster_params", "execd_params"),
+    *("user_lists", "xuser_lists", "projects", "xprojects", "jsv_url", "shepherd_cmd"),
+)
+_REMOTE = [f"{kind}_{end}" for kind in ("qlogin", "rlogin", "rsh") for end in ("command", "daemon")]
 _CONFIGURATION = {
+    "conf_version": 0,
     "execd_spool_dir": layout.SCRATCH,
     "mailer": "/bin/true",
-    "login_shells": "none",
-    "min_uid": 0,
-    "min_gid": 0,
+    "xterm": "/usr/bin/xterm",
+    "shell_start_mode": "posix_compliant",
+    **dict.fromkeys(_UNSET, "none"),
+    **dict.fromkeys(_REMOTE, "builtin"),
+    **dict.fromkeys(("min_uid", "min_gid", "max_u_jobs", "max_jobs"), 0),
+    "enforce_project": "false",
+    "enforce_user": "auto",
+    "auto_user_delete_time": 86400,
     # A requeued parallel job may return to a host only after two or three of that host's reports.
     "load_report_time": "00:00:02",
+    "max_unheard": "00:05:00",
+    "reschedule_unknown": "00:00:00",
+    "loglevel": "log_warning",
+    "administrator_mail": "root",
     "reporting_params": "accounting=true reporting=false flush_time=00:00:01",
+    "finished_jobs": 100,
+    "gid_range": "65400-65500",
+    "max_aj_instances": 2000,
+    "max_aj_tasks": 75000,
+    "jsv_allowed_mod": "ac,h,i,e,o,j,M,N,p,w",
 }
 _QUEUE = {
     "qname": "all.q",
@@ -49,14 +67,13 @@ _PARALLEL_ENVIRONMENT = {
     "job_is_first_task": "FALSE",
     "urgency_slots": "min",
     "accounting_summary": "FALSE",
-    "qsort_args": "NONE",
 }
 
 
-def start_cell(settings: Settings) -> Cell:
+def start_cell(settings: Settings, programs: Programs) -> Cell:
     cell = Cell(settings.grid)
     _lay_out()
-    _spool(cell.environment() | {"LD_LIBRARY_PATH": str(PROGRAMS)})
+    _spool(programs, cell.environment() | {"LD_LIBRARY_PATH": str(programs.libraries)})
     with (layout.HOME / "qmaster.log").open("w") as log:
         subprocess.Popen(
             ["sge_qmaster"],
@@ -89,15 +106,8 @@ def wait_for(name: str, is_up: Callable[[], bool], log: Path) -> None:
 
 
 def _lay_out() -> None:
-    arch = system.run(str(SHARED / "util/arch")).strip()
-    binaries = layout.CELL / "bin" / arch
-    for folder in (COMMON, SPOOL / "job_scripts", binaries):
+    for folder in (COMMON, SPOOL / "job_scripts"):
         folder.mkdir(parents=True)
-    for program in (*PROGRAMS.glob("q*"), *PROGRAMS.glob("sge_*")):
-        (binaries / program.name).symlink_to(program)
-    for name in ("lib", "utilbin"):
-        (layout.CELL / name).mkdir()
-        (layout.CELL / name / arch).symlink_to(PROGRAMS)
     bootstrap = {
         "admin_user": _user() if os.getuid() else "none",
         "default_domain": "none",
@@ -110,28 +120,26 @@ def _lay_out() -> None:
         "security_mode": "none",
         "listener_threads": 2,
         "worker_threads": 2,
+        "reader_threads": 2,
         "scheduler_threads": 1,
     }
     (COMMON / "bootstrap").write_text("".join(f"{key} {bootstrap[key]}\n" for key in bootstrap))
     (COMMON / "act_qmaster").write_text(f"{layout.MASTER}\n")
 
 
-def _spool(environment: dict[str, str]) -> None:
-    text = (SHARED / "default-configuration").read_text()
-    for name, value in _CONFIGURATION.items():
-        text = re.sub(rf"(?m)^{name}\s.*", f"{name} {value}", text)
+def _spool(programs: Programs, environment: dict[str, str]) -> None:
     configuration = layout.HOME / "configuration"
-    configuration.write_text(text)
+    configuration.write_text("".join(f"{key} {value}\n" for key, value in _CONFIGURATION.items()))
 
     spooling = ("classic", "libspoolc", f"{COMMON};{SPOOL}", "init")
-    system.run(str(PROGRAMS / "spoolinit"), *spooling, env=environment)
+    system.run(str(programs.spoolinit), *spooling, env=environment)
     for kind, source in (
         ("configuration", configuration),
-        ("complexes", SHARED / "util/resources/centry"),
-        ("usersets", SHARED / "util/resources/usersets"),
+        ("complexes", programs.resources / "centry"),
+        ("usersets", programs.resources / "usersets"),
         ("managers", _user()),
     ):
-        system.run(str(PROGRAMS / "spooldefaults.bin"), kind, str(source), env=environment)
+        system.run(str(programs.spooldefaults), kind, str(source), env=environment)
 
 
 def _configure(cell: Cell, settings: Settings) -> None:
@@ -139,8 +147,9 @@ def _configure(cell: Cell, settings: Settings) -> None:
     # The weights are those that Grid Engine's installer sets. Without them `qsub -p` does nothing.
     weights = {"weight_priority": 1, "weight_urgency": 0.1, "weight_ticket": 0.01}
     cell.load("-Msconf", {**cell.show("-ssconf"), **weights, "schedule_interval": "0:0:1"})
+    environment = {**_PARALLEL_ENVIRONMENT, **cell.flavour.environment_fields}
     for name, rule in (("smp", "$pe_slots"), ("mpi", "$fill_up")):
-        cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **_PARALLEL_ENVIRONMENT})
+        cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **environment})
     cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "slots": settings.sandbox.local_slots})
     for name in settings.node_queues - {"all.q"}:  # a pool's own queue, with no local host
         cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "qname": name, "hostlist": "NONE"})

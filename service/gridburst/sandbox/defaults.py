@@ -1,6 +1,7 @@
 """The settings of a sandbox: the user's, between the sandbox's defaults and its facts."""
 
 import os
+from pathlib import Path
 
 from gridburst.config import Table, merged
 from gridburst.sandbox import layout
@@ -24,13 +25,13 @@ def with_defaults(table: Table) -> Table:
     return merged(defaults, table)
 
 
-def with_facts(table: Table, port: int, cloud: Table, mounts: list[Table]) -> Table:
+def with_facts(table: Table, port: int, cloud: Table, mounts: list[Table], drmaa: Path) -> Table:
     """A site's cell, file servers, database and account are replaced whatever the file says."""
     grid = {
         "root": str(layout.CELL),
         "cell": "default",
         "queues": ["all.q"],
-        "drmaa_library": "/usr/lib/gridengine-drmaa/lib/libdrmaa.so.1.0",
+        "drmaa_library": str(drmaa),
     }
     service = {
         "listen": f"127.0.0.1:{port}",

@@ -1,7 +1,8 @@
 """The sandbox's EC2 endpoint: moto, behind a layer that behaves as EC2 does where we depend on it.
 
 The layer adds client tokens, the limit on user data, late listings, real consoles, tunnels'
-health, the vCPU quota and the metadata service. Its routes under `/sandbox` inject faults.
+health, the vCPU quota, the backstop's rule and the metadata service. Its routes under `/sandbox`
+inject faults.
 """
 
 import base64
@@ -19,8 +20,10 @@ from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug.serving import make_server
 
 from gridburst.sandbox import layout
+from gridburst.sandbox.backstop import CALLER, Backstop
 from gridburst.sandbox.image import Image
 from gridburst.sandbox.instances import Instances
+from gridburst_agents.node.links import REBALANCE, SPOT_NOTICE
 
 MAX_USER_DATA_BYTES = 16 * 1024
 SPOT_NOTICE_SECONDS = 120
@@ -29,15 +32,16 @@ _READS = ("Describe", "Get")
 
 
 class Endpoint:
-    def __init__(self, instances: Instances) -> None:
+    def __init__(self, instances: Instances, backstop: Backstop) -> None:
         self._instances = instances
+        self._backstop = backstop
         self._moto = create_backend_app("ec2")
         self._launches: dict[str, tuple[dict[str, str], bytes]] = {}  # by client token
         self._errors: dict[str, deque[dict[str, Any]]] = defaultdict(deque)  # by action
         self._listing_lag = 0.0
         self._tunnels_down = 0
         self._listed_from: dict[str, float] = {}
-        self._noticed: set[str] = set()  # addresses of spot instances that are being reclaimed
+        self._warnings: set[tuple[str | None, str]] = set()  # by address, as a path in the metadata
 
         self.app = Flask(__name__)
         self.app.post("/")(self._call)
@@ -45,7 +49,7 @@ class Endpoint:
         self.app.post("/sandbox/image")(self._set_image)
         self.app.post("/sandbox/instances/<instance>/<mishap>")(self._befall)
         self.app.put("/latest/api/token")(self._metadata_token)
-        self.app.get("/latest/meta-data/spot/instance-action")(self._spot_action)
+        self.app.get("/latest/meta-data/<path:warning>")(self._warning)
 
     def start(self, host: str, port: int) -> int:
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
@@ -55,12 +59,18 @@ class Endpoint:
 
     def _call(self) -> Response:
         request.get_data()  # cached now, so that moto can have the body after we have parsed it
-        if request.headers.get("X-Amz-Target", "").endswith(".GetServiceQuota"):
-            return jsonify(Quota={"Value": VCPU_QUOTA})
+        match request.headers.get("X-Amz-Target", "").rpartition(".")[2]:
+            case "GetServiceQuota":
+                return jsonify(Quota={"Value": VCPU_QUOTA})
+            case "DescribeRule":
+                return jsonify(State="ENABLED" if self._backstop.is_on else "DISABLED")
+            case "ListTargetsByRule":
+                return jsonify(Targets=[{"Id": "backstop", "Arn": "backstop"}])
         call = request.form.to_dict()
         with self._instances.lock:
             queued = self._errors[call.get("Action", "")]
-            fault = queued.popleft() if queued else None
+            is_spared = CALLER in request.user_agent.string
+            fault = queued.popleft() if queued and not is_spared else None
             if fault and not fault.get("after"):
                 return _error(fault["code"], fault.get("status", 400))
             response = self._answer(call)
@@ -133,6 +143,7 @@ class Endpoint:
                 self._errors[error["action"]].extend([error] * error.get("times", 1))
             self._listing_lag = faults.get("listing_lag", self._listing_lag)
             self._tunnels_down = faults.get("tunnels_down", self._tunnels_down)
+            self._backstop.is_on = faults.get("backstop", self._backstop.is_on)
             self._instances.broken_image = faults.get("broken_image", self._instances.broken_image)
         return {}
 
@@ -150,8 +161,10 @@ class Endpoint:
                 self._end(instance, "Server.InternalError")
             case "cut" | "mend":
                 machine.connect(mishap == "mend")
+            case "rebalance":
+                self._warnings.add((machine.address, REBALANCE))
             case "reclaim":
-                self._noticed.add(machine.address)
+                self._warnings.add((machine.address, SPOT_NOTICE))
                 notice = request.args.get("seconds", SPOT_NOTICE_SECONDS, type=int)
                 timer = threading.Timer(
                     notice, self._end, [instance, "Server.SpotInstanceTermination"]
@@ -169,15 +182,16 @@ class Endpoint:
     def _metadata_token(self) -> str:
         return f"token-for-{request.remote_addr}"
 
-    def _spot_action(self) -> dict[str, str]:
+    def _warning(self, warning: str) -> dict[str, str]:
         if request.headers.get("X-aws-ec2-metadata-token") != self._metadata_token():
             abort(401)
-        return {"action": "terminate"} if request.remote_addr in self._noticed else abort(404)
+        return {} if (request.remote_addr, warning) in self._warnings else abort(404)
 
 
-def start_ec2() -> Instances:
-    instances = Instances()
-    Endpoint(instances).start("0.0.0.0", layout.EC2_PORT)  # all of the sandbox's private network
+def start_ec2(cluster: str) -> Instances:
+    instances, backstop = Instances(), Backstop(cluster)
+    Endpoint(instances, backstop).start("0.0.0.0", layout.EC2_PORT)  # the whole private network
+    threading.Thread(target=backstop.run, daemon=True).start()
     return instances
 
 

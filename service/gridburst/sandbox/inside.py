@@ -27,6 +27,7 @@ from gridburst.sandbox.door import open_door
 from gridburst.sandbox.ec2 import start_ec2
 from gridburst.sandbox.image import write_stand_ins
 from gridburst.sandbox.mounts import export_mounts
+from gridburst.sandbox.programs import install_programs
 from gridburst.site import Site
 from gridburst.store.tables import Role
 
@@ -72,10 +73,12 @@ def _bring_up(tree: Path, table: Table, port: int) -> dict[str, str]:
     system.write_program(layout.PROGRAMS / "gridburst", system.python_program("gridburst.cli.main"))
 
     system.add_users(given.sandbox.users)
-    table = with_facts(table, port, start_ec2().create_vpc(), export_mounts(given))
+    programs = install_programs(given.sandbox.grid_root)
+    cloud = start_ec2(given.cloud.cluster).create_vpc()
+    table = with_facts(table, port, cloud, export_mounts(given), programs.drmaa_library)
     layout.SETTINGS.write_text(tomli_w.dumps(table))
     settings = with_described_pools(validate(table, None))
-    cell = start_cell(settings).environment()
+    cell = start_cell(settings, programs).environment()
 
     with closing(Site.open(settings)) as site:
         _, token = create_token(

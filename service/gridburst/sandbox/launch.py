@@ -30,7 +30,7 @@ def run_in_sandbox(config: Path | None, command: Sequence[str]) -> int:
     if Path.cwd().is_relative_to("/run"):
         raise Invalid("The sandbox has its own /run. Start it from another folder.")
     unshare = _unshare_command()
-    tree = packages.find_or_fetch()
+    tree = packages.find_or_fetch(has_own=bool(given.sandbox.grid_root))
     if sys.stderr.isatty():
         print("Starting Grid Engine, the emulated EC2 and the service...", file=sys.stderr)
     # Ctrl-C is for the command. What starts inside inherits this until it can stop cleanly.

@@ -17,7 +17,6 @@ def export_mounts(settings: Settings) -> list[Table]:
 
     A folder that this machine lacks is not exported, so nodes fail on it as at a real site.
     """
-    layout.CELL.mkdir()
     mounts = []
     for number, (folder, read_only) in enumerate(_shared(settings).items()):
         export = layout.EXPORTS / str(number)

@@ -26,10 +26,10 @@ _NEEDED = (
 )
 
 
-def find_or_fetch() -> Path:
-    """The folder whose `usr` holds Grid Engine: `/` if it is installed."""
+def find_or_fetch(has_own: bool) -> Path:
+    """The folder whose `usr` holds Grid Engine and `ip`: `/` if the machine has what it needs."""
     has_ip = shutil.which("ip", path=SYSTEM_PATH)
-    if has_ip and all(Path("/", name).exists() for name in _NEEDED):
+    if has_ip and (has_own or all(Path("/", name).exists() for name in _NEEDED)):
         return Path("/")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gridburst")
     tree = cache / "gridengine"

@@ -11,6 +11,7 @@ import tomli_w
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gridburst.common.errors import Invalid
+from gridburst.common.settings import Mount
 from gridburst.config import validate
 from gridburst.grid.cell import Cell
 
@@ -34,6 +35,9 @@ def first_settings(stack: Path, image: str) -> str:
     grid = validate({"grid": found}, None).grid
     libraries = [*grid.root.glob("lib/*/libdrmaa.so*"), grid.drmaa_library]
     queues, host = Cell(grid).names("-sql"), socket.gethostname()
+    # Nodes run the cell's own programs. Debian's are outside its root, and in the stock image.
+    is_whole = any(each.resolve().is_relative_to(grid.root.resolve()) for each in libraries[:-1])
+    shared = grid.root if is_whole else Cell(grid).common
     return (
         _templates.get_template("settings.toml").render(
             outputs=outputs,
@@ -43,7 +47,7 @@ def first_settings(stack: Path, image: str) -> str:
             queues=["all.q"] if "all.q" in queues else queues[:1],
             all_queues=queues,
             address=_own_address(host),
-            mounts=[_mount(grid.root / grid.cell / "common", host), _mount(Path("/home"), host)],
+            mounts=[mount_of(shared, host, "ro"), mount_of(Path("/home"), host)],
         )
         + "\n"
     )
@@ -77,11 +81,16 @@ def _own_address(host: str) -> str:
         ) from error
 
 
-def _mount(folder: Path, host: str) -> dict[str, str]:
+def mount_of(folder: Path, host: str, *options: str) -> dict[str, str]:
     """Return a folder's [[mount]]: its NFS source if it is mounted here, or else this host."""
     command = ["findmnt", "--json", "--types", "nfs,nfs4", "--target", str(folder)]
     listing = subprocess.run(command, capture_output=True, text=True).stdout
-    source = f"{host}:{folder}"
+    mount = {"path": str(folder), "source": f"{host}:{folder}"}
     for each in json.loads(listing or "{}").get("filesystems", ()):
-        source = str(Path(each["source"], folder.resolve().relative_to(each["target"])))
-    return {"path": str(folder), "source": source}
+        mount["source"] = str(Path(each["source"], folder.resolve().relative_to(each["target"])))
+        if each["fstype"] == "nfs":
+            # The server's lock daemon cannot call a node back, so locks hold within one node.
+            mount["type"], options = "nfs", (*options, "vers=3,proto=tcp,nolock")
+    if options:
+        mount["options"] = ",".join([*options, Mount.model_fields["options"].default])
+    return mount

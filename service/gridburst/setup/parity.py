@@ -24,6 +24,19 @@ def unmounted(settings: Settings, table: str) -> list[str]:
     return [each for each in shared if each not in has_part and not settings.nodes_see(each)]
 
 
+def foreign_execds(settings: Settings) -> Iterator[str]:
+    """Name each `sge_execd` of a site's own build that nodes do not mount.
+
+    qmaster would refuse the stock image's, which is of another version.
+    """
+    root = settings.grid.root
+    if any(each.resolve().is_relative_to(root.resolve()) for each in root.glob("bin/*/sge_execd")):
+        for arch in sorted({pool.arch for pool in settings.pools}):
+            found = root.glob(f"bin/*{arch}/sge_execd")
+            if not any(settings.nodes_see(str(each)) for each in found):
+                yield f"the cell's own sge_execd for {arch}"
+
+
 def foreign_programs(cell: Cell, settings: Settings) -> Iterator[str]:
     """Name each program of the cell's configuration that is on no mount, nor in the stock image."""
     places = {"the cell": cell.show("-sconf")}
