@@ -91,6 +91,7 @@ build {
       var.wheel,
       "${path.root}/../requirements.txt",
       "${path.root}/provision.sh",
+      "${path.root}/install-agent.sh",
       "${path.root}/gridburst-node",
       "${path.root}/systemd",
     ]

@@ -18,8 +18,8 @@ here=$(dirname "$(realpath "$0")")
 main() {
     grep -q '^[[:space:]]*[0-9]' "$site/hosts" || fail "Name the qmaster in $site/hosts."
     install_system
-    name_hosts
-    install_agent
+    bash "$here/install-agent.sh" "$wheel" "$site/hosts"
+    install_workloads
     remove_log_ins
     if [[ -e $site/setup.sh ]]; then
         (cd "$site" && bash -euo pipefail setup.sh)
@@ -39,24 +39,7 @@ install_system() {
     systemctl mask apt-daily.timer apt-daily-upgrade.timer unattended-upgrades.service
 }
 
-# Grid Engine wants each name to resolve both ways, and the same as on the qmaster. The VPC's DNS
-# knows no campus host and adds a domain, and cloud-init would put the node's own name on loopback.
-name_hosts() {
-    echo 'manage_etc_hosts: false' >/etc/cloud/cloud.cfg.d/99-gridburst-hosts.cfg
-    {
-        printf '127.0.0.1 localhost\n::1 localhost\n'
-        cat "$site/hosts"
-        echo
-        python3 - <<'PYTHON'
-import ipaddress, os
-for subnet in os.environ["SUBNETS"].split():
-    for address in map(str, ipaddress.IPv4Network(subnet)):
-        print(address, "ip-" + address.replace(".", "-"))
-PYTHON
-    } >/etc/hosts
-}
-
-install_agent() {
+install_workloads() {
     local pip=(/opt/gridburst/bin/python -m pip install --quiet --no-cache-dir)
     python3 -m venv /opt/gridburst
     if [[ -n ${EXTRAS:-} ]]; then
@@ -65,14 +48,10 @@ install_agent() {
     else
         "${pip[@]}" --no-deps --no-index "$wheel"
     fi
-    install -m 755 "$here/gridburst-node" /usr/local/bin/
-    install -m 644 "$here"/systemd/* /etc/systemd/system/
-    systemctl enable gridburst-watchdog.timer
 }
 
 # Debian's default user may use sudo freely, and so could the cluster's user with the same id.
 remove_log_ins() {
-    echo 'users: []' >/etc/cloud/cloud.cfg.d/99-gridburst-users.cfg
     rm -f /etc/sudoers.d/90-cloud-init-users
     for user in admin debian; do
         if getent passwd "$user" >/dev/null; then

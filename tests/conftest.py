@@ -88,3 +88,9 @@ def new_world(database, tmp_path):
 @pytest.fixture
 def world(new_world):
     return new_world()
+
+
+@pytest.fixture(scope="session")
+def as_root():
+    if os.getuid():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this test needs root")

@@ -6,8 +6,6 @@
 #   apt-get install --yes samtools
 #   /opt/gridburst/bin/pip install pandas
 
-# The site's own Grid Engine. Debian's is installed unless /usr/local/bin/sge_execd exists:
+# A Grid Engine of the site's own needs nothing here if nodes mount $SGE_ROOT. Otherwise:
 #   tar -xzf sge.tar.gz -C /opt
-#   ln -s /opt/sge/bin/lx-amd64/sge_execd /usr/local/bin/
-#   useradd --system --uid 990 sgeadmin
-#   install -d -o sgeadmin /var/spool/sge
+#   ln -s /opt/sge/bin/lx-amd64/sge_execd /usr/local/bin/ # and Debian's is not installed

@@ -18,6 +18,7 @@ from gridburst_agents.node.power import flush_seconds
 from tests.e2e.sandbox import until
 
 UNITS = [*Path("ami/systemd").iterdir(), Path("deploy/gridburst.service")]
+INSTALLED = "/opt/gridburst/bin|/usr/libexec/gridburst"
 NO_AWS = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ACCESS_KEY_ID": "dummy",
@@ -51,7 +52,7 @@ def test_the_shell_scripts_pass_shellcheck():
 
 def test_systemd_finds_nothing_to_say_about_the_units(tmp_path):
     for unit in UNITS:  # it also looks for the programs, which here are in this environment
-        text = unit.read_text().replace("/opt/gridburst/bin", str(Path(sys.executable).parent))
+        text = re.sub(INSTALLED, str(Path(sys.executable).parent), unit.read_text())
         (tmp_path / unit.name).write_text(text)
     said = run(program("systemd-analyze"), "verify", *tmp_path.iterdir())
     assert "gridburst" not in said
@@ -66,6 +67,7 @@ def unit_settings(name):
 def test_however_a_unit_ends_it_powers_off_by_the_way_that_waits_for_no_sync(name):
     unit = unit_settings(name)
     assert unit["OnSuccess"] == unit["OnFailure"] == "gridburst-poweroff.service"
+    assert "/bin/false" in (unit["ExecStart"], unit.get("ExecStopPost"))  # for an older systemd
     assert not {"SuccessAction", "FailureAction"} & unit.keys()
 
 

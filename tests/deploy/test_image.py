@@ -97,7 +97,7 @@ def test_the_images_own_programs_join_a_sandbox_and_run_an_mpi_job(root, tmp_pat
         assert job["state"] == "succeeded", sandbox.sh("cat complained")
         greeting, *agent, ranks = sandbox.sh("cat said").splitlines()
         assert greeting == "from the site"
-        assert "/opt/gridburst/bin/gridburst-node" in agent[0]
+        assert "/usr/libexec/gridburst/gridburst-node" in agent[0]
         assert (len(ranks.split()), len(set(ranks.split()))) == (4, 2)
         until(sandbox.is_clean)
 

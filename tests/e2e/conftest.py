@@ -1,4 +1,3 @@
-import os
 import shutil
 from contextlib import ExitStack
 
@@ -20,12 +19,6 @@ def new_sandbox(tmp_path):
 def open_folder():
     with open_to_all() as folder:
         yield folder
-
-
-@pytest.fixture(scope="session")
-def as_root():
-    if os.getuid():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("acting as other users needs root")
 
 
 @pytest.fixture

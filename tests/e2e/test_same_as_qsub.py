@@ -83,6 +83,7 @@ REFUSED_IN_OUR_WORDS = {
 }
 # Numbers and moments differ between any two jobs, and we submit a private copy of the file.
 INCIDENTAL = ("job_number", "exec_file", "submission_time", "script_file", "scheduling info")
+INCIDENTAL += ("submit_cmd_line", "effective_submit_cmd_line")  # Open Cluster Scheduler's
 # With -V, we keep the user's token from the job, libdrmaa's switch for Eqw shows, and the shell
 # script that starts `gridburst` in the sandbox has set PWD.
 NOT_COMPARED = re.compile(r"GRIDBURST_|SGE_DRMAA_ALLOW_JOB_ERROR_STATE=|PWD=")
