@@ -44,3 +44,12 @@ def test_nobody_gets_a_system_groups_rights(etc):
 def test_an_account_that_cannot_be_as_on_campus_is_lacking(etc, name, given):
     assert Accounts(etc).install({name: given, "sge": None}) == [name]
     assert (etc / "passwd").read_text() == PASSWD
+
+
+def test_the_cells_admin_gets_a_system_id_once_and_outlasts_new_accounts(etc):
+    accounts = Accounts(etc)
+    for name in ("sge", "sgeadmin", "sgeadmin"):
+        accounts.add_system_user(name)
+    accounts.install({"ann": account(2001)})
+    added = (etc / "passwd").read_text().removeprefix(PASSWD).splitlines()
+    assert added == ["sgeadmin:*:999:65534::/:/bin/false", "ann:*:2001:2000::/home/x:/bin/bash"]

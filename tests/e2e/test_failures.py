@@ -125,7 +125,7 @@ def test_the_backstop_spares_a_paid_node_and_ends_it_once_it_is_frozen(new_sandb
     sandbox = new_sandbox(scaling={"outage_allowance": 0})
     refusal = {"action": "CreateTags", "code": "UnauthorizedOperation", "times": 1000}
     sandbox.sabotage("faults", errors=[refusal])
-    start(sandbox, "#$ -l h_rt=900\nsleep 900")
+    start(sandbox, "sleep 900")
     instance = only_instance(sandbox)
     sandbox.call(tag_as_unpaid, instance)
     until(lambda: "tell the backstop" in str(sandbox.get("/status")["alarms"]))

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.e2e.sandbox import running_sandbox, until
+from gridburst.grid.flavours import suns_label
+from tests.e2e.sandbox import GRID_ROOT, running_sandbox, until
 
 pytestmark = [pytest.mark.xdist_group(__name__), pytest.mark.lasts(180)]
 
@@ -72,6 +73,13 @@ REFUSED = {
     "unknown reservation": "#$ -ar 5\n",
     "strict validation": "#$ -w e -l arch=vax\n",
 }
+if GRID_ROOT:  # Open Cluster Scheduler takes any letter in a name, but only one -t
+    ACCEPTED |= {
+        f"{each} outside ASCII": REFUSED.pop(f"{each} outside ASCII")
+        for each in ("name", "account")
+    }
+    REFUSED["a second array"] = ACCEPTED.pop("the later array wins")
+ascii_only = pytest.mark.skipif(bool(GRID_ROOT), reason="only Debian's build refuses other letters")
 REFUSED_IN_OUR_WORDS = {
     '#$ -N "two words"\n': "a job name with a space",
     "#$ -t 1-75001\n": "at most 75,000 tasks",
@@ -118,7 +126,8 @@ def both_ways(sandbox, script, arguments=""):
 
 def as_held(sandbox, job):
     report = sandbox.sh(f"qstat -j {job}").partition("scheduling info")[0]
-    fields = {name: value.strip() for name, _, value in map(split, report.splitlines()[1:])}
+    lines = map(split, report.splitlines()[1:])
+    fields = {suns_label(name): value.strip() for name, _, value in lines}
     variables = {each for each in fields["env_list"].split(",") if not NOT_COMPARED.match(each)}
     state = sandbox.sh(f"qstat | awk '$1 == {job} {{print $5}}'")
     text = sandbox.sh(f"cksum </run/gridburst/qmaster/job_scripts/{job}")
@@ -238,7 +247,11 @@ def test_no_variable_or_default_is_left_for_the_next_job(sandbox):
         ("echo RESULT STATE REJECT_WAIT not now", "not now"),
         ("echo it broke >&2; echo RESULT STATE ACCEPT", "it broke"),
         ("exit 1", "got no response from JSV"),
-        ("echo PARAM N café; echo RESULT STATE CORRECT", "a letter outside ASCII"),
+        pytest.param(
+            "echo PARAM N café; echo RESULT STATE CORRECT",
+            "a letter outside ASCII",
+            marks=ascii_only,
+        ),
     ],
 )
 def test_a_client_jsv_that_rejects_or_fails_refuses_its_own_job_alone(sandbox, action, reason):
@@ -263,6 +276,7 @@ def test_a_reason_that_is_cut_in_mid_letter_is_still_a_refusal(sandbox):
     assert_refused(sandbox, "unknown resource", f"#$ -l x{'é' * 200}=1\n")
 
 
+@ascii_only
 def test_a_file_name_that_cannot_name_a_job_is_refused(sandbox):
     assert_refused(sandbox, "the file's name is the job's", name="é.sh")
 
@@ -290,7 +304,7 @@ def test_what_qsub_refuses_is_refused_with_its_reason(sandbox, script):
     theirs, ours = both_ways(sandbox, script)
     assert theirs.returncode and ours.returncode
     reason = (theirs.stderr or theirs.stdout).splitlines()[0].removeprefix("Unable to run job: ")
-    assert reason.strip() in ours.stderr
+    assert reason.strip(" .") in ours.stderr
     assert (sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")) == before
 
 

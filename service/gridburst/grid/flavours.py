@@ -37,7 +37,7 @@ def flavour_of(usage: str) -> Flavour:
         switches = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
         return Flavour(
             banner,
-            is_tried=maker == "OCS" and release in ((9, 0), (9, 1)),
+            is_tried=(maker, release) == ("OCS", (9, 0)),
             writes_json=True,
             drmaa_keeps_errors=False,
             environment_fields=dict.fromkeys(switches, "FALSE"),

@@ -54,6 +54,7 @@ _REFUSALS = {
     "UnicodeEncodeError",
 }
 # qmaster refuses some names with an empty answer, which it never gives for a job that it took.
+_QSUB_TRY_LATER = 25
 _NO_REASON = "Error reading answer list from qmaster"
 _BAD_NAME = (
     "Grid Engine refuses a job name with a space, a control character or a letter outside ASCII, "
@@ -278,7 +279,7 @@ def drmaa_failure(error: Exception) -> GridburstError:
         return _error_from_message(error.object.decode(errors="replace").strip())
     message, kind = _message(error), type(error).__name__.removesuffix("Exception")
     if kind == "TryLater":
-        return Invalid(f"{message.rstrip('.')}. Submit it again later.")
+        return _try_later(message)
     if kind in _REFUSALS or _NO_REASON in message:
         return _error_from_message(message)
     return Unavailable(message)
@@ -287,7 +288,13 @@ def drmaa_failure(error: Exception) -> GridburstError:
 def _qsub_failure(done: subprocess.CompletedProcess[bytes]) -> GridburstError:
     output = (done.stderr or done.stdout).decode(errors="replace").strip()
     if_silent = f"qsub cannot read the script: it ended with {done.returncode}."
-    return _error_from_message(output.removesuffix("\nExiting.") or if_silent)
+    message = output.removesuffix("\nExiting.") or if_silent
+    is_over_a_limit = done.returncode == _QSUB_TRY_LATER and not _NO_CONTACT.search(message)
+    return _try_later(message) if is_over_a_limit else _error_from_message(message)
+
+
+def _try_later(message: str) -> Invalid:
+    return Invalid(f"{message.rstrip('.')}. Submit it again later.")
 
 
 def _error_from_message(message: str) -> GridburstError:
