@@ -73,3 +73,19 @@ def test_a_prolog_that_sends_every_job_back_stops_the_pool(new_sandbox):
     sandbox.qsub("true")
     until(lambda: "Pool small has stopped" in alarms(sandbox), within=240)
     assert "exits 99" in alarms(sandbox)
+
+
+@pytest.mark.slow
+def test_a_job_that_is_refused_by_a_rule_that_we_do_not_model_buys_one_node(new_sandbox):
+    sandbox = new_sandbox()
+    commands = "".join(f"{each}_command none\n" for each in ("ckpt", "migr", "restart", "clean"))
+    fields = f"ckpt_name own\ninterface userdefined\n{commands}ckpt_dir /tmp\nsignal none\nwhen s\n"
+    sandbox.sh("cat >own && qconf -Ackpt own", fields)  # which no queue lists
+    (job,) = sandbox.qsub("true", "-ckpt own")
+    until(sandbox.instances)
+    until(sandbox.is_clean)
+    for _ in range(5):
+        ticked = sandbox.get("/status")["ticked_at"]
+        until(lambda ticked=ticked: sandbox.get("/status")["ticked_at"] != ticked)
+    assert len(sandbox.instances()) == 1
+    assert "more nodes would not help" in sandbox.run(f"gridburst why {job}").stdout

@@ -23,7 +23,7 @@ def make_spool(spool: str, host: str, brief: Brief, accounts: Accounts) -> str |
         return f"it cannot use {error.filename}: {error.strerror}"
     uid = pwd.getpwnam(found[1]).pw_uid if found else os.getuid()
     # Many cells spool on a shared folder, which nodes may mount read-only.
-    is_shared = any(Path(spool).is_relative_to(mount["path"]) for mount in brief.mounts)
+    is_shared = any(Path(mount["path"]) in Path(spool).parents for mount in brief.mounts)
     path = spool if is_shared else f"{spool}/{host}"
     options = f"size=10%,mode=755,uid={uid}"
     return mount_all([Mount(path=path, source="spool", type="tmpfs", options=options)])
