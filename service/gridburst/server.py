@@ -26,6 +26,8 @@ from gridburst.notify import sender
 from gridburst.site import Site
 from gridburst.web.app import add_dashboard
 
+SIGNAL_SECONDS = 0.5
+
 log = logging.getLogger(__name__)
 
 
@@ -53,7 +55,9 @@ def serve(settings: Settings, file: Path | None, autoscale: bool) -> None:
             autoscaler.start()
             stack.callback(autoscaler.stop)
         log.info("The dashboard and the API are at http://%s", settings.service.listen)
-        stopping.wait()
+        # If another thread takes a signal, Python runs its handler only once this one wakes.
+        while not stopping.wait(SIGNAL_SECONDS):
+            pass
 
 
 def create_app(site: Site) -> FastAPI:

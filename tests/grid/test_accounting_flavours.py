@@ -1,6 +1,7 @@
 """The service follows the accounting file of any Grid Engine."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -132,7 +133,9 @@ def test_univas_own_rows():
         Result(None, 0, "testhost", runtime=60),
         Result(None, 0, "gpuhost", runtime=12837),
     )
-    assert all_of(SAMPLES / "accounting-univa") == [
+    records = all_of(SAMPLES / "accounting-univa")
+    assert [each.environment for each in records] == ["mype", "threads"]
+    assert [replace(each, environment=None) for each in records] == [
         Record(22947, 0, "jdoe", "mpi-mem-test", 1310761621, first, 1311095414, time_limit=36000),
         Record(4437956, 0, "gpuowner", "gpujob", 1652111621, second, 1652124460, slots=16),
     ]

@@ -5,15 +5,20 @@ import pytest
 from gridburst.cluster.configuration import ClusterConfig
 from gridburst.cluster.queue import Request
 from gridburst.cluster.quotas import consumption
+from gridburst.cluster.tasks import SINGLE
 from gridburst.common.errors import Invalid, Unavailable
 from gridburst.common.settings import LocalOnly, Settings
 from gridburst.grid import changes
+from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.cell import Cell
 from gridburst.grid.configuration import parse_complexes
+from gridburst.grid.engine import GridEngine
 from gridburst.grid.flavours import flavour_of
 from gridburst.grid.hosts import Hosts
 from gridburst.grid.reader import QueueReader
 from gridburst.grid.script import Understood
+from gridburst.jobs.status import Progress
+from tests.grid.test_accounting_flavours import json_line
 from tests.grid.test_reading import SAMPLES, needs_samples, sample
 
 RECORDED = SAMPLES / "ocs-9.0.13"
@@ -104,3 +109,24 @@ def test_three_slots_consume_by_their_scope(consumable, with_master, slaves_alon
     config = ClusterConfig(complexes=complexes)
     drawn = [consumption(request, 3, config, whole).get("gpu") for whole in (True, False)]
     assert drawn == [with_master, slaves_alone]
+
+
+@pytest.mark.parametrize(
+    ("banner", "requests", "tight", "status", "state"),
+    [
+        ("OCS 9.0.13", "-l h_rt=60 -pe m* 4", "TRUE", 0, "unknown"),
+        ("OCS 9.0.13", "-pe mpi 4", "TRUE", 1, "failed"),
+        ("OCS 9.0.13", "-pe mpi 4", "FALSE", 0, "succeeded"),
+        ("OCS 9.0.13", "-l h_rt=60", "TRUE", 0, "succeeded"),
+        ("SGE 8.1.9", "-pe mpi 4", "TRUE", 0, "succeeded"),
+    ],
+)
+def test_a_status_that_accounting_zeroes_is_no_success(
+    tmp_path, banner, requests, tight, status, state
+):
+    engine = GridEngine(Settings())
+    engine._cell = Canned({"-help": banner, "-spl": "mpi", "-sp": f"control_slaves {tight}"})
+    engine._cell.accounting_file = tmp_path / "accounting"
+    engine._cell.accounting_file.write_text(json_line(requests=requests, status=status) + "\n")
+    (record,) = engine.accounting_after(Cursor())
+    assert Progress(SINGLE, {}, {0: record.result}).of_job()[0] == state

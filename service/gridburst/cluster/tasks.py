@@ -66,7 +66,7 @@ def spell_out(numbers: Iterable[int]) -> str:
 class Result:
     """How one run of a task ended."""
 
-    failure: str | None  # None is success
+    failure: str | None  # None is success, if the exit status is known
     exit_status: int | None = None
     host: str | None = None
     conclusive: bool = True  # False if Grid Engine may run the task again

@@ -199,6 +199,7 @@ class Record:
     project: str | None = None
     slots: int = 1
     time_limit: Seconds | None = None
+    environment: str | None = None  # the parallel one that it asked for, which may be a pattern
 
     @property
     def started_at(self) -> Moment:
@@ -236,6 +237,7 @@ def _record(row: Row) -> Record:
         project=row.project,
         slots=row.slots,
         time_limit=row.time_limit,
+        environment=found[1] if (found := re.search(r"(?:^| )-pe (\S+)", row.requests)) else None,
     )
 
 

@@ -85,6 +85,11 @@ def may_alter(settings: Fields, option: str) -> bool:
     return not has_jsv or option in _list(settings.get("jsv_allowed_mod", ""))
 
 
+def tight_environments(cell: Cell) -> list[str]:
+    names = cell.names("-spl")
+    return [name for name in names if cell.show("-sp", name)["control_slaves"].upper() == "TRUE"]
+
+
 def parse_complexes(table: str) -> dict[str, Complex]:
     complexes = {}
     for line in table.splitlines():

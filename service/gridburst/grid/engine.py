@@ -1,11 +1,13 @@
 """Grid Engine, as the rest of the service uses it."""
 
+import fnmatch
 import os
 import pwd
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
 
 from gridburst.cluster.queue import Activity, Queue, Request
 from gridburst.cluster.tasks import TaskId, Tasks
@@ -14,6 +16,7 @@ from gridburst.common.settings import Settings
 from gridburst.grid.accounting import Record, records_after
 from gridburst.grid.accounting_files import Cursor, end_of
 from gridburst.grid.cell import Cell
+from gridburst.grid.configuration import tight_environments
 from gridburst.grid.helpers import HelperProcess, unix_account
 from gridburst.grid.hosts import Hosts
 from gridburst.grid.permits import Permits
@@ -125,7 +128,18 @@ class GridEngine:
         return end_of(self._cell.accounting_file, back_bytes)
 
     def accounting_after(self, cursor: Cursor) -> Iterator[Record]:
-        return records_after(self._cell.accounting_file, cursor)
+        records = records_after(self._cell.accounting_file, cursor)
+        return self._doubting(records) if self._cell.flavour.zeroes_tight_status else records
+
+    def _doubting(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Take the exit status from each success that may have been tightly integrated."""
+        tight = cache(lambda: tight_environments(self._cell))
+        for record in records:
+            asked = None if record.result.failure else record.environment
+            if asked and fnmatch.filter(tight(), asked):
+                yield replace(record, result=replace(record.result, exit_status=None))
+            else:
+                yield record
 
     def limit_tasks(self, job: int, at_once: int) -> None:
         self._cell.run("qalter", "-tc", str(at_once), str(job), harmless=("does not exist",))

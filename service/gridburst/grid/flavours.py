@@ -22,6 +22,7 @@ class Flavour:
     is_tried: bool = False  # whether the end-to-end tests have been run on its release series
     writes_json: bool = False  # to `accounting.jsonl`, unless the cell sets `old_accounting`
     drmaa_keeps_errors: bool = True  # whether a job that DRMAA submitted can stay in Eqw
+    zeroes_tight_status: bool = False  # in accounting, for a tightly integrated parallel job
     host_fields: tuple[str, ...] = ()  # that a new execution host needs, beyond Sun's
     environment_fields: Mapping[str, str] = field(default_factory=lambda: {"qsort_args": "NONE"})
     sort_by_sequence: tuple[str, str] = ("queue_sort_method", "seqno")  # a scheduler's setting
@@ -40,6 +41,7 @@ def flavour_of(usage: str) -> Flavour:
             is_tried=(maker, release) == ("OCS", (9, 0)),
             writes_json=True,
             drmaa_keeps_errors=False,
+            zeroes_tight_status=True,
             environment_fields=dict.fromkeys(switches, "FALSE"),
         )
     if maker in ("UGE", "AGE") and release >= (8, 3):  # Univa's; Altair's count from 2022

@@ -12,6 +12,7 @@ NO_RECORD = (
     "it left the queue without an accounting record: it was deleted before it started, "
     "or the accounting file cannot be read"
 )
+NO_STATUS = "it ran to its end, but this Grid Engine loses a tightly integrated job's exit status"
 
 _STATE_OF = {
     Activity.QUEUED: JobState.QUEUED,
@@ -54,7 +55,8 @@ class Progress:
             earlier = f"last run: {result.failure}" if result and result.failure else None
             return _STATE_OF[activity], earlier
         if result and not result.failure:
-            return JobState.SUCCEEDED, None
+            is_known = result.exit_status is not None
+            return (JobState.SUCCEEDED, None) if is_known else (JobState.UNKNOWN, NO_STATUS)
         if self.cancelled and not (result and result.conclusive):
             return JobState.CANCELLED, None
         if result and (result.conclusive or self.out_of_patience):

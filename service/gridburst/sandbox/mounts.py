@@ -51,5 +51,6 @@ def _usual_folders() -> list[Path]:
         Path(pwd.getpwuid(os.getuid()).pw_dir),
         *map(Path, ("/home", "/tmp", "/var/tmp", tempfile.gettempdir())),
         *([checkout] if (checkout / "pyproject.toml").exists() else []),
-        *python_folders(),
+        # A node has its own /usr, which may be a provisioned image's.
+        *(each for each in python_folders() if not each.resolve().is_relative_to("/usr")),
     )

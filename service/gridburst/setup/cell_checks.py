@@ -10,7 +10,7 @@ from gridburst.common.units import counted
 from gridburst.grid.accounting import parse_row
 from gridburst.grid.cell import Cell, fields_of
 from gridburst.grid.changes import changes
-from gridburst.grid.configuration import may_alter, parse_complexes
+from gridburst.grid.configuration import may_alter, parse_complexes, tight_environments
 from gridburst.grid.script import Submission
 from gridburst.setup.parity import MOUNT_TABLE, foreign_execds, foreign_programs, unmounted
 from gridburst.site import Site
@@ -72,6 +72,11 @@ class CellChecks:
         if not (row := parse_row(end.last_line)):
             raise Invalid(f"The last line of {file} is no record: {end.last_line[:100]!r}")
         return f"the last record in {file} is of job {row.job}"
+
+    def outcomes(self) -> str:
+        if self._cell.flavour.zeroes_tight_status and (tight := tight_environments(self._cell)):
+            return f"jobs with -pe {', '.join(tight)} end as `unknown`, since qacct always shows 0"
+        return "accounting has each job's exit status"
 
     def holds(self) -> str:
         if not may_alter(self._cell.show("-sconf"), "h"):

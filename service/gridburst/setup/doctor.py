@@ -36,6 +36,7 @@ def examine(site: Site, users: Sequence[str]) -> Iterator[Finding]:
         (cell.cell, install),
         (cell.queue, qmaster),
         (cell.accounting, "Let this user read it, and set accounting=true with `qconf -mconf`."),
+        (cell.outcomes, qmaster),
         (cell.holds, "Add h to jsv_allowed_mod with `qconf -mconf`."),
         (cell.submission, "Install deploy/sudoers, and add the user to gridburst-users."),
         (cloud.subnets, "Set cloud.subnets to private subnets that have addresses free."),
