@@ -122,3 +122,16 @@ def test_leases_are_kept_while_grid_engine_keeps_a_tick_waiting(new_world, monke
     seen, world.on_step = [], hang
     world.tick()
     assert seen[0].lease_until > before.lease_until
+
+
+def test_a_node_that_ended_in_an_outage_is_not_charged_until_a_slow_tick_terminates_it(world):
+    running_job(world, runtime=10**5)
+    (box,), world.alive = world.ec2.running(), False
+    world.run_until(lambda: not box.on, within=10**5)
+    world.run(1800)
+
+    world.start_service()
+    world.on_step = lambda step: step == "read_queue" and world.controller.keeper.round()
+    world.tick()
+    ended = min(world.nodes(ended_too=True), key=lambda node: node.launched_at)
+    assert box.ended_at <= ended.ended_at.timestamp() <= box.lease_until

@@ -145,7 +145,7 @@ def test_a_pool_of_two_lines_is_described_once_and_then_needs_no_ec2(tmp_path, m
     monkeypatch.setattr(instance_types.Account, "machine", unreachable)
     with pytest.raises(Unavailable, match="give the pool its slots"):
         instance_types.with_described_pools(settings)
-    for machine in (lambda *_: Machine(4, 10 * 2**30, ["x86_64"], 1), unreachable):
+    for machine in (lambda *_: Machine(4, 10 * 2**30, ["x86_64"], 1, False), unreachable):
         monkeypatch.setattr(instance_types.Account, "machine", machine)
         gpu, small = instance_types.with_described_pools(settings).pools
         assert (gpu.slots, gpu.memory, gpu.gpus, small) == (4, 9 * 2**30, 1, settings.pools[1])

@@ -67,7 +67,7 @@ def an_unknown_id_does_not_spoil_a_termination(twin):
     instance = twin.ec2.launch(twin.request())
     assert twin.ec2.terminate([]) == set()
     assert twin.ec2.terminate(["i-0123456789abcdef0", instance.id]) == {instance.id}
-    assert twin.ec2.terminate([instance.id]) == {instance.id}  # nor does a second call
+    assert twin.ec2.terminate([instance.id]) == set()  # it had stopped billing before this call
     (ended,) = twin.ec2.list_instances().ours
     assert ended.power in (Power.GOING, Power.GONE)
     assert ended.ended_at >= ended.launched_at

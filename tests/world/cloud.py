@@ -124,13 +124,20 @@ class FakeEC2Client:
             raise error("InvalidInstanceID.NotFound")
         if any(box.protected for box in boxes):
             raise error("OperationNotPermitted")
+        changes = [
+            {
+                "InstanceId": box.id,
+                "PreviousState": self._describe(box)["State"],
+                "CurrentState": {"Name": "shutting-down"},
+            }
+            for box in boxes
+        ]
         for box in boxes:
             self.world.notice_termination(box)
             self.end(box, "Client.UserInitiatedShutdown")
             box.stopped = False
         self.world.step("terminated")
-        state = {"CurrentState": {"Name": "shutting-down"}}
-        return {"TerminatingInstances": [{"InstanceId": box.id} | state for box in boxes]}
+        return {"TerminatingInstances": changes}
 
     def get_paginator(self, _):
         return self

@@ -213,7 +213,10 @@ class EC2:
             )
 
     def terminate(self, instance_ids: Sequence[str]) -> set[str]:
-        """Terminate instances, and return those that EC2 says have stopped billing."""
+        """Terminate instances, and return those that stopped billing with this call.
+
+        One that had ended before is left out, since only the listing can say when.
+        """
         if not instance_ids:
             return set()
         with answering("terminate instances"):
@@ -232,7 +235,8 @@ class EC2:
         return {
             change["InstanceId"]
             for change in reply["TerminatingInstances"]
-            if _POWER[change["CurrentState"]["Name"]] in (Power.GOING, Power.GONE)
+            if _POWER[change["PreviousState"]["Name"]] is Power.ON
+            and _POWER[change["CurrentState"]["Name"]] in (Power.GOING, Power.GONE)
         }
 
     def console_output(self, instance_id: str) -> str:
