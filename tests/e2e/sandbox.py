@@ -125,6 +125,14 @@ class Sandbox:
     def sabotage(self, path, **faults):
         self.call(_post_to_ec2, f"/sandbox/{path}", faults)
 
+    def lose_power(self, instance):
+        """End an instance as a real one ends, with no connection closed.
+
+        qmaster then takes a minute to accept another node of its name.
+        """
+        for mishap in ("cut", "crash"):
+            self.sabotage(f"instances/{instance}/{mishap}")
+
     def is_clean(self):
         hosts = self.sh("qconf -sel; qconf -shgrp @gridburst.small")
         return not (self.nodes() or self.instances("pending", "running") or "ip-" in hosts)

@@ -92,6 +92,24 @@ def test_a_killed_nodes_rerunnable_job_finishes_elsewhere_and_the_other_fails(ne
 
 
 @pytest.mark.slow
+def test_a_parallel_job_that_grid_engine_gave_up_says_so(new_sandbox):
+    sandbox = new_sandbox(pool=[POOL | {"slots": 1}])
+    job = start(sandbox, TWO_HOST_JOB)
+    until(lambda: len(list(sandbox.folder.glob("on-*"))) == 2)
+    first = (sandbox.folder / "first").read_text().strip()
+    (victim,) = (node for node in sandbox.nodes() if node["host"] == first)
+    sandbox.kill_service()
+    sandbox.sabotage(f"instances/{victim['instance_id']}/crash")
+    until(lambda: " dr " in sandbox.sh("qstat"))  # the other host's task is killed with its qrsh
+
+    sandbox.start_service()
+    ended = sandbox.ended(job)
+    assert ended["state"] == "failed"
+    assert ended["reason"].endswith("Grid Engine was already deleting it")
+    until(sandbox.is_clean)
+
+
+@pytest.mark.slow
 def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
     sandbox = new_sandbox(jobs={"max_requeues": 1})
     job = start(sandbox, '#$ -r y -pe mpi 8\n[ "$RESTARTED" = 1 ] || sleep 600')
@@ -103,6 +121,7 @@ def test_a_parallel_job_that_loses_all_its_nodes_is_requeued_once(new_sandbox):
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(120)
 def test_a_parallel_job_that_loses_its_first_node_restarts_though_a_slot_is_free(new_sandbox):
     sandbox = new_sandbox(pool=[POOL | {"slots": 1, "billing": "10m", "price_per_hour": 1}])
     sandbox.ended(sandbox.submit("#$ -cwd -pe mpi 3\ntrue\n"))
@@ -111,8 +130,8 @@ def test_a_parallel_job_that_loses_its_first_node_restarts_though_a_slot_is_free
     first = (sandbox.folder / "first").read_text().strip()
     before = sandbox.nodes()
     (victim,) = (node for node in before if node["host"] == first)
-    sandbox.sabotage(f"instances/{victim['instance_id']}/crash")
-    assert sandbox.ended(job)["state"] == "succeeded"
+    sandbox.lose_power(victim["instance_id"])
+    until(lambda: sandbox.job(job)["state"] == "succeeded", within=240)
     (partner,) = {file.name.removeprefix("on-") for file in sandbox.folder.glob("on-*")} - {first}
     (old,) = (node for node in before if node["host"] == partner)
     states = {node["id"]: node["state"] for node in sandbox.nodes()}

@@ -26,6 +26,7 @@ TRAIN = "gridburst train digits.npz --code gated.py --epochs 4 --precision float
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(120)
 @pytest.mark.parametrize("victim", [1, 0])
 def test_a_job_on_two_nodes_loses_one_and_resumes_to_the_same_weights(new_sandbox, victim):
     from sklearn.datasets import load_digits  # at the top, it would slow every worker's start
@@ -41,11 +42,16 @@ def test_a_job_on_two_nodes_loses_one_and_resumes_to_the_same_weights(new_sandbo
     hosts = [(folder / f"rank{rank}").read_text() for rank in (0, 1)]
     instances = {node["host"]: node["instance_id"] for node in sandbox.nodes()}
     assert sorted(hosts) == sorted(instances)
-    sandbox.sabotage(f"instances/{instances[hosts[victim]]}/crash")
+    if victim:
+        sandbox.sabotage(f"instances/{instances[hosts[victim]]}/crash")
+    else:  # a closed connection could get the other task killed, and so the job deleted
+        sandbox.lose_power(instances[hosts[victim]])
+    survivor = instances[hosts[1 - victim]]
+    until(lambda: survivor not in {each["InstanceId"] for each in sandbox.instances("running")})
     (folder / "go").touch()
 
     undisturbed = json.loads(sandbox.sh(f"{TRAIN} --local --out alone"))
-    until((folder / "status").exists)
+    until((folder / "status").exists, within=240)
     assert "Epoch 4 of 4: loss" in (folder / "shown").read_text()
     result = json.loads((folder / "result").read_text())
     assert result["resumed_after_epoch"] == 1

@@ -75,6 +75,8 @@ def _interrupt(
         store({task: f"{cause}, and {why[task]}" for task in left}, held=True)
         site.grid.hold_back(left, cause)
         queue = site.grid.read_listing()
+        if gone := [task for task in left if not _is_listed(task, queue)]:
+            store(dict.fromkeys(gone, f"{cause}, and Grid Engine was already deleting it"))
     there = _on(node.host, queue).keys()
     if (left := sorted(owners.keys() & there)) and (owners.keys() >= there or not node.ended_at):
         store(dict.fromkeys(left, f"{cause}, and it is interactive"))
@@ -173,6 +175,12 @@ def _on(host: str | None, queue: Queue) -> dict[TaskId, str]:
     """Return each task on the host, with its owner."""
     running = queue.work_on(host)
     return {(work.job, task): work.request.owner for work in running for task in work.tasks}
+
+
+def _is_listed(task: TaskId, queue: Queue) -> bool:
+    job, number = task
+    listed = queue.work_by_job([job])[job]
+    return job in queue.unreadable or any(number in work.tasks for work in listed)
 
 
 def _earlier_interruptions(
