@@ -18,7 +18,8 @@ from tests.world.grid import FakeGrid
 from tests.world.world import HOURLY
 
 SEEDS = range(200)
-QUICK_SEEDS = (*range(6), 41, 60, 128, 300, 320, 354, 369, 449, 507)  # add any that gives a finding
+# Add any seed that gives a finding.
+QUICK_SEEDS = (*range(6), 41, 60, 128, 300, 320, 354, 369, 449, 507, 757, 848)
 SLOW_SEEDS = [pytest.param(n, marks=pytest.mark.slow) for n in SEEDS if n not in QUICK_SEEDS]
 
 

@@ -83,7 +83,7 @@ class Run:
         self.unanswered, self.submitted = {}, {}
         self.granted = Counter()  # by scope and day
         self.approvals = defaultdict(set)  # the scopes, by job
-        self.denials = defaultdict(set)  # the scopes, by day and job
+        self.denials = defaultdict(dict)  # by day, job and scope: the sound ticks before it
         self.crash_chance = rng.choice([0, 0.005, 0.02])
         self.findings = []
 
@@ -201,9 +201,8 @@ class Run:
             if approve:
                 self.approvals[job].add(request.scope)
             elif request.scope not in self.approvals[job]:  # else it keeps what it was granted
-                self.denials[int(request.created_at.timestamp()) // checker.DAY, job].add(
-                    request.scope
-                )
+                denials = self.denials[int(request.created_at.timestamp()) // checker.DAY, job]
+                denials.setdefault(request.scope, len(self.world.sound_ticks))
         for day, amount in amounts.items() if approve else ():
             self.granted[request.scope, int(day) // checker.DAY] += Fraction(amount, 10**6)
 

@@ -104,7 +104,8 @@ def denied_start(world, job, denials):
     spent = least_shares(world) + Counter({("site", day): before[day]})
     return [
         f"job {job.number} started although {scope} had denied it"
-        for scope in denials[day, job.number]
+        for scope, ticks in denials[day, job.number].items()
+        if len(world.sound_ticks) > ticks  # else an outage has kept the earlier permits in force
         if not (cap := cap_of(world, scope)) or spent[scope, day] > cap
     ]
 

@@ -165,9 +165,11 @@ class Allocator:
         if self.overdrawn(needed := self.extra(extensions, payer), payer.job, use, bought_at):
             return Funding.SHORT, {}, {}
         # Time that an overrun has paid for is not free to a job that the overrun is not for.
+        # The last period's overrun shows in no balance, so a refused job needs money to be left.
         for account in () if use is Use.RUNNING else self._accounts(payer):
-            is_outsider = use is Use.STARTING or self.grants.is_refused(account.scope, payer.job)
-            if is_outsider and self.left(account, payer.job) < 0:
+            is_refused = self.grants.is_refused(account.scope, payer.job)
+            least = 1 if is_refused else 0
+            if (is_refused or use is Use.STARTING) and self.left(account, payer.job) < least:
                 return Funding.SHORT, {}, {}
         is_held = any(claim.held for claim, _ in extensions)
         held = self._extra_held(extensions, payer) if is_held else needed
