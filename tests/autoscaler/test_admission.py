@@ -118,6 +118,37 @@ def test_a_job_past_its_own_budget_is_stopped_and_its_neighbour_is_not(new_world
     assert world.budget("user:bob")["spent"] <= Decimal("0.5")
 
 
+def test_a_job_past_its_own_budget_is_not_requeued_from_a_node_that_is_cut_off(new_world):
+    world = new_world(budget={"users": {"bob": {"cap": "0.3"}}}, pool=[ONE_NODE])
+    neighbour = world.grid.qsub(owner="ann", h_rt=3 * HOUR, runtime=2 * HOUR)
+    endless = world.grid.qsub(owner="bob", runtime=DAY, rerun=True)
+    world.run_until(lambda: neighbour.running and endless.running)
+    world.run(120)
+    (box,) = world.ec2.running()
+    box.cut_off, world.grid.exec_hosts[box.host].up = True, False
+    world.run(1800)
+    assert endless.host == box.host
+
+    box.cut_off, world.grid.exec_hosts[box.host].up = False, True
+    world.run_until(lambda: not endless.running, within=180)
+    assert neighbour.running
+
+
+def test_a_job_is_not_blamed_for_a_permit_that_crashes_kept_from_it(new_world):
+    world = new_world(pool=[ONE_NODE])
+    neighbour = world.grid.qsub(owner="ann", h_rt=HOUR, runtime=3000)
+    world.run_until(lambda: neighbour.running)
+    world.run(600)
+    job = world.grid.qsub(owner="bob", h_rt=60, runtime=30)
+    for _ in range(6):
+        world.crash_at("enforce")
+        world.run(60)
+        assert not job.starts
+        world.on_step = lambda _: None
+        world.start_service()
+    world.run_until(lambda: job.ending, within=300)
+
+
 def test_a_job_that_cannot_run_again_finds_no_spot_slot_between_two_ticks(new_world):
     world = new_world(pool=[POOL | {"spot": True, "slots": 4}])
     world.grid.qsub(rerun=True, runtime=900)

@@ -75,7 +75,6 @@ def record(
     with site.database.write() as session:
         if site_row(session).epoch != epoch:
             raise Conflict("Another controller has taken over, so this tick was dropped.")
-        site_row(session).offered_at = dict(decision.offered_at)
         rows = {row.id: row for row in live_nodes(session)}
         ledger = Ledger(session, site.settings.budget, now)
 

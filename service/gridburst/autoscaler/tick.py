@@ -115,7 +115,10 @@ class Controller:
             gate.change_bars(decision.bars, alarms)
         evicting = (nodes.rows[each.node] for each in decision.evictions)
         gate.withhold_for(row.host for row in (*nodes.in_state(NodeState.VACATING), *evicting))
-        self._enforce(gate, nodes, alarms)
+        is_enforced = self._enforce(gate, nodes, alarms)
+        # A job is blamed for not starting only once its permit is known to have been in force.
+        with alarms.catching(), self._site.database.write() as session:
+            site_row(session).offered_at = dict(decision.offered_at) if is_enforced else {}
         for eviction in decision.evictions:
             with alarms.catching():
                 evict(self._site, nodes.rows[eviction.node], eviction.job, eviction.reason)
@@ -128,15 +131,15 @@ class Controller:
         if gate.is_in_force:
             self._enforce(gate, nodes, alarms)
 
-    def _enforce(self, gate: Gate, nodes: LiveNodes, alarms: Alarms) -> None:
-        """Put the permits in force. If that fails, no job is blamed for not having started."""
+    def _enforce(self, gate: Gate, nodes: LiveNodes, alarms: Alarms) -> bool:
+        """Put the permits in force, and return whether that worked."""
         try:
             if nodes.rows:
                 gate.enforce(nodes.rows.values())
         except Unavailable as error:
             alarms.raise_(str(error))
-            with alarms.catching(), self._site.database.write() as session:
-                site_row(session).offered_at = {}
+            return False
+        return True
 
     def _decide(self, snapshot: Snapshot) -> Decision:
         settings = self._site.settings

@@ -123,13 +123,18 @@ class _Funder:
         return nodes
 
     def evictions(self, short: Sequence[Upkeep]) -> list[Eviction]:
-        """Return the jobs whose own money has run out on a node that others keep alive."""
-        soon = self._snapshot.now + self._snapshot.blind_seconds
+        """Return the jobs whose own money has run out on a node that others keep alive.
+
+        A silent node could not be told to stop a job, which would then run twice.
+        """
+        now = self._snapshot.now
+        soon = now + self._snapshot.blind_seconds
         return [
             Eviction(job.node.id, job.payer.job, f"the {scopes[-1]} budget ran out")
             for job in short
             if self.share(job) - self._shutdown_seconds(job) <= soon
             and self.share(job) < self.leases[job.node].granted.until
+            and not job.node.is_silent(now, self._scaling.heartbeat_seconds)
             and (scopes := self._overdrawn(job))
         ]
 
