@@ -68,14 +68,17 @@ def _submit() -> Any:
 
 def _await_node(job: Any, earlier: set[str]) -> Any:
     last_reason = None
-    while (job := client.get(f"/jobs/{job['id']}"))["state"] not in JOB_ENDS:
+    while True:
+        job = _job(job["id"])  # first, so that a job that has ended has its node in the list
         for node in client.get_list("/nodes", 1000, all=True):
             if node["id"] not in earlier and _was_bought_for(node, job):
                 return node
+        if job["state"] in JOB_ENDS:
+            advice = "Try again when none is running."
+            raise GridburstError(f"No node was bought. {headline(job)}. {advice}")
         if last_reason != (last_reason := job["reason"]) and last_reason:
             print(headline(job), file=sys.stderr)
         time.sleep(POLL_SECONDS)
-    raise GridburstError(f"No node was bought. {headline(job)}. Try again when none is running.")
 
 
 def _was_bought_for(node: Any, job: Any) -> bool:
@@ -85,14 +88,20 @@ def _was_bought_for(node: Any, job: Any) -> bool:
 
 def _await_job(job: Any, node: Any) -> None:
     print(f"Node {node['id']} is booting.", file=sys.stderr)
-    while (job := client.get(f"/jobs/{job['id']}"))["state"] not in JOB_ENDS:
-        node = _node(node["id"])
+    while True:
+        node = _node(node["id"])  # first, or the job could have run between the two readings
+        if (job := _job(job["id"]))["state"] in JOB_ENDS:
+            break
         if node["ended_at"] and job["state"] == JobState.QUEUED:
             cause = cell("", node["reason"])
             raise GridburstError(f"The node ended: {cause}. See `gridburst console {node['id']}`.")
         time.sleep(POLL_SECONDS)
     if job["state"] != JobState.SUCCEEDED:
         raise GridburstError(headline(job))
+
+
+def _job(name: str) -> Any:
+    return client.get(f"/jobs/{name}")
 
 
 def _node(name: str) -> Any:
