@@ -149,6 +149,38 @@ def test_a_job_is_not_blamed_for_a_permit_that_crashes_kept_from_it(new_world):
     world.run_until(lambda: job.ending, within=300)
 
 
+def test_a_job_that_lost_its_slot_is_not_blamed_when_a_tick_is_missed(new_world):
+    world = new_world(pool=[ONE_NODE], scaling={"boot_time": "2m"})
+    neighbour = world.grid.qsub(owner="ann", h_rt=HOUR, runtime=3000)
+    world.run_until(lambda: neighbour.running)
+    world.run(600)
+    job = world.grid.qsub(owner="bob", slots=3, h_rt=60, runtime=30)
+    world.tick()
+    world.grid.force_onto_a_node(runtime=300)
+    world.alive = False
+    world.run(120)
+    world.start_service()
+    world.run(60)
+    assert not job.starts
+    world.run_until(lambda: job.ending, within=600)
+
+
+@pytest.mark.parametrize("is_heard", [True, False])
+def test_no_job_starts_on_a_node_that_may_power_off_before_it_hears_more(new_world, is_heard):
+    world = new_world(pool=[ONE_NODE], scaling={"outage_allowance": 0})
+    first = world.grid.qsub(owner="ann", h_rt=200, runtime=190)
+    world.run_until(lambda: first.running)
+    (box,), world.alive = world.ec2.running(), False
+    world.run(box.off_at - 40 - world.now)
+    job = world.grid.qsub(owner="bob", h_rt=600, runtime=500)
+    box.cut_off = not is_heard
+    world.start_service()
+    world.run(45)
+    assert bool(job.starts) == is_heard
+    world.run_until(lambda: job.ending)
+    assert (job.starts, job.ending) == (1, "finished")
+
+
 def test_a_job_that_cannot_run_again_finds_no_spot_slot_between_two_ticks(new_world):
     world = new_world(pool=[POOL | {"spot": True, "slots": 4}])
     world.grid.qsub(rerun=True, runtime=900)

@@ -19,7 +19,10 @@ from tests.world.world import HOURLY
 
 SEEDS = range(200)
 # Add any seed that gives a finding.
-QUICK_SEEDS = (*range(6), 41, 60, 128, 300, 320, 354, 369, 449, 507, 757, 848, 1243, 1746, 1993)
+QUICK_SEEDS = (
+    *range(6),
+    *(41, 60, 128, 243, 300, 320, 354, 369, 378, 449, 455, 507, 757, 848, 1243, 1653, 1746, 1993),
+)
 SLOW_SEEDS = [pytest.param(n, marks=pytest.mark.slow) for n in SEEDS if n not in QUICK_SEEDS]
 
 

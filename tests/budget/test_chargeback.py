@@ -12,6 +12,7 @@ from gridburst.common.billing import Meter, Payer, split
 from gridburst.common.errors import Invalid
 from gridburst.common.units import DAY
 from tests.world.cloud import error
+from tests.world.money_checker import rows_of
 from tests.world.world import ADMIN, EVERYTHING, MEMBER, NOON, POOL
 
 WIDE = POOL | {"slots": 4, "max_nodes": 1}
@@ -35,6 +36,24 @@ def test_a_node_is_shared_by_slot_seconds_with_its_boot_and_idle_time(new_world,
     for user, slot_seconds in {"ann": 600, "bob": 1380, "cat": 20}.items():
         assert abs(charged[user] - spent * slot_seconds / 2000) <= Decimal("0.000001")
     assert world.charged("project")["maps"] == charged["ann"] + charged["bob"]
+
+
+def test_a_quick_rerun_that_no_tick_sees_is_charged_on_its_own_node(new_world):
+    world = new_world(pool=[POOL | {"slots": 2, "max_nodes": 2}])
+    for runtime in (1200, 100, 1200, 100):
+        world.grid.qsub(owner="ann", runtime=runtime, rerun=True)
+    world.run(600)
+    job = world.grid.qsub(owner="bob", runtime=5, rerun=True, priority=9)
+    world.tick()
+    world.run(1)
+    (box,) = (each for each in world.ec2.running() if each.host == job.host)
+    world.ec2.end(box, "Server.InternalError")
+    world.tick()
+    to_the_end(world)
+    first, second = (run for run in world.grid.runs if run.job is job)
+    assert second.start - first.start < 60
+    rows = rows_of(budgets.ledger_csv(world.site, ADMIN, budgets.THIS_PERIOD))
+    assert len({row["node"] for row in rows if row["user"] == "bob" and Decimal(row["cost"])}) == 2
 
 
 def test_a_node_that_ran_nothing_is_charged_to_the_job_that_it_was_bought_for(world):

@@ -85,6 +85,7 @@ def _note_records(
     by_host: Mapping[str | None, list[NodeRow]] = defaultdict(list)
     for each in nodes:
         by_host[each.host].append(each)
+    ends = {node.id: node.ended_at for node in nodes if node.ended_at}
     project_of = cache(partial(home_project, budget))
     for record in records:
         master = by_host[(record.result.host or "").partition(".")[0]]
@@ -93,6 +94,8 @@ def _note_records(
         own = select(RunRow).filter_by(job=record.job, task=record.task, user=record.owner)
         start, end = record.started_at, record.ended_at
         runs = session.scalars(own.where(RunRow.started_at.between(start - START_SLACK, end))).all()
+        # A quick rerun must not be taken for the run before it, whose node had ended.
+        runs = [run for run in runs if ends.get(run.node, start) >= start]
         runs = [run for run in runs if run.accounted_start in (None, start)]
         node = next((node for node in reversed(master) if node.could_have_run(start)), None)
         if node and not runs:

@@ -126,6 +126,11 @@ class Code(Enum):
         "A tick follows within seconds.",
         _HELPS,
     )
+    RENEWAL_UNHEARD = (
+        "about to get a slot, once a node has heard that its lease is renewed",
+        "A tick follows within seconds.",
+        _HELPS | _HAS_SLOT,
+    )
     EC2_UNREADABLE = (
         "waiting because EC2 cannot be read",
         "Each tick tries again. See `gridburst status`.",

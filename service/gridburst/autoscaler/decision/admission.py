@@ -65,8 +65,8 @@ class Admission:
 
 
 def with_permit(lease: DraftLease, work: Work, seconds: Seconds, slots: int) -> DraftLease:
-    """Let the task's class have so many more slots, once the money for them has been granted."""
-    if lease.granted is not lease.claim:
+    """Let the task's class have so many more slots, once the node is sure to stay for them."""
+    if lease.granted is not lease.claim or lease.may_lapse:
         return lease
     request, job_class = work.request, JobClass.of(work.request)
     is_endless = not request.time_limit and any(name == "h_rt" for name, _ in request.resources)

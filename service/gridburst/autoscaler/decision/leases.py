@@ -30,6 +30,7 @@ class DraftLease(NamedTuple):
     node: Node | None = None
     running: Sequence[Work] = ()
     wanted: bool = False  # it runs a job, or a waiting job is counting on it
+    may_lapse: bool = False  # the node powers off very soon, unless it hears of a renewal
     is_kept: bool = False  # it stays even if it is idle; see `idle`
     admitted: tuple[tuple[int, SetAside], ...] = ()  # the waiting jobs that are funded there
     permits: tuple[Permit, ...] = ()  # who may start there until the next tick

@@ -288,6 +288,8 @@ def _waits_for(node: Node | NewNode, lease: DraftLease, earlier: Code) -> Code:
         return Code.MONEY_RETURNING
     if node.state is not NodeState.READY:
         return Code.BOOTING
+    if lease.may_lapse:
+        return Code.RENEWAL_UNHEARD
     return Code.CLOUD_SLOT if earlier is Code.LOCAL_SLOT else earlier
 
 

@@ -51,7 +51,8 @@ def renew_leases(
         else:
             running = snapshot.queue.work_on(node.host) if snapshot.queue else ()
             is_busy = bool(running) if snapshot.queue else node.reports_busy
-            lease = DraftLease(claim, claim, node, running, wanted=is_busy)
+            may_lapse = node.is_about_to_power_off(snapshot.now, scaling)
+            lease = DraftLease(claim, claim, node, running, wanted=is_busy, may_lapse=may_lapse)
             upkeep += (own := upkeep_of(lease, node, snapshot, runtimes, sizer))
             if snapshot.queue:
                 lease = _trimmed(lease, node, own, snapshot.now, scaling, sizer, allocator)

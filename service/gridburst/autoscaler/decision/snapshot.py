@@ -55,6 +55,12 @@ class Node:
         """Whether it has missed heartbeats, and so may not hand money back or end itself."""
         return self.heard_at is None or now - self.heard_at > MISSED_BEATS * heartbeat_seconds
 
+    def is_about_to_power_off(self, now: Moment, scaling: Scaling) -> bool:
+        """Whether it has only a few heartbeats left in which to hear of a longer lease."""
+        scaling = scaling.with_margin(self.retire_margin)
+        left = self.told_until - scaling.shutdown_seconds - now
+        return left <= MISSED_BEATS * scaling.heartbeat_seconds
+
 
 @dataclass(frozen=True, slots=True)
 class PoolHealth:

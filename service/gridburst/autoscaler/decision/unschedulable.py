@@ -31,10 +31,12 @@ class Unschedulable:
         if snapshot.now - seen_at > scaling.longest_tick_gap:
             for key in [key for key in offered_at if key.endswith(_CLOUD)]:
                 offered_at[key] += snapshot.now - seen_at
+        # A job that was offered a node's slot only once may just have lost it to another.
+        unproven = {k for k, at in snapshot.offered_at.items() if at == seen_at and _CLOUD in k}
         self._ignored = {
             key: since
             for key, since in offered_at.items()
-            if patience <= snapshot.now - since < RETRY_AFTER
+            if patience <= snapshot.now - since < RETRY_AFTER and key not in unproven
         }
         pending = snapshot.queue.pending if snapshot.queue and self._ignored else ()
         self._declined = {

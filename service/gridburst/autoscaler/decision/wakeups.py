@@ -23,7 +23,8 @@ def next_wake(
     moments = [*also_due, *(due for lease in leases for due in _due_moments(lease, now, scaling))]
     states = {node.id: node.state for node in snapshot.nodes} | {t.node: t.to for t in transitions}
     is_leaving = {NodeState.RETIRING, NodeState.TERMINATING} & set(states.values())
-    if is_leaving or any(lease.claim is not lease.granted for lease in leases):
+    is_unheard = any(lease.may_lapse and lease.admitted for lease in leases)
+    if is_leaving or is_unheard or any(lease.claim is not lease.granted for lease in leases):
         moments.append(soon(now, scaling))
     return min((moment for moment in moments if moment > now), default=None)
 
