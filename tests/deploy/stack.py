@@ -1,5 +1,6 @@
 """Fill in the CloudFormation template, and evaluate the parts of IAM that its policy uses."""
 
+import json
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -38,6 +39,19 @@ def filled(value):
         case list():
             return [filled(each) for each in value]
     return value
+
+
+def described_with(cloud, cluster="gridburst"):
+    """Return what `aws cloudformation describe-stacks` would say of these `[cloud]` settings."""
+    outputs = {
+        "Cluster": cluster,
+        "Region": cloud["region"],
+        "Subnets": ",".join(cloud["subnets"]),
+        "SecurityGroup": cloud["security_groups"][0],
+        "VpnConnection": cloud["vpn_connection"],
+    }
+    listed = [{"OutputKey": key, "OutputValue": value} for key, value in outputs.items()]
+    return json.dumps({"Stacks": [{"Outputs": listed}]})
 
 
 def statements():

@@ -150,12 +150,12 @@ class Sandbox:
             return self.api.get("/status").is_success
 
 
-def until(condition, within=120):
+def until(condition, within=120, every=0.5):
     """Poll `condition` and return its first true value. Fail after `within` seconds."""
     deadline = time.monotonic() + within
     while not (value := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.5)
+        time.sleep(every)
     return value
 
 

@@ -67,16 +67,67 @@ def learned_routes(host):
     return {each["dst"]: each.get("gateway") for each in routes}
 
 
-class Vpn:
-    def __init__(self, hosts, folder):
-        self.gateway, self.internet, self.router = hosts.boot(), hosts.boot(), hosts.boot()
+class AwsEnd:
+    """The internet, the two tunnels' endpoints, and the VPC's router."""
+
+    def __init__(self, hosts):
+        self.internet, self.router = hosts.boot(), hosts.boot()
         self.internet.sh("ip link add wire up type bridge")
-        self._connect(self.gateway, "campus", GATEWAY_ADDRESS)
-        _add_network(self.gateway, "campus", f"{GATEWAY_ON_CAMPUS}/{CAMPUS.prefixlen}")
         _add_network(self.router, "vpc", f"{ROUTER_IN_VPC}/{VPC.prefixlen}")
         for number in (1, 2):
             self._start_endpoint(hosts.boot(), number)
         self._start_router()
+
+    def cut(self, number):
+        """Drop all of a tunnel's packets, without telling either end."""
+        self.internet.sh(f"ip link set endpoint{number} nomaster")
+
+    def mend(self, number):
+        self.internet.sh(f"ip link set endpoint{number} master wire")
+
+    def connect(self, host, name, address):
+        cable(self.internet.pid, name, host.pid, "outside")
+        self.internet.sh(f"ip link set {name} master wire")
+        host.sh(f"ip address add {address}/24 dev outside; ip route add default dev outside")
+
+    def _start_endpoint(self, host, number):
+        tunnel = TUNNELS[number - 1]
+        self.connect(host, f"endpoint{number}", tunnel.outside)
+        host.sh("cat >/etc/strongswan.conf", _ENDPOINT_DAEMON)
+        host.start("charon-systemd")
+        until(lambda: host.run("test -S /run/charon.vici").returncode == 0, within=30)
+        hand_over(host.pid, "ipsec0", self.router.pid, f"tunnel{number}")
+        host.sh("ip tuntap add ipsec0 mode tun; ip link set ipsec0 up")
+        values = tunnel._asdict() | _proposals(number) | {"gateway": GATEWAY_ADDRESS}
+        host.sh("cat >/etc/swanctl/swanctl.conf; swanctl --load-all", _ENDPOINT % values)
+        self.router.sh(f"""
+            ip address add {tunnel.inside}/30 dev tunnel{number}
+            ip link set tunnel{number} mtu 1446 up
+        """)
+
+    def _start_router(self):
+        """Start AWS's BGP router. It prefers one tunnel by MED, with a shorter hold time."""
+        lines = []
+        for number in (1, 2):
+            lines += [f"route-map med{number} permit 1", f"set metric {number * 100}", "exit"]
+        lines += [f"router bgp {AWS_ASN}", "no bgp ebgp-requires-policy"]
+        lines += ["no bgp network import-check", f"network {VPC}", f"network {UNWANTED_ROUTE}"]
+        for number, tunnel in enumerate(TUNNELS, 1):
+            settings = (f"remote-as {CAMPUS_ASN}", "passive", "timers 2 8")
+            preference = (f"route-map med{number} out", f"weight {100 - number}")
+            lines += [f"neighbor {tunnel.campus_inside} {each}" for each in settings + preference]
+        self.router.sh("cat >/etc/frr/frr.conf", "\n".join(lines) + "\n")
+        self.router.start_frr()
+
+
+class Vpn(AwsEnd):
+    """With a gateway of the user-space form at the campus's end."""
+
+    def __init__(self, hosts, folder):
+        super().__init__(hosts)
+        self.gateway = hosts.boot()
+        self.connect(self.gateway, "campus", GATEWAY_ADDRESS)
+        _add_network(self.gateway, "campus", f"{GATEWAY_ON_CAMPUS}/{CAMPUS.prefixlen}")
         install_gateway(self.gateway, folder, "--user-space", "--source", str(GATEWAY_ON_CAMPUS))
         self.gateway.start("/etc/gridburst-vpn/up")
 
@@ -88,10 +139,6 @@ class Vpn:
             next((n for n, each in enumerate(TUNNELS, 1) if each.inside == out), None),
             next((n for n, each in enumerate(TUNNELS, 1) if each.campus_inside == back), None),
         )
-
-    def cut(self, number):
-        """Drop all of a tunnel's packets, without telling either end."""
-        self.internet.sh(f"ip link set endpoint{number} nomaster")
 
     def divide(self, sandbox):
         """Put the VPN between the sandbox's cluster and its nodes.
@@ -119,40 +166,6 @@ class Vpn:
             ip link set to-sandbox master vpc
             echo 1 | tee /proc/sys/net/ipv4/{ip_forward,conf/vpc/proxy_arp}
         """)
-
-    def _connect(self, host, name, address):
-        cable(self.internet.pid, name, host.pid, "outside")
-        self.internet.sh(f"ip link set {name} master wire")
-        host.sh(f"ip address add {address}/24 dev outside; ip route add default dev outside")
-
-    def _start_endpoint(self, host, number):
-        tunnel = TUNNELS[number - 1]
-        self._connect(host, f"endpoint{number}", tunnel.outside)
-        host.sh("cat >/etc/strongswan.conf", _ENDPOINT_DAEMON)
-        host.start("charon-systemd")
-        until(lambda: host.run("test -S /run/charon.vici").returncode == 0, within=30)
-        hand_over(host.pid, "ipsec0", self.router.pid, f"tunnel{number}")
-        host.sh("ip tuntap add ipsec0 mode tun; ip link set ipsec0 up")
-        values = tunnel._asdict() | _proposals(number) | {"gateway": GATEWAY_ADDRESS}
-        host.sh("cat >/etc/swanctl/swanctl.conf; swanctl --load-all", _ENDPOINT % values)
-        self.router.sh(f"""
-            ip address add {tunnel.inside}/30 dev tunnel{number}
-            ip link set tunnel{number} mtu 1446 up
-        """)
-
-    def _start_router(self):
-        """Start AWS's BGP router. It prefers one tunnel by MED, with a shorter hold time."""
-        lines = []
-        for number in (1, 2):
-            lines += [f"route-map med{number} permit 1", f"set metric {number * 100}", "exit"]
-        lines += [f"router bgp {AWS_ASN}", "no bgp ebgp-requires-policy"]
-        lines += ["no bgp network import-check", f"network {VPC}", f"network {UNWANTED_ROUTE}"]
-        for number, tunnel in enumerate(TUNNELS, 1):
-            settings = (f"remote-as {CAMPUS_ASN}", "passive", "timers 2 8")
-            preference = (f"route-map med{number} out", f"weight {100 - number}")
-            lines += [f"neighbor {tunnel.campus_inside} {each}" for each in settings + preference]
-        self.router.sh("cat >/etc/frr/frr.conf", "\n".join(lines) + "\n")
-        self.router.start_frr()
 
 
 def _add_network(host, name, address):

@@ -79,13 +79,16 @@ class Instances:
     def is_running(self, instance_id: str) -> bool:
         return bool(self._backend.get_instance(instance_id).state == "running")
 
+    def power_on(self, instance_id: str, address: str, user_data: bytes) -> Machine:
+        script = BROKEN_BOOT if self.broken_image else user_data
+        return Machine(instance_id, host_name(address), address, script, self.image)
+
     def _boot(self, instance: Any) -> None:
         address = instance.private_ip_address
         if not any(IPv4Address(address) in subnet for subnet in layout.SUBNETS):
             return  # launched outside the sandbox's VPC, so there is no network to boot on
         user_data = base64.b64decode(str(instance.user_data or ""))
-        script = BROKEN_BOOT if self.broken_image else user_data
-        machine = Machine(instance.id, host_name(address), address, script, self.image)
+        machine = self.power_on(instance.id, address, user_data)
         self.machines[instance.id] = machine
         threading.Thread(target=self._watch, args=(instance.id, machine), daemon=True).start()
 
