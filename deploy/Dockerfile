@@ -15,7 +15,9 @@ ENV PATH=/opt/gridburst/bin:$PATH LANG=C.UTF-8
 
 FROM base AS sandbox
 ARG DEBIAN_FRONTEND=noninteractive
-RUN apt-get update \
+# The sandbox makes its own cell. Debian's would fail where the builder's name does not resolve.
+RUN echo 'gridengine-master shared/gridengineconfig boolean false' | debconf-set-selections \
+    && apt-get update \
     && apt-get install --yes --no-install-recommends \
         gridengine-exec gridengine-master iproute2 openmpi-bin \
     && rm -rf /var/lib/apt/lists/*
