@@ -2,16 +2,13 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from gridburst_agents.node import execd as module
 from gridburst_agents.node.execd import Execd
-from gridburst_agents.node.processes import list_processes, offer_jobs_to_oom_killer
 from gridburst_agents.node.slots import Slots
 from tests.e2e.sandbox import until
 
@@ -88,25 +85,6 @@ def test_the_daemon_does_not_inherit_the_agents_oom_score(programs, tmp_path):
     agent = f"from {module.__name__} import Execd; Execd({{'SGE_ROOT': '{tmp_path}'}}).start({{}})"
     command = ["choom", "-n", "900", "--", sys.executable, "-c", agent]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "0\n"
-
-
-def test_the_oom_killer_is_offered_a_jobs_processes_and_not_its_shepherd(tmp_path):
-    shutil.copy("/bin/sh", tmp_path / "sge_shepherd")
-    job = "sh -c 'sleep 600 & echo $$ $!; wait'; exit"
-    with subprocess.Popen(
-        [tmp_path / "sge_shepherd", "-c", job], stdout=subprocess.PIPE, start_new_session=True
-    ) as shepherd:
-        try:
-            pids = [shepherd.pid, *map(int, shepherd.stdout.readline().split())]
-            before = oom_score(shepherd.pid)
-            offer_jobs_to_oom_killer([each for each in list_processes() if each.pid in pids])
-            assert list(map(oom_score, pids)) == [before, max(before, 500), max(before, 500)]
-        finally:
-            os.killpg(shepherd.pid, signal.SIGKILL)
-
-
-def oom_score(pid):
-    return int(Path(f"/proc/{pid}/oom_score_adj").read_text())
 
 
 @pytest.fixture

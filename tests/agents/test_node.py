@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from gridburst_agents.node.brief import Brief
-from gridburst_agents.node.checks import first_fault
+from gridburst_agents.node.checks import disk_fault, first_fault
 from gridburst_agents.node.lease import Lease
 from gridburst_agents.node.mounts import mount_all
 
@@ -38,6 +38,18 @@ def test_a_sound_node_passes_its_checks(brief):
 )
 def test_a_fault_is_named(brief, change, fault):
     assert fault in first_fault(replace(brief, **change), "localhost")
+
+
+@pytest.mark.parametrize(
+    ("options", "is_full"),
+    [("size=64m", False), ("size=1m", True), ("nr_inodes=1", True), ("size=1m,ro", False)],
+)
+def test_a_disk_with_no_room_for_a_jobs_files_is_a_fault(tmp_path, options, is_full):
+    check = f"from {disk_fault.__module__} import disk_fault; exit(disk_fault('{tmp_path}'))"
+    script = f'mount -t tmpfs -o {options} disk {tmp_path} && exec "$@"'
+    command = ["unshare", "-rm", "sh", "-c", script, "sh", sys.executable, "-c", check]
+    said = subprocess.run(command, capture_output=True, text=True).stderr
+    assert said == "its disk is full\n" * is_full
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
-"""Checks that a node must pass before it takes jobs."""
+"""Checks that a node must pass to take jobs."""
 
 from __future__ import annotations
 
+import os
 import pwd
 import socket
 from pathlib import Path
 
 from gridburst_agents.node.brief import Brief
+
+LEAST_FREE_BYTES = 16 * 2**20
 
 
 def first_fault(brief: Brief, host: str) -> str | None:
@@ -22,6 +25,15 @@ def first_fault(brief: Brief, host: str) -> str | None:
     except OSError as error:
         return f"it cannot read {pointer}: {error.strerror}"
     return _resolution_fault(qmaster) or _resolution_fault(host)
+
+
+def disk_fault(root: str = "/") -> str | None:
+    """A file that one job has left behind would otherwise fail every job that comes after it."""
+    disk = os.statvfs(root)
+    lacks_room = disk.f_bavail * disk.f_frsize < LEAST_FREE_BYTES
+    lacks_inodes = disk.f_files and not disk.f_favail
+    is_writable = not disk.f_flag & os.ST_RDONLY
+    return "its disk is full" if is_writable and (lacks_room or lacks_inodes) else None
 
 
 def _resolution_fault(name: str) -> str | None:

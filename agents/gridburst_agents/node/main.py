@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from gridburst_agents.node import mail
 from gridburst_agents.node.accounts import Accounts
 from gridburst_agents.node.brief import Brief
-from gridburst_agents.node.checks import first_fault
+from gridburst_agents.node.checks import disk_fault, first_fault
 from gridburst_agents.node.execd import Execd
 from gridburst_agents.node.lease import Lease
 from gridburst_agents.node.links import (
@@ -27,10 +27,11 @@ from gridburst_agents.node.links import (
     is_warned,
     sent_bytes,
 )
+from gridburst_agents.node.memory import steer_oom_killer
 from gridburst_agents.node.mounts import mount_all
 from gridburst_agents.node.power import Switch, flush_seconds, set_watchdog, steps_off
 from gridburst_agents.node.preparation import Campus, finish
-from gridburst_agents.node.processes import list_processes, offer_jobs_to_oom_killer
+from gridburst_agents.node.processes import list_processes
 from gridburst_agents.node.slots import Slots
 from gridburst_agents.node.spool import make_spool
 
@@ -97,9 +98,8 @@ class Agent:
     def _round(self) -> str | None:
         """Send one heartbeat, and return the reason to power off if there is one."""
         self._announce_lease()  # repeated, in case systemd missed the last message
-        execd, processes = self._execd, list_processes()
-        offer_jobs_to_oom_killer(processes)
-        busy = any(process.is_shepherd for process in processes)
+        execd = self._execd
+        busy = any(process.is_shepherd for process in list_processes())
         heard, now = self._beat(busy), time.monotonic()
 
         if busy or not execd.fault:
@@ -140,7 +140,7 @@ class Agent:
 
     def _beat(self, busy: bool) -> bool:
         self._beats += 1
-        fault = self._fault or self._execd.fault
+        fault = self._fault or self._execd.fault or disk_fault()
         report = {
             "number": self._beats,
             "lease_until": self._lease.until,
@@ -189,6 +189,7 @@ class Agent:
             log.info("joining as %s", host)
             self._execd.start(self._campus.get("environment", {}))
             self._joined_at = time.monotonic()
+            threading.Thread(target=steer_oom_killer, daemon=True).start()
             self._background.submit(mail.relay, self._service.send_mail)
 
     def _prepare(self, host: str) -> str | None:

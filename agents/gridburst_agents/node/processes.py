@@ -1,11 +1,10 @@
-"""List this node's processes, and set the OOM scores of jobs."""
+"""List this node's processes."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-JOB_OOM_SCORE = 500
 FIRST_USER_ID = 1000
 NOBODY = 65534
 
@@ -15,6 +14,7 @@ class Process(NamedTuple):
     parent: int
     uid: int
     name: str
+    resident_kib: int
 
     @property
     def is_shepherd(self) -> bool:
@@ -35,21 +35,6 @@ def list_processes() -> list[Process]:
             fields = dict(line.partition(":\t")[::2] for line in lines)
             if not fields["State"].startswith("Z"):
                 pid, parent, uid = (int(fields[key].split()[0]) for key in ("Pid", "PPid", "Uid"))
-                found.append(Process(pid, parent, uid, fields["Name"]))
+                resident = int(fields.get("VmRSS", "0").split()[0])  # kernel threads have none
+                found.append(Process(pid, parent, uid, fields["Name"], resident))
     return found
-
-
-def offer_jobs_to_oom_killer(processes: list[Process]) -> None:
-    """Raise jobs' OOM scores, so that the kernel kills them before `sge_execd` or a shepherd.
-
-    Lowering the daemon's score would not work, since every job would inherit it.
-    """
-    family = {process.pid for process in processes if process.is_shepherd}
-    while children := {each.pid for each in processes if each.parent in family} - family:
-        family |= children
-    for process in processes:
-        if process.pid in family and not process.is_shepherd:
-            score = Path(f"/proc/{process.pid}/oom_score_adj")
-            with suppress(OSError):
-                if int(score.read_text()) < JOB_OOM_SCORE:
-                    score.write_text(str(JOB_OOM_SCORE))

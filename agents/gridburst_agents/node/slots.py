@@ -53,14 +53,15 @@ class Slots:
             return None
 
 
-def _count(spool: Path) -> float:
-    return sum(map(_slots_of, spool.glob("active_jobs/*")))
-
-
-def _slots_of(job: Path) -> float:
+def slots_of(job: Path) -> int | None:
+    """Return the slots of the job with this spool folder. A slave's are not recorded."""
     try:
         config = (job / "config").read_bytes()
     except FileNotFoundError:
-        return math.inf  # slave slots, whose number the spool does not record
+        return None
     found = re.search(rb"(?m)^host_slots=(\d+)$", config)
     return max(int(found[1]), 1) if found else 1
+
+
+def _count(spool: Path) -> float:
+    return sum(slots_of(job) or math.inf for job in spool.glob("active_jobs/*"))
