@@ -34,7 +34,11 @@ def qemu_command(disk, folder, tap, mac, memory):
         "-serial": f"file:{folder}/console",
         "-monitor": f"unix:{folder}/monitor,server,nowait",
     }
-    return ["qemu-system-x86_64", "-nodefaults", *(str(x) for pair in options.items() for x in pair)]
+    return [
+        "qemu-system-x86_64",
+        "-nodefaults",
+        *(str(x) for pair in options.items() for x in pair),
+    ]
 
 
 def guest_agent_options(folder):

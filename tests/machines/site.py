@@ -18,6 +18,7 @@ from tests.deploy import connection, stack
 from tests.e2e import sandbox
 from tests.e2e.vpn import CAMPUS, VPC, AwsEnd
 from tests.machines.disks import EC2_ADDRESS
+from tests.machines.manual import from_the_manual
 from tests.machines.qemu import Guest, guest_agent_options, qemu_command
 
 USERS = ("ann", "bob")
@@ -53,13 +54,6 @@ def until(condition, within=900):
     return sandbox.until(condition, within, every=3)
 
 
-def from_the_manual(page, start):
-    """Return the one block of shell commands on a page that begins so."""
-    blocks = re.findall(r"(?s)```\w+\n(.*?)```", Path("docs", page).read_text())
-    (block,) = (each for each in blocks if each.startswith(start))
-    return block
-
-
 class Site:
     def __init__(self, hosts, folder, campus_disk, node_disk):
         self.folder, self.aws = folder, AwsEnd(hosts)
@@ -86,7 +80,9 @@ class Site:
         ]
         self.campus.sh("".join(steps))
         until(self.is_healthy)
-        self.token = self.campus.sh(f"{SERVICE}gridburst token create ann --admin", user="gridburst")
+        self.token = self.campus.sh(
+            f"{SERVICE}gridburst token create ann --admin", user="gridburst"
+        )
 
     def use_image(self, disk):
         (self.folder / "image").unlink(missing_ok=True)
@@ -142,7 +138,9 @@ class Site:
         return (self.folder / instance / "console").read_text(errors="replace")
 
     def _cloud(self):
-        return json.loads(until(lambda: self.aws.router.run(f"cat {self.folder}/cloud.json").stdout))
+        return json.loads(
+            until(lambda: self.aws.router.run(f"cat {self.folder}/cloud.json").stdout)
+        )
 
     def _start_ec2(self):
         self.aws.connect(self.aws.router, "ec2", EC2_ADDRESS)

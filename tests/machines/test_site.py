@@ -1,11 +1,9 @@
 """The manual's site on virtual machines: systemd, cloud-init, kernel IPsec and NFS are real."""
 
-
 import re
 import time
 import tomllib
 from contextlib import contextmanager
-
 from pathlib import Path
 
 import pytest
@@ -13,8 +11,9 @@ import pytest
 from tests.e2e.hosts import Hosts
 from tests.e2e.vpn import learned_routes
 from tests.machines import disks
+from tests.machines.manual import from_the_manual
 from tests.machines.qemu import press_power_button
-from tests.machines.site import SERVICE, Site, from_the_manual, until
+from tests.machines.site import SERVICE, Site, until
 
 pytestmark = pytest.mark.outside_ci
 
@@ -123,7 +122,7 @@ def test_a_survey_started_by_the_api_makes_its_own_folder(site):
 
 
 def test_a_job_that_exhausts_memory_harms_no_other(site):
-    hold = f"python3 -c 'import os; held = b\"x\" * {300 * MIB}; os.system(\"{WAIT.format('m')}\")'"
+    hold = f'python3 -c \'import os; held = b"x" * {300 * MIB}; os.system("{WAIT.format("m")}")\''
     bystander = site.submit(hold)
     host = site.wait_for_file("/home/ann/m.host")
     hog = f"python3 -c 'held = [b\"x\" * {8 * MIB} for _ in range(1000)]'"
@@ -216,5 +215,7 @@ def test_a_sites_own_older_image_runs_a_job_and_goes_though_its_agent_is_frozen(
     until(lambda: " r " in site.campus.sh("qstat -u root"))
     with service_stopped(site):
         assert site.off_at(node["instance_id"]) <= paid_until(site, node)
-    assert "gridburst-node: powering off: the agent is not running" in site.console(node["instance_id"])
+    assert "gridburst-node: powering off: the agent is not running" in site.console(
+        node["instance_id"]
+    )
     site.campus.run(f"qdel {job}")
