@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from gridburst.autoscaler.tick import Controller
 from gridburst.grid.accounting import parse_row
 from gridburst.site import Site
-from tests.e2e.sandbox import GRID_ROOT, POOL, settings_inside, until
+from tests.e2e.sandbox import POOL, settings_inside, until
 
 PERIODIC = [POOL | {"billing": "60s"}]
 PERIOD_COST = Decimal("0.06")
@@ -138,7 +138,7 @@ def test_a_parallel_job_spans_new_nodes_and_a_node_is_no_admin_host(new_sandbox)
     sandbox = new_sandbox()
     script = "#$ -cwd -j y -pe mpi 5\nwc -l <$PE_HOSTFILE\n$SGE_BINARY_PATH/qconf -am evil\n"
     job = sandbox.submit(script)
-    assert sandbox.ended(job)["state"] == ("unknown" if GRID_ROOT else "failed")
+    assert sandbox.ended(job)["state"] == "failed"
     hosts, refusal = sandbox.sh(f"gridburst output {job}").splitlines()[:2]
     assert hosts == "3"
     assert "no admin host" in refusal or "neither submit nor admin host" in refusal

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.e2e.sandbox import running_sandbox, until
+from tests.e2e.sandbox import GRID_ROOT, running_sandbox, until
 
 pytestmark = [pytest.mark.xdist_group(__name__), pytest.mark.lasts(150)]
 
@@ -33,6 +33,7 @@ def test_a_script_runs_as_it_was_when_submitted(sandbox):
     ("script", "status", "reason"),
     [
         ("exit 3", 3, "exit status 3"),
+        ("#$ -pe mpi 2\nexec sh -c 'exit 3'", 3, "exit status 3"),
         ("#$ -l h_rt=2\nsleep 60", 137, "killed at its limit h_rt=2"),
         ("#$ -wd /no/such/folder\ntrue", 1, "Eqw: can't chdir to /no/such/folder"),
         ("#$ -o /no/such/file\ntrue", 1, "Eqw: can't open output file"),
@@ -67,6 +68,29 @@ def test_each_task_of_an_array_has_its_status_and_output(sandbox):
     assert sandbox.sh(f"gridburst output {job} --task 5") == "out 5"
     assert "'3'" in sandbox.sh(f"LC_ALL=C gridburst output {job} --task 3 --stderr")
     assert "has the tasks 1-5:2" in sandbox.run(f"gridburst output {job}").stderr
+
+
+def test_each_task_of_a_tightly_integrated_array_has_its_true_status(sandbox):
+    script = (
+        "#!/bin/bash\n#$ -cwd -pe mpi 2 -t 1-2\ntrap 'echo tidied' EXIT\n((SGE_TASK_ID == 1))\n"
+    )
+    job = sandbox.ended(sandbox.submit(script))
+    assert job["task_counts"] == {"succeeded": 1, "failed": 1}
+    assert job["reason"] == "task 2: exit status 1"
+    until(lambda: not any(sandbox.folder.glob(".gridburst-*")))
+
+
+def test_a_tightly_integrated_job_that_is_killed_says_why(sandbox):
+    job = sandbox.ended(sandbox.submit("#$ -cwd -pe smp 2 -l h_rt=2\nsleep 60\n"))
+    assert (job["state"], job["reason"]) == ("failed", "killed at its limit h_rt=2")
+
+
+def test_a_tightly_integrated_job_in_another_language_is_no_false_success(sandbox):
+    job = sandbox.ended(
+        sandbox.submit("#!/usr/bin/perl\n#$ -cwd -pe mpi 2\nprint 6 * 7; exit 3;\n")
+    )
+    assert job["state"] == ("unknown" if GRID_ROOT else "failed")
+    assert sandbox.sh(f"gridburst output {job['id']}") == "42"
 
 
 def test_a_dependent_job_waits_for_its_predecessor(sandbox):

@@ -118,6 +118,8 @@ def test_three_slots_consume_by_their_scope(consumable, with_master, slaves_alon
         ("OCS 9.0.13", "-pe mpi 4", "TRUE", 1, "failed"),
         ("OCS 9.0.13", "-pe mpi 4", "FALSE", 0, "succeeded"),
         ("OCS 9.0.13", "-l h_rt=60", "TRUE", 0, "succeeded"),
+        ("OCS 9.1.4", "-pe mpi 4", "TRUE", 0, "unknown"),
+        ("OCS 9.1.5", "-pe mpi 4", "TRUE", 0, "succeeded"),
         ("SGE 8.1.9", "-pe mpi 4", "TRUE", 0, "succeeded"),
     ],
 )
@@ -129,4 +131,4 @@ def test_a_status_that_accounting_zeroes_is_no_success(
     engine._cell.accounting_file = tmp_path / "accounting"
     engine._cell.accounting_file.write_text(json_line(requests=requests, status=status) + "\n")
     (record,) = engine.accounting_after(Cursor())
-    assert Progress(SINGLE, {}, {0: record.result}).of_job()[0] == state
+    assert Progress(SINGLE, {}, {0: record.result}, out_of_patience=True).of_job()[0] == state

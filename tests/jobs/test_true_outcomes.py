@@ -1,5 +1,7 @@
 """Cancellations, gaps in accounting and reused numbers change no task's outcome."""
 
+from dataclasses import replace
+
 import pytest
 
 from gridburst.jobs import operations as jobs
@@ -34,6 +36,26 @@ def test_a_result_outlasts_a_gap_in_the_accounting_file(new_world):
     world.grid.accounting_readable = True
     world.run(70)
     assert world.job(job).state == "succeeded"
+
+
+@pytest.mark.parametrize(("written", "state"), [(0, "succeeded"), (3, "failed"), (None, "unknown")])
+def test_a_status_that_accounting_lacks_is_awaited_from_its_file(new_world, written, state):
+    world, files = new_world(local_slots=1), {}
+    grid, verify, records = world.grid, world.grid.verify, world.grid.accounting_after
+    grid.verify = lambda *given: replace(verify(*given), status_prefix=".status.")
+    grid.accounting_after = lambda cursor: [
+        replace(each, result=replace(each.result, exit_status=None)) for each in records(cursor)
+    ]
+    grid.read_status_file = lambda user, job, task: files.get(task)
+    grid.remove_status_files = lambda user, job: files.clear()
+
+    job = world.submit(runtime=30)
+    world.run_until(lambda: world.job(job).state == "awaiting_result")
+    world.run(70)
+    assert world.job(job).state == "awaiting_result"
+    files[0] = written
+    world.run(300)
+    assert (world.job(job).state, files) == (state, {})
 
 
 def test_another_users_job_of_the_same_number_is_not_ours(new_world):

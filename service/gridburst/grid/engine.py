@@ -11,7 +11,7 @@ from functools import cache
 
 from gridburst.cluster.queue import Activity, Queue, Request
 from gridburst.cluster.tasks import TaskId, Tasks
-from gridburst.common.errors import Unavailable
+from gridburst.common.errors import NotFound, Unavailable
 from gridburst.common.settings import Settings
 from gridburst.grid.accounting import Record, records_after
 from gridburst.grid.accounting_files import Cursor, end_of
@@ -23,6 +23,7 @@ from gridburst.grid.permits import Permits
 from gridburst.grid.reader import QueueReader
 from gridburst.grid.reservations import Reservations
 from gridburst.grid.script import Submission, Understood
+from gridburst.grid.status_files import is_for_bourne_shell, status_file, with_status_file
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 
@@ -71,11 +72,21 @@ class GridEngine:
         return {ids[id_]: _ACTIVITIES.get(state, Activity.RUNNING) for id_, state in states.items()}
 
     def verify(self, user: str, submission: Submission) -> Understood:
-        return Understood(**self._helper(user).call("verify", **asdict(submission)))
+        understood = Understood(**self._helper(user).call("verify", **asdict(submission)))
+        if (
+            self._cell.flavour.zeroes_tight_status
+            and (asked := understood.request(user, {}).environment)
+            and fnmatch.filter(tight_environments(self._cell), asked)
+            and is_for_bourne_shell(submission.script, understood.shell)
+        ):
+            return replace(understood, status_prefix=f".gridburst-{submission.key}.")
+        return understood
 
     def submit(self, user: str, submission: Submission, understood: Understood) -> int:
         options = {"native_options": understood.native_options, "tasks": understood.tasks}
         by_qsub = not self._cell.flavour.drmaa_keeps_errors
+        if prefix := understood.status_prefix:
+            submission = replace(submission, script=with_status_file(submission.script, prefix))
         helper = self._helper(user)
         return int(helper.call("submit", by_qsub=by_qsub, **options, **asdict(submission)))
 
@@ -102,6 +113,16 @@ class GridEngine:
     def read_file(self, user: str, path: str, limit: int) -> bytes:
         text = self._helper(user).call("read", path=path, name_if_folder="", offset=0, limit=limit)
         return str(text).encode("latin-1")
+
+    def read_status_file(self, user: str, job: Understood, task: int) -> int | None:
+        """Return the exit status that a task has written, if it has."""
+        with suppress(NotFound):
+            text = self.read_file(user, status_file(job.directory, str(job.status_prefix), task), 8)
+            return int(text) if re.fullmatch(rb"\d{1,3}\n", text) else None
+        return None
+
+    def remove_status_files(self, user: str, job: Understood) -> None:
+        self._helper(user).call("remove", folder=job.directory, pattern=f"{job.status_prefix}*")
 
     def file_size(self, user: str, path: str) -> int:
         return int(self._helper(user).call("size", path=path))
@@ -132,10 +153,10 @@ class GridEngine:
         return self._doubting(records) if self._cell.flavour.zeroes_tight_status else records
 
     def _doubting(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Take the exit status from each success that may have been tightly integrated."""
+        """Drop the exit status 0 of each job that may have been tightly integrated."""
         tight = cache(lambda: tight_environments(self._cell))
         for record in records:
-            asked = None if record.result.failure else record.environment
+            asked = record.environment if record.result.exit_status == 0 else None
             if asked and fnmatch.filter(tight(), asked):
                 yield replace(record, result=replace(record.result, exit_status=None))
             else:

@@ -31,7 +31,7 @@ class Flavour:
 def flavour_of(usage: str) -> Flavour:
     """Tell the flavour from the first line of `qconf -help`, such as ``OCS 9.0.13 (…)``."""
     banner = usage.strip().partition("\n")[0]
-    if not (found := re.match(r"(\S+) (\d+)\.(\d+)", banner)):
+    if not (found := re.match(r"(\S+) (\d+)\.(\d+)(?:\.(\d+))?", banner)):
         raise Unavailable(f"qconf names no version of Grid Engine. It begins: {banner[:100]}")
     maker, release = found[1], (int(found[2]), int(found[3]))
     if maker in ("OCS", "GCS"):  # Open Cluster Scheduler, and its commercial edition
@@ -41,7 +41,7 @@ def flavour_of(usage: str) -> Flavour:
             is_tried=(maker, release) == ("OCS", (9, 0)),
             writes_json=True,
             drmaa_keeps_errors=False,
-            zeroes_tight_status=True,
+            zeroes_tight_status=(*release, int(found[4] or 0)) < (9, 1, 5),
             environment_fields=dict.fromkeys(switches, "FALSE"),
         )
     if maker in ("UGE", "AGE") and release >= (8, 3):  # Univa's; Altair's count from 2022

@@ -159,6 +159,11 @@ class Helper:
         except OSError as error:
             raise Invalid(f"Cannot make the folder {path}: {error.strerror}.") from error
 
+    def remove(self, folder: str, pattern: str) -> None:
+        with suppress(OSError):
+            for file in Path(folder).glob(pattern):
+                file.unlink()
+
     def close(self) -> None:
         if self._session:
             self._session.exit()

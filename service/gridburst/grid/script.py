@@ -83,6 +83,8 @@ class Understood:
     merged: bool
     placement: dict[str, str] = field(default_factory=dict)  # as `qsub -verify` words it
     only_tasks: str | None = None  # of a rerun, whose other tasks are deleted before it starts
+    shell: str | None = None
+    status_prefix: str | None = None  # of the files that its tasks write their exit statuses to
 
     @classmethod
     def parse(cls, verified: bytes, home: str) -> Self:
@@ -114,6 +116,7 @@ class Understood:
             stderr=_default_path(fields.get("stderr_path_list")),
             merged=fields.get("merge") == "y",
             placement={name: fields[name] for name in _PLACEMENT if name in fields},
+            shell=_default_path(fields.get("shell_list")),
         )
 
     def waits(self, script: str) -> bool:

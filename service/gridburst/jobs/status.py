@@ -12,7 +12,10 @@ NO_RECORD = (
     "it left the queue without an accounting record: it was deleted before it started, "
     "or the accounting file cannot be read"
 )
-NO_STATUS = "it ran to its end, but this Grid Engine loses a tightly integrated job's exit status"
+NO_STATUS = (
+    "it ran to its end, but this Grid Engine loses a tightly integrated job's exit status. "
+    "Gridburst can keep that of an sh or bash script that may write to its working directory"
+)
 
 _STATE_OF = {
     Activity.QUEUED: JobState.QUEUED,
@@ -55,8 +58,11 @@ class Progress:
             earlier = f"last run: {result.failure}" if result and result.failure else None
             return _STATE_OF[activity], earlier
         if result and not result.failure:
-            is_known = result.exit_status is not None
-            return (JobState.SUCCEEDED, None) if is_known else (JobState.UNKNOWN, NO_STATUS)
+            if result.exit_status is not None:
+                return JobState.SUCCEEDED, None
+            if self.out_of_patience:
+                return JobState.UNKNOWN, NO_STATUS
+            return JobState.AWAITING_RESULT, None  # its status file may be slow to show over NFS
         if self.cancelled and not (result and result.conclusive):
             return JobState.CANCELLED, None
         if result and (result.conclusive or self.out_of_patience):

@@ -18,6 +18,7 @@ from gridburst.common.units import HOUR, Moment, Seconds
 from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.engine import GridEngine
+from gridburst.grid.script import Understood
 from gridburst.jobs.results import job_ended, progress, tasks_of
 from gridburst.jobs.submit import recover
 from gridburst.notify import outbox
@@ -64,7 +65,13 @@ def sync_jobs(
     with alarms.catching():
         found = _records_of(rows, site.grid.accounting_after(cursor))
     errors = {row.id: _tend(site.grid, row, whereabouts, alarms) for row in accepted}
+    with_files = {row.id: row for row in accepted if row.understood.get("status_prefix")}
+    statuses = {
+        id_: _from_status_files(site, row, found[id_] if found else (), alarms)
+        for id_, row in with_files.items()
+    }
 
+    finished = []
     with site.database.write() as session:
         place, now = site_row(session), site.clock.now()
         if found is not None:
@@ -75,13 +82,19 @@ def sync_jobs(
         for row in session.scalars(select(JobRow).where(JobRow.id.in_(errors))).all():
             row.error = errors[row.id]
             _store_results(session, row, found[row.id] if found else ())
+            _store_statuses(session, row, statuses.get(row.id, {}))
             if is_late:
                 row.missing_since = None
             if row.id in whereabouts:
                 _update(
                     site, session, row, whereabouts[row.id], pending_reasons.get(row.grid_id or 0)
                 )
+            if row.id in with_files and not row.watched:
+                finished.append(with_files[row.id])
 
+    for row in finished:
+        with alarms.catching():
+            site.grid.remove_status_files(row.user, Understood(**row.understood))
     for row in rows:
         if not row.grid_id and queue and found is not None:
             with alarms.catching():
@@ -138,6 +151,25 @@ def _from_drmaa(grid: GridEngine, rows: Sequence[JobRow]) -> Whereabouts:
     return whereabouts
 
 
+def _from_status_files(
+    site: Site, row: JobRow, records: Sequence[Record], alarms: Alarms
+) -> dict[int, int]:
+    """Return, by task, the exit statuses that accounting lacks and the script has written."""
+    with site.database.read() as session:
+        stored = select(ResultRow.task).filter_by(job=row.id, failure=None, exit_status=None)
+        lacking = set(session.scalars(stored))
+    is_array = tasks_of(row) != SINGLE
+    for record in records:
+        if not record.result.failure and record.result.exit_status is None:
+            lacking.add(record.task if is_array else 0)
+    understood, statuses = Understood(**row.understood), {}
+    with alarms.catching():
+        for task in lacking:
+            if (status := site.grid.read_status_file(row.user, understood, task)) is not None:
+                statuses[task] = status
+    return statuses
+
+
 def _tend(grid: GridEngine, row: JobRow, whereabouts: Whereabouts, alarms: Alarms) -> str | None:
     """Repeat a cancellation that has not taken effect, and return the reason for any Eqw."""
     if row.id not in whereabouts:
@@ -168,6 +200,12 @@ def _store_results(session: Session, row: JobRow, records: Sequence[Record]) -> 
         conclusive = record.result.conclusive and not _is_our_deletion(record, row)
         for name, value in (asdict(record.result) | {"conclusive": conclusive}).items():
             setattr(stored[task], name, value)
+
+
+def _store_statuses(session: Session, row: JobRow, statuses: Mapping[int, int]) -> None:
+    for task, status in statuses.items():
+        if not (result := session.get_one(ResultRow, (row.id, task))).failure:
+            result.exit_status, result.failure = status, f"exit status {status}" if status else None
 
 
 def _is_our_deletion(record: Record, row: JobRow) -> bool:

@@ -75,7 +75,10 @@ class CellChecks:
 
     def outcomes(self) -> str:
         if self._cell.flavour.zeroes_tight_status and (tight := tight_environments(self._cell)):
-            return f"jobs with -pe {', '.join(tight)} end as `unknown`, since qacct always shows 0"
+            return (
+                f"qacct shows 0 for jobs with -pe {', '.join(tight)}, so only sh and bash scripts "
+                "report how they ended. Open Cluster Scheduler 9.1.5 mends that"
+            )
         return "accounting has each job's exit status"
 
     def holds(self) -> str:
