@@ -9,7 +9,7 @@ APT_INSTALL = $(APT_GET) update && $(APT_GET) install -y --no-install-recommends
 # The tests start Python hundreds of times, so each start must not compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-lowest test-outside-ci test-units test-e2e lint tools conda-tools \
+.PHONY: demo test test-slow test-lowest test-machines test-units test-e2e lint tools conda-tools \
 	requirements
 
 demo: .venv/installed
@@ -42,9 +42,10 @@ test-lowest: .venv/warm tools
 		tests/backprop/test_commands.py::test_speedup_takes_constants_and_prices_and_plots_them \
 		'tests/backprop/test_commands.py::test_each_layout_learns_the_digits[star-3]'
 
-test-outside-ci: .venv/warm tools
-	@dpkg -s debootstrap >/dev/null 2>&1 || { $(APT_INSTALL) debootstrap; }
-	$(BIN)/pytest -m outside_ci
+MACHINES := debootstrap qemu-system-x86 qemu-utils e2fsprogs dnsmasq-base podman runc
+test-machines: .venv/warm tools conda-tools
+	@dpkg -s $(MACHINES) >/dev/null 2>&1 || { $(APT_INSTALL) $(MACHINES); }
+	$(BIN)/pytest -m outside_ci --verbose --durations 0 tests/machines
 
 test-units: .venv/installed tools
 	nice $(BIN)/pytest -m '$(MARKED)' -n 2 --dist worksteal --ignore tests/e2e

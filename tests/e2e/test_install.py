@@ -13,6 +13,7 @@ import pytest
 from gridburst.config import merged, validate
 from gridburst.setup.doctor import examine
 from gridburst.site import Site
+from tests.deploy.stack import described_with
 from tests.e2e.sandbox import POOL, running_sandbox, settings_inside, until
 from tests.e2e.test_demand import why
 from tests.e2e.test_same_as_qsub import RENAME, configured, new_jsv
@@ -29,18 +30,6 @@ def commands():
     return [block for block in blocks if re.match("gridburst ", block)]
 
 
-def stack(cloud):
-    outputs = {
-        "Cluster": "campus",
-        "Region": cloud.region,
-        "Subnets": ",".join(cloud.subnets),
-        "SecurityGroup": cloud.security_groups[0],
-        "VpnConnection": cloud.vpn_connection,
-    }
-    listed = [{"OutputKey": key, "OutputValue": value} for key, value in outputs.items()]
-    return json.dumps({"Stacks": [{"Outputs": listed}]})
-
-
 @pytest.mark.slow
 @pytest.mark.lasts(70)
 def test_the_page_leads_to_a_first_burst_and_back(new_sandbox, as_root, open_folder):
@@ -48,7 +37,7 @@ def test_the_page_leads_to_a_first_burst_and_back(new_sandbox, as_root, open_fol
     sandbox.kill_service()
     sandbox.sh("grep -v ' ip-' /etc/hosts >hosts; cat hosts >/etc/hosts")
     before, facts = sandbox.sh(DUMP), sandbox.call(settings_inside)
-    (sandbox.folder / "stack.json").write_text(stack(facts.cloud))
+    (sandbox.folder / "stack.json").write_text(described_with(facts.cloud.model_dump(), "campus"))
     # What the sandbox cannot be: an NFS server, the Pricing API, or the owner of /var/lib.
     pool = POOL | {"name": "c7a-large", "max_nodes": 10}
     stand_ins = {
