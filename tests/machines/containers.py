@@ -14,17 +14,17 @@ import tomli_w
 from gridburst.sandbox import layout
 from tests.deploy.test_files import NO_AWS, program
 from tests.e2e.sandbox import running_sandbox, until
+from tests.machines.manual import from_the_manual
 from tests.machines.roots import bootstrap, run
 
-DEBIAN, POSTGRES = "docker.io/library/debian:12-slim", "docker.io/library/postgres:17"
-
-# What sets the registry's image apart from a plain debootstrap.
+# What sets the official image apart from a plain debootstrap.
 _SLIM = {
     "usr/sbin/policy-rc.d": "#!/bin/sh\nexit 101\n",
     "etc/dpkg/dpkg.cfg.d/slim": "".join(
         f"path-exclude /usr/share/{each}/*\n" for each in ("doc", "info", "locale", "man")
     ),
 }
+# Debian's PostgreSQL, with the official image's variables, data folder and need of a password.
 _POSTGRES = r"""
 FROM debian:12-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends postgresql \
@@ -38,7 +38,8 @@ CMD ["bash", "-e", "/start"]
 """
 _START_POSTGRES = """
 if [ ! -s $PGDATA/PG_VERSION ]; then
-    initdb -E UTF8 --username="$POSTGRES_USER" --pwfile=<(echo "${POSTGRES_PASSWORD:?}")
+    : "${POSTGRES_PASSWORD:?}"
+    initdb -E UTF8 --username="$POSTGRES_USER" --pwfile=<(echo "$POSTGRES_PASSWORD")
     echo 'host all all all scram-sha-256' >>$PGDATA/pg_hba.conf
     echo "CREATE DATABASE $POSTGRES_USER" | postgres --single postgres
 fi
@@ -47,14 +48,15 @@ exec postgres -c listen_addresses='*'
 
 # The host's accounts, settings and state are kept off this machine's.
 _OWN_FOLDERS = """
-for each in /etc /home /var/lib /var/log; do
+for each in /etc /home /opt /var/lib /var/log; do
     mkdir -p "$0/upper$each" "$0/work$each"
     mount -t overlay -o "lowerdir=$each,upperdir=$0/upper$each,workdir=$0/work$each" own $each
 done
+mkdir -p /var/lib/gridengine  # nodes see only the folders that there are when the sandbox starts
 exec "$@"
 """
 _DEBIANS_CELL = f"""
-cp -a {layout.PACKAGES}/var/lib/gridengine /var/lib || test -d /var/lib/gridengine
+test -d /var/lib/gridengine/bin || cp -a {layout.PACKAGES}/var/lib/gridengine /var/lib
 mkdir -p /var/lib/gridengine/default
 mount --bind {layout.CELL}/default /var/lib/gridengine/default
 sed -i '/^binary_path/s, .*, /var/lib/gridengine/bin,' {layout.CELL}/default/common/bootstrap
@@ -68,17 +70,13 @@ setsid -f sh -c 'while sleep 3; do podman healthcheck run gridburst-database-1; 
 
 
 class Podman:
-    """Its settings and images are in `folder`, and it may pull from no registry."""
+    """Its settings and images are in `folder`, and it never pulls one."""
 
     def __init__(self, folder):
         self.folder = folder
         storage = {"driver": "overlay", "graphroot": f"{folder}/images", "runroot": "/var/lib/run"}
         files = {
             "STORAGE_CONF": {"storage": storage},
-            "REGISTRIES_CONF": {
-                "unqualified-search-registries": ["docker.io"],
-                "registry": [{"location": "docker.io", "blocked": True}],
-            },
             "CONF": {
                 # Podman's own limits may be above this machine's, and crun refuses hybrid cgroups.
                 "containers": {"default_ulimits": ["nofile=4096:4096", "nproc=4096:4096"]},
@@ -89,6 +87,7 @@ class Podman:
                     "lock_type": "file",
                     "tmp_dir": "/var/lib/libpod",
                     "pull_policy": "never",
+                    "compat_api_enforce_docker_hub": False,
                 },
             },
         }
@@ -99,12 +98,8 @@ class Podman:
     def build_images(self):
         self._make_debian()
         self._make_postgres()
-        self.build_targets()
-
-    def build_targets(self):
         for name, target in {"gridburst": "service", "sandbox": "sandbox"}.items():
-            as_compose_names_it = f"docker.io/library/gridburst-{name}"
-            self._build(as_compose_names_it, "--file=deploy/Dockerfile", f"--target={target}", ".")
+            self._build(f"gridburst-{name}", "--file=deploy/Dockerfile", f"--target={target}", ".")
 
     def _make_debian(self):
         bootstrap(root := self.folder / "debian")
@@ -114,13 +109,13 @@ class Podman:
         unwanted = ("--exclude=*.deb", "--exclude=./usr/share/man/*", "--exclude=./dev/*")
         run("tar", "-cf", archive := self.folder / "debian.tar", *unwanted, "-C", root, ".")
         path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-        self._run("import", "--change", path, archive, DEBIAN)
+        self._run("import", "--change", path, archive, "localhost/debian:12-slim")
 
     def _make_postgres(self):
         (context := self.folder / "postgres").mkdir()
         (context / "Dockerfile").write_text(_POSTGRES)
         (context / "start").write_text(_START_POSTGRES)
-        self._build(POSTGRES, context)
+        self._build("postgres:17", context)
 
     def _build(self, name, *arguments):
         options = ("--pull-never", "--network=host", "--format=docker", f"--tag={name}")
@@ -138,8 +133,8 @@ class Host:
     def __init__(self, podman, sandbox):
         self.sandbox = sandbox
         variables = shlex.join([*podman.variables, "DOCKER_HOST=unix:///run/podman.sock"])
-        compose = program("docker-compose", "conda-tools")
-        self._preamble = f'set -e; export {variables}\ndocker() {{ {compose} "${{@:2}}"; }}\n'
+        docker = f'docker() {{ {program("docker-compose", "conda-tools")} "${{@:2}}"; }}'
+        self._preamble = f"set -e; export {variables}; {docker}; export -f docker\n"
         sandbox.kill_service()
         self._write_compose_files()
         self._write_settings()
@@ -153,6 +148,10 @@ class Host:
         done = self.run(script, stdin)
         assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
         return done.stdout.strip()
+
+    def follow(self, start):
+        """Give the commands of the block on the containers' page that begins so."""
+        return self.sh(from_the_manual("containers.md", start))
 
     def _write_compose_files(self):
         shutil.copy("docker-compose.yml", self.sandbox.folder)
