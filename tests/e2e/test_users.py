@@ -82,7 +82,7 @@ def test_a_hung_helper_harms_only_its_user_and_leaves_no_process(as_root, open_f
 
 @pytest.mark.slow
 def test_an_unprivileged_service_acts_as_users_through_the_shipped_sudo_rule(as_root, open_folder):
-    rule = Path("deploy/sudoers").read_text().replace("/opt/gridburst/bin/python", sys.executable)
+    rule = Path("deploy/sudoers").read_text().replace("/opt/gridburst", sys.prefix)
     rule = rule.replace("%gridburst-users", "%alice, %root")
     (bounds,) = re.findall("BoundingSet=(.*)", Path("deploy/gridburst.service").read_text())
     bounds = ",".join(["-all", *bounds.lower().replace("cap_", "+").split()])
@@ -108,6 +108,8 @@ def test_an_unprivileged_service_acts_as_users_through_the_shipped_sudo_rule(as_
         assert (who, host[:3]) == ("alice", "ip-")
         refused = bob.post("/jobs", json={"script": "true", "workdir": "/"})
         assert (refused.status_code, "with sudo" in refused.json()["detail"]) == (503, True)
+        doctor = f"{as_service} {sys.prefix}/bin/python3 -m gridburst doctor --user alice"
+        assert re.search("(?m)^ok +submission", sandbox.run(doctor).stdout)
         helper = re.search("(?s)/usr/bin/env.*", rule)[0].strip()
         tried = (f"alice {helper}", f"root {helper}", f"alice {helper} -x", "alice id")
         said = [sandbox.run(f"{as_service} sudo -n -u {each}").stderr for each in tried]

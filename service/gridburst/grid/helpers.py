@@ -31,6 +31,8 @@ BACKOFF_SECONDS = 5.0
 _ERRORS = {kind.__name__: kind for kind in (Invalid, NotFound, Unavailable)}
 # libdrmaa links jemalloc, which can be loaded late only if thread-local room was set aside.
 _TUNABLES = "GLIBC_TUNABLES=glibc.rtld.optional_static_tls=16384"
+# A virtual environment's Python has several names, and sudo's rule allows only this one.
+_PYTHON = f"{sys.prefix}/bin/python" if sys.prefix != sys.base_prefix else sys.executable
 _is_hurried = ContextVar("is_hurried", default=False)
 
 
@@ -76,7 +78,7 @@ class HelperProcess:
     def _start_with(self) -> tuple[list[str], dict[str, Any]]:
         uid = unix_account(self._user).pw_uid
         sudo = [] if os.getuid() in (0, uid) else ["sudo", "-n", "-u", self._user]
-        python = [sys.executable, "-I", "-X", "utf8", "-m", "gridburst.grid.helper"]
+        python = [_PYTHON, "-I", "-X", "utf8", "-m", "gridburst.grid.helper"]
         library = str(self._cell.settings.drmaa_library)
         return (
             ["/usr/bin/env", *sudo, "/usr/bin/env", "-i", _TUNABLES, *python],
