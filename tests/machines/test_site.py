@@ -42,6 +42,10 @@ def start_waiting(site, name, then=""):
     return job, node_named(site, site.wait_for_file(f"/home/ann/{name}.host"))
 
 
+def holding(mib, command):
+    return f"python3 -c 'import os; held = b\"x\" * {mib * MIB}; os.system(\"{command}\")'"
+
+
 def node_named(site, host):
     return next(node for node in site.nodes() if node["host"] == host)
 
@@ -122,14 +126,16 @@ def test_a_survey_started_by_the_api_makes_its_own_folder(site):
 
 
 def test_a_job_that_exhausts_memory_harms_no_other(site):
-    hold = f'python3 -c \'import os; held = b"x" * {300 * MIB}; os.system("{WAIT.format("m")}")\''
-    bystander = site.submit(hold)
-    host = site.wait_for_file("/home/ann/m.host")
-    hog = f"python3 -c 'held = [b\"x\" * {8 * MIB} for _ in range(1000)]'"
-    site.qsub("bob", f"{hog}; echo $? $(hostname) >memory")
-
-    assert site.wait_for_file("/home/bob/memory") == f"137 {host}"
-    assert let_finish(site, "m", bystander) == "succeeded"
+    bystander = site.submit(holding(300, WAIT.format("memory")))
+    host = site.wait_for_file("/home/ann/memory.host")
+    hogs = {
+        "one": f"python3 -c 'held = [b\"x\" * {8 * MIB} for _ in range(1000)]'",
+        "many": f"for _ in $(seq 12); do {holding(80, 'sleep 999')} & done; wait -n",
+    }
+    for name, hog in hogs.items():
+        site.qsub("bob", f"{hog}; echo $? $HOSTNAME >{name}; kill -9 0")
+        assert site.wait_for_file(f"/home/bob/{name}") == f"137 {host}"
+    assert let_finish(site, "memory", bystander) == "succeeded"
 
 
 def test_a_job_that_fills_the_disk_harms_no_other_and_no_later_one(site):
