@@ -1,5 +1,4 @@
-# At a site:  POSTGRES_PASSWORD=… docker compose up --detach
-# To try it:  docker compose run --rm --service-ports sandbox
+# The service with PostgreSQL, and the sandbox. docs/containers.md has the commands for each.
 name: gridburst
 
 services:

@@ -123,7 +123,7 @@ class Podman:
 
     def _run(self, *arguments):
         private = 'mount -t tmpfs own /var/lib; exec "$@"'
-        podman = ("env", *self.variables, "nice", "podman", *arguments)
+        podman = ("env", *self.variables, "podman", *arguments)
         return run("unshare", "--mount", "sh", "-ec", private, "sh", *podman)
 
 

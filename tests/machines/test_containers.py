@@ -82,15 +82,15 @@ def test_after_a_restart_a_new_users_survey_makes_its_own_folder(host, site):
     assert sent.is_success, sent.text
 
     survey = f"/surveys/{sent.json()['id']}"
-    until(lambda: site.get(survey)["state"] != "running", within=600)
+    until(lambda: site.get(survey)["state"] != "active", within=600)
     assert site.get(survey)["state"] == "succeeded"
     assert host.sh("stat -c %U /home/bob/new/survey") == "bob"
 
 
 def test_postgresql_does_not_start_without_a_password(host):
     done = host.run("timeout 60 bash -c 'docker compose run --rm database'")
-    assert done.returncode == 1
-    assert "POSTGRES_PASSWORD" in done.stdout + done.stderr
+    assert "POSTGRES_PASSWORD: parameter null or not set" in done.stderr
+    assert not host.sh("podman ps --quiet")
 
 
 def test_the_sandbox_bursts_a_job_and_opens_its_api_to_the_host(host):
@@ -102,10 +102,10 @@ def test_the_sandbox_bursts_a_job_and_opens_its_api_to_the_host(host):
     shown("The sandbox is up")
     host.sh("cat >keys", from_the_manual("containers.md", "echo $GRIDBURST_TOKEN"))
     (token,) = shown(r"gb_[\w-]+")
-    jobs = f"GRIDBURST_URL=http://127.0.0.1:8642 GRIDBURST_TOKEN={token} gridburst jobs"
-    until(lambda: "succeeded" in host.sh(jobs), within=300, every=5)
-
-    host.sh("cat >keys", "cat /tmp/hello.o*; exit\n")
+    host.sh("cat >keys", "while qstat | grep -q hello; do sleep 1; done; cat /tmp/hello.o*\n")
     shown("Task 6 ran")
-    assert shown(r"Task \d ran on ip-")
+    node, *_ = shown(r"Task \d ran on (ip-[\d-]+)")
+    from_the_host = f"GRIDBURST_URL=http://127.0.0.1:8642 GRIDBURST_TOKEN={token} gridburst"
+    assert node in host.sh(f"{from_the_host} nodes --all")
+    host.sh("echo exit >keys")
     until(lambda: not host.sh("podman ps --all --quiet"))
