@@ -117,7 +117,7 @@ def test_a_survey_started_by_the_api_makes_its_own_folder(site):
     columns = {"data": "/home/ann/posts.csv", "text": "text", "label": "label"}
     survey = site.api("/surveys", columns | {"out": "/home/ann/new/survey", "grid": grid})
     ended = until(
-        lambda: (found := site.api(f"/surveys/{survey['id']}"))["state"] != "running" and found
+        lambda: (found := site.api(f"/surveys/{survey['id']}"))["state"] != "active" and found
     )
 
     assert ended["state"] == "succeeded", ended
