@@ -130,7 +130,9 @@ def as_held(sandbox, job):
     fields = {suns_label(name): value.strip() for name, _, value in lines}
     variables = {each for each in fields["env_list"].split(",") if not NOT_COMPARED.match(each)}
     state = sandbox.sh(f"qstat | awk '$1 == {job} {{print $5}}'")
-    text = sandbox.sh(f"cksum </run/gridburst/qmaster/job_scripts/{job}")
+    is_followed = GRID_ROOT and "parallel environment" in fields  # by a line that keeps its status
+    read = "sed '1,2{/^test .* || eval .trap .*SGE_CWD_PATH/d}'" if is_followed else "cat"
+    text = sandbox.sh(f"{read} /run/gridburst/qmaster/job_scripts/{job} | cksum")
     kept = {name: value for name, value in fields.items() if name not in INCIDENTAL}
     return kept | {"env_list": variables, "state": state, "text": text}
 

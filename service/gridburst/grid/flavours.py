@@ -23,6 +23,8 @@ class Flavour:
     writes_json: bool = False  # to `accounting.jsonl`, unless the cell sets `old_accounting`
     drmaa_keeps_errors: bool = True  # whether a job that DRMAA submitted can stay in Eqw
     zeroes_tight_status: bool = False  # in accounting, for a tightly integrated parallel job
+    limits_host_slots: bool = False  # to its processors, if a host's `complex_values` have none
+    spins_at_start: bool = False  # qmaster takes a whole processor until `reporting_params` change
     host_fields: tuple[str, ...] = ()  # that a new execution host needs, beyond Sun's
     environment_fields: Mapping[str, str] = field(default_factory=lambda: {"qsort_args": "NONE"})
     sort_by_sequence: tuple[str, str] = ("queue_sort_method", "seqno")  # a scheduler's setting
@@ -38,10 +40,12 @@ def flavour_of(usage: str) -> Flavour:
         switches = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
         return Flavour(
             banner,
-            is_tried=(maker, release) == ("OCS", (9, 0)),
+            is_tried=maker == "OCS" and release in ((9, 0), (9, 1)),
             writes_json=True,
             drmaa_keeps_errors=False,
             zeroes_tight_status=(*release, int(found[4] or 0)) < (9, 1, 5),
+            limits_host_slots=release >= (9, 1),
+            spins_at_start=True,
             environment_fields=dict.fromkeys(switches, "FALSE"),
         )
     if maker in ("UGE", "AGE") and release >= (8, 3):  # Univa's; Altair's count from 2022

@@ -144,6 +144,12 @@ def _spool(programs: Programs, environment: dict[str, str]) -> None:
 
 def _configure(cell: Cell, settings: Settings) -> None:
     cell.run("qconf", "-as", layout.MASTER)
+    if cell.flavour.spins_at_start:
+        changed = cell.run("qconf", "-sconf").replace(
+            "reporting=false", "reporting=false joblog=false"
+        )
+        (file := layout.HOME / "global").write_text(changed)
+        cell.run("qconf", "-Mconf", str(file))
     # The weights are those that Grid Engine's installer sets. Without them `qsub -p` does nothing.
     weights = {"weight_priority": 1, "weight_urgency": 0.1, "weight_ticket": 0.01}
     cell.load("-Msconf", {**cell.show("-ssconf"), **weights, "schedule_interval": "0:0:1"})
@@ -151,6 +157,8 @@ def _configure(cell: Cell, settings: Settings) -> None:
     for name, rule in (("smp", "$pe_slots"), ("mpi", "$fill_up")):
         cell.load("-Ap", {"pe_name": name, "allocation_rule": rule, **environment})
     cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "slots": settings.sandbox.local_slots})
+    if cell.flavour.limits_host_slots:  # the queue's slots must count, whatever this machine has
+        cell.run("qconf", "-mattr", "exechost", "complex_values", "slots=99999", layout.LOCAL_HOST)
     for name in settings.node_queues - {"all.q"}:  # a pool's own queue, with no local host
         cell.load("-Aq", {**cell.show("-sq"), **_QUEUE, "qname": name, "hostlist": "NONE"})
     for change in changes(cell, settings) if settings.pools else ():
