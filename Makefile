@@ -42,7 +42,8 @@ test-lowest: .venv/warm tools
 		tests/backprop/test_commands.py::test_speedup_takes_constants_and_prices_and_plots_them \
 		'tests/backprop/test_commands.py::test_each_layout_learns_the_digits[star-3]'
 
-MACHINES := debootstrap qemu-system-x86 qemu-utils e2fsprogs dnsmasq-base podman runc
+MACHINES := debootstrap qemu-system-x86 qemu-utils e2fsprogs dnsmasq-base \
+	podman runc netavark aardvark-dns iptables catatonit
 test-machines: .venv/warm tools conda-tools
 	@dpkg -s $(MACHINES) >/dev/null 2>&1 || { $(APT_INSTALL) $(MACHINES); }
 	$(BIN)/pytest -m outside_ci --verbose --durations 0 tests/machines

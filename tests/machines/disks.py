@@ -12,6 +12,7 @@ from tests.machines.roots import bootstrap, build_wheels, run, within
 EC2_ADDRESS = "203.0.113.200"
 METADATA_URL = f"http://{ROUTER_IN_VPC}:{layout.EC2_PORT}"
 SUBNETS = " ".join(map(str, layout.SUBNETS))
+SPARE_MIB = 500  # little, so that a job soon fills it
 SITE_SETUP = "useradd --uid 1000 --no-create-home librarian; echo from the site >/opt/greeting"
 
 _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get -q install --yes --no-install-recommends"
@@ -126,5 +127,6 @@ def _disk(root):
     (root / "etc/resolv.conf").write_text("")
     (root / "usr/sbin/policy-rc.d").unlink(missing_ok=True)
     file = root.with_suffix(".disk")
-    run("mke2fs", "-q", "-t", "ext4", "-d", root, file, "4G")
+    mib = int(run("du", "-sm", root).split()[0]) + SPARE_MIB
+    run("mke2fs", "-q", "-t", "ext4", "-d", root, file, f"{mib}M")
     return Disk(root, file)

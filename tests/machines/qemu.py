@@ -63,6 +63,10 @@ class Done(NamedTuple):
     stderr: str
 
 
+class Refused(Exception):
+    pass
+
+
 class Guest:
     """A machine that runs QEMU's guest agent."""
 
@@ -92,6 +96,16 @@ class Guest:
         assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
         return done.stdout.strip()
 
+    def read(self, path):
+        """Return a small file's text, if it exists. This starts no process, so is cheap to poll."""
+        try:
+            handle = self._ask("guest-file-open", path=path)
+        except Refused:
+            return ""
+        content = self._ask("guest-file-read", handle=handle)["buf-b64"]
+        self._ask("guest-file-close", handle=handle)
+        return base64.b64decode(content).decode()
+
     def _ask(self, command, patience=120, **arguments):
         arguments = {name.replace("_", "-"): value for name, value in arguments.items()}
         request = {"execute": command, "arguments": arguments, "id": next(_requests)}
@@ -101,6 +115,7 @@ class Guest:
             agent.sendall(json.dumps(request).encode() + b"\n")
             for reply in map(json.loads, agent.makefile("rb")):
                 if reply.get("id") == request["id"]:  # others were given up on during a boot
-                    assert "return" in reply, reply
+                    if "error" in reply:
+                        raise Refused(reply["error"]["desc"])
                     return reply["return"]
         raise ConnectionError("the machine is off")

@@ -25,14 +25,16 @@ USERS = ("ann", "bob")
 SETTINGS = {
     "budget": {"cap": "100"},
     "scaling": {
-        "interval": "15s",
+        "interval": "30s",
+        "assumed_runtime": "1m",
         "max_wait": "0s",
         "boot_time": "6m",
         "retire_margin": "150s",
         "outage_allowance": "3m",
     },
 }
-POOL = {"price_per_hour": "0.60", "memory": "900MiB"}
+POOL = {"price_per_hour": "0.60", "memory": "900MiB", "max_nodes": 1}
+LONG = "-l h_rt=0:30:0"  # without it, the lease is a few minutes long, and is renewed
 DUMMY_KEYS = "[default]\naws_access_key_id = dummy\naws_secret_access_key = dummy\n"
 SERVICE = "export GRIDBURST_CONFIG=/etc/gridburst/gridburst.toml\n"
 
@@ -51,7 +53,7 @@ _EXPORTS = f"""
 
 
 def until(condition, within=900):
-    return sandbox.until(condition, within, every=3)
+    return sandbox.until(condition, within, every=5)
 
 
 class Site:
@@ -96,20 +98,20 @@ class Site:
         curl += " --json @-" if body is not None else ""
         return json.loads(self.campus.sh(f"{curl} '127.0.0.1:8642/api/v1{path}'", json.dumps(body)))
 
-    def submit(self, script):
+    def submit(self, script, options=LONG):
         """Send a job of ann's through the API."""
-        script = f"#!/bin/bash\n#$ -cwd -j y -l h_rt=0:30:0\n{script}"
+        script = f"#!/bin/bash\n#$ -cwd -j y {options}\n{script}"
         return self.api("/jobs", {"script": script, "workdir": "/home/ann"})["id"]
 
     def ended(self, job):
         return until(lambda: (found := self.api(f"/jobs/{job}"))["finished_at"] and found)
 
-    def qsub(self, user, script):
-        qsub = "qsub -terse -cwd -j y -o /dev/null -l h_rt=0:30:0"
+    def qsub(self, user, script, options=LONG):
+        qsub = f"qsub -terse -cwd -j y -o /dev/null {options}"
         return self.campus.sh(f"cd /home; cd $USER || true; {qsub}", script, user)
 
     def wait_for_file(self, path):
-        return until(lambda: self.campus.run(f"cat {path}").stdout.strip())
+        return until(lambda: self.campus.read(path).strip())
 
     def nodes(self):
         return self.api("/nodes")["items"]

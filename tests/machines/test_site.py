@@ -43,7 +43,7 @@ def start_waiting(site, name, then=""):
 
 
 def holding(mib, command):
-    return f"python3 -c 'import os; held = b\"x\" * {mib * MIB}; os.system(\"{command}\")'"
+    return f'python3 -c \'import os; held = b"x" * {mib * MIB}; os.system("{command}")\''
 
 
 def node_named(site, host):
@@ -172,7 +172,7 @@ def test_a_reclaimed_nodes_job_runs_again_and_cron_buys_its_next_node(site):
 
 
 def test_with_the_link_cut_under_a_writing_job_the_node_is_off_by_its_leases_end(site):
-    job = site.submit("#$ -r n\nhostname >cut.host; while true; do date; done >cut.data")
+    job = site.submit("hostname >cut.host; while sleep 0.2; do date; done >cut.data", "-r n")
     node = node_named(site, site.wait_for_file("/home/ann/cut.host"))
     instance = node["instance_id"]
     with service_stopped(site):
@@ -217,7 +217,7 @@ def test_a_sites_own_older_image_runs_a_job_and_goes_though_its_agent_is_frozen(
     assert re.match(r"Python 3\.9\.\d+ systemd 247", versions)
 
     node = node_named(site, host)
-    job = site.qsub("root", "pkill -STOP -x gridburst-node; sleep 3600")
+    job = site.qsub("root", "pkill -STOP -x gridburst-node; sleep 3600", options="")
     until(lambda: " r " in site.campus.sh("qstat -u root"))
     with service_stopped(site):
         assert site.off_at(node["instance_id"]) <= paid_until(site, node)
