@@ -16,7 +16,10 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from gridburst.autoscaler import operations as autoscaler
+from gridburst.common.settings import Service
 from gridburst.notify import sender
+from gridburst.store.database import Database
+from tests.e2e.sandbox import until
 from tests.world.world import ADMIN, EVERYTHING
 
 SECRET = "a secret of some length"
@@ -187,3 +190,16 @@ def test_a_failed_notice_is_retried_for_a_day_under_one_id(new_world, hook, reco
     assert (len(hook.calls), len({headers["webhook-id"] for headers, _ in hook.calls})) == (4, 1)
     assert ("has been dropped" in log(world)) != recovers
     assert "private-path" not in log(world)
+
+
+def test_a_database_that_is_down_is_logged_with_no_traceback(new_world, tmp_path, caplog):
+    site, stopping = new_world().site, threading.Event()
+    down = Database(Service(database=f"postgresql:///gridburst?host={tmp_path}"), migrate=False)
+    arguments = (down, site.clock, lambda: site.settings, stopping)
+    (thread := threading.Thread(target=sender.run, args=arguments)).start()
+    try:
+        until(lambda: "The database is unavailable" in caplog.text)
+    finally:
+        stopping.set()
+        thread.join()
+    assert "Traceback" not in caplog.text

@@ -18,6 +18,7 @@ import httpx
 from sqlalchemy import delete, select
 
 from gridburst.clock import Clock
+from gridburst.common.errors import GridburstError
 from gridburst.common.settings import Notify, Settings
 from gridburst.common.units import DAY, HOUR, Moment, Seconds, utc
 from gridburst.store import events
@@ -39,6 +40,8 @@ def run(
         try:
             while deliver_one(database, clock, settings()) and not stopping.is_set():
                 pass
+        except GridburstError as error:
+            log.error("The outbox cannot be sent. %s", error)
         except Exception:
             log.exception("The outbox cannot be sent.")
 
