@@ -111,8 +111,11 @@ def test_doctor_reads_a_record_and_names_what_would_not_work(healthy):
     healthy.sh("cp -rL $SGE_ROOT/default $SGE_ROOT/other; cd $SGE_ROOT/other/common; rm -f acc*")
     healthy.sh("cd $SGE_ROOT/other/common; echo 'job 7 ended' | tee accounting accounting.jsonl")
     assert "is no record" in failing(healthy, grid={"cell": "other"})["accounting"]
-    healthy.sh("sed -i '/^security_mode/s/none/munge/' $SGE_ROOT/other/common/bootstrap")
-    assert "mode is munge" in failing(healthy, grid={"cell": "other"})["security"]
+    for mode in ("munge", "tls", "munge,tls"):
+        healthy.sh(f"sed -i '/^security_mode/s/ .*/ {mode}/' $SGE_ROOT/other/common/bootstrap")
+        done = healthy.run("GRIDBURST_GRID__CELL=other gridburst doctor")
+        assert done.returncode == 1 and f"The security mode is {mode}," in done.stdout
+        assert "Traceback" not in done.stderr and "not understood" not in done.stdout
     assert {"security", "queue"} <= failing(healthy, grid={"cell": "missing"}).keys()
     assert "zones" in failing(healthy, pool=[POOL | {"instance_type": "hpc7a.96xlarge"}])
 
