@@ -13,12 +13,15 @@ JOB = """#!/bin/sh
 #$ -cwd -pe mpi 4 -o said -e complained
 cat /opt/greeting
 ps -C gridburst-node -o args=
-mpirun --allow-run-as-root --bind-to none /opt/gridburst/bin/python -c '
+gather='
 import sklearn
 from mpi4py import MPI
 hosts = MPI.COMM_WORLD.gather(MPI.Get_processor_name())
 if hosts:
-    print(*hosts)'
+    print(MPI.get_vendor()[0], *hosts, sep=",")'
+/opt/gridburst/bin/mpiexec /opt/gridburst/bin/python -c "$gather"
+mpirun --allow-run-as-root --bind-to none -x MPI4PY_LIBMPI=libmpi.so.40 \\
+    /opt/gridburst/bin/python -c "$gather"
 """
 
 
@@ -32,10 +35,12 @@ def test_the_images_own_programs_join_a_sandbox_and_run_an_mpi_job(root, tmp_pat
         sandbox.sabotage("image", root=str(root))
         job = sandbox.ended(sandbox.submit(JOB))
         assert job["state"] == "succeeded", sandbox.sh("cat complained")
-        greeting, *agent, ranks = sandbox.sh("cat said").splitlines()
+        greeting, *agent, mpich, open_mpi = sandbox.sh("cat said").splitlines()
         assert greeting == "from the site"
         assert "/usr/libexec/gridburst/gridburst-node" in agent[0]
-        assert (len(ranks.split()), len(set(ranks.split()))) == (4, 2)
+        for line, expected in ((mpich, "MPICH"), (open_mpi, "Open MPI")):
+            vendor, *hosts = line.split(",")
+            assert (vendor, len(hosts), len(set(hosts))) == (expected, 4, 2)
         until(sandbox.is_clean)
 
 
