@@ -50,7 +50,8 @@ def scores(job: list[Process], slots: int, total_kib: int) -> dict[int, int]:
 
 
 def _jobs(processes: Iterable[Process]) -> Iterator[tuple[Process, list[Process]]]:
-    children, shepherds = defaultdict(list), []
+    children: dict[int, list[Process]] = defaultdict(list)
+    shepherds: list[Process] = []
     for process in processes:
         (shepherds if process.is_shepherd else children[process.parent]).append(process)
     for shepherd in shepherds:
