@@ -11,12 +11,13 @@ from gridburst_agents.node.processes import Process, list_processes
 
 MEMORY = 1000
 EXECD = 10
+NODE_SLOTS = 8
 
 
 def weights(sizes, slots, is_scored=True):
     """Return what the kernel makes of each process: its size and its score, in thousandths."""
     job = [Process(pid, 0, 1000, "job", size) for pid, size in enumerate(sizes)]
-    adjusted = scores(job, slots, MEMORY)
+    adjusted = scores(job, slots, MEMORY, MEMORY / NODE_SLOTS)
     return [each.resident_kib + adjusted[each.pid] * is_scored for each in job]
 
 
@@ -34,8 +35,14 @@ def test_the_greedy_job_is_killed_first(modest, greedy):
     assert min(weights(*greedy)) > max(weights(*modest))
 
 
+def test_a_job_that_bursts_between_two_looks_goes_before_a_bigger_one_within_its_share():
+    (steady,), seen = weights([350], slots=4), weights([8] * 6, slots=4)
+    assert min(weight + 40 for weight in seen) > steady
+    assert min(weights([48] * 6, slots=4, is_scored=False)) > steady > EXECD
+
+
 def test_a_jobs_biggest_process_goes_before_its_shell_and_that_before_the_daemon():
-    shell, program = weights([2, 950], slots=64)
+    shell, program = weights([2, 950], slots=7)
     assert program > shell > EXECD
 
 
@@ -52,8 +59,8 @@ def test_a_jobs_processes_are_scored_by_its_slots_and_its_shepherd_is_not(tmp_pa
             before = oom_score(shepherd.pid)
             found = [each for each in list_processes() if each.pid in pids]
             assert all(each.resident_kib for each in found)
-            set_scores([each._replace(resident_kib=200) for each in found], MEMORY)
-            assert list(map(oom_score, pids)) == [before, *[JOB_SCORE + 100] * 3]
+            set_scores([each._replace(resident_kib=200) for each in found], MEMORY, 50)
+            assert list(map(oom_score, pids)) == [before, *[JOB_SCORE + 50] * 3]
         finally:
             os.killpg(shepherd.pid, signal.SIGKILL)
 

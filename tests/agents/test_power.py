@@ -100,6 +100,7 @@ def start_agent(programs, tmp_path, systemd):
             "heartbeat_seconds": 1,
             "patience_seconds": 600,
             "spot": False,
+            "slots": 2,
             "mounts": [],
             "users": {},
             "cell": {},

@@ -26,6 +26,7 @@ class Brief:
     heartbeat_seconds: int
     patience_seconds: int
     spot: bool
+    slots: int
     mounts: list[Mount]
     users: dict[str, int]
     cell: dict[str, str]

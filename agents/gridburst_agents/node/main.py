@@ -189,7 +189,7 @@ class Agent:
             log.info("joining as %s", host)
             self._execd.start(self._campus.get("environment", {}))
             self._joined_at = time.monotonic()
-            threading.Thread(target=steer_oom_killer, daemon=True).start()
+            threading.Thread(target=steer_oom_killer, args=[self._brief.slots], daemon=True).start()
             self._background.submit(mail.relay, self._service.send_mail)
 
     def _prepare(self, host: str) -> str | None:

@@ -83,6 +83,7 @@ def user_data(
         "heartbeat_seconds": scaling.heartbeat_seconds,
         "patience_seconds": scaling.retire_margin,
         "spot": node.spot,
+        "slots": node.slots,
         "mounts": [mount.model_dump() for mount in settings.mount],
         "users": uids,
         "cell": {
