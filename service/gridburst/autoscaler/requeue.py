@@ -53,12 +53,16 @@ def _interrupt(
     earlier = _earlier_interruptions(site.database, node, owners)
     fresh = {task for task in owners if earlier[task] < site.settings.jobs.max_requeues}
 
+    deleted = f"{cause}, and Grid Engine was already deleting it"
+    doomed = queue.in_deletion
+
     def store(causes: dict[TaskId, str], requeued: bool = False, held: bool = False) -> None:
         with site.database.write() as session:
             now = site.clock.now()
             for (job, task), why in causes.items():
                 row = InterruptionRow(grid_id=job, task=task, node=node.id, owner=owners[job, task])
-                row.at, row.cause, row.requeued, row.held = now, why, requeued, held
+                row.at, row.requeued, row.held = now, requeued, held
+                row.cause = deleted if (job, task) in doomed else why
                 row.told, row.closed_at = False, None
                 session.merge(row)
 
@@ -76,7 +80,7 @@ def _interrupt(
         site.grid.hold_back(left, cause)
         queue = site.grid.read_listing()
         if gone := [task for task in left if not _is_listed(task, queue)]:
-            store(dict.fromkeys(gone, f"{cause}, and Grid Engine was already deleting it"))
+            store(dict.fromkeys(gone, deleted))
     there = _on(node.host, queue).keys()
     if (left := sorted(owners.keys() & there)) and (owners.keys() >= there or not node.ended_at):
         store(dict.fromkeys(left, f"{cause}, and it is interactive"))

@@ -66,6 +66,7 @@ def parse_queue(listing: TextIO, cloud_queues: Collection[str], zone: tzinfo | N
         global_values=reader.global_values,
         unreadable=frozenset(reader.unreadable),
         in_transfer=frozenset(reader.in_transfer),
+        in_deletion=frozenset(reader.in_deletion),
     )
 
 
@@ -76,6 +77,7 @@ class _Reader:
         self.pending: list[Work] = []
         self.unreadable: set[int] = set()
         self.in_transfer: set[TaskId] = set()
+        self.in_deletion: set[TaskId] = set()
         # Cached, since a long queue's rows differ in little but their number and name.
         self._moment = lru_cache(maxsize=1)(partial(_moment, zone))
         self._request = cache(_request)
@@ -114,8 +116,9 @@ class _Reader:
             self.pending.append(work)
             return
         self._instance(place).work.append(work)
-        if "t" in row.findtext("state", ""):
-            self.in_transfer.update((work.job, task) for task in work.tasks)
+        for letter, tasks in (("t", self.in_transfer), ("d", self.in_deletion)):
+            if letter in row.findtext("state", ""):
+                tasks.update((work.job, task) for task in work.tasks)
 
     def _work(self, row: Element, waits: bool, place: str) -> Work:
         text = row.findtext
