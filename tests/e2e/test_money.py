@@ -152,3 +152,14 @@ def test_a_job_past_its_budget_is_taken_off_a_live_node_and_settings_reload(new_
         sandbox.sh("kill -HUP $GRIDBURST_PID")
         until(lambda: sandbox.money()["cap"] == 60)
         assert "not changed" in sandbox.sh("gridburst reload")
+
+
+@pytest.mark.slow
+def test_an_unfunded_job_does_not_hold_up_a_look_alike_of_another_payer(new_site):
+    budget = {"users": {"bob": {"cap": 0}}, "projects": {"broke": {"cap": 0}}}
+    with new_site(budget=budget) as sandbox:
+        sandbox.sh("cat >project; qconf -Aprj project", PROJECT.format("broke"))
+        for user, options in (("bob", ""), ("ann", "-P broke"), ("ann", "")):
+            qsub(sandbox, user, f"-l h_rt=60 {options}", "touch ran-$JOB_ID")
+        until((sandbox.folder / "ran-3").exists, within=60)
+        assert [file.name for file in sandbox.folder.glob("ran-*")] == ["ran-3"]

@@ -19,7 +19,9 @@ from gridburst.grid.cell import NONE_DEFINED, Cell
 
 QUOTA_SET = "gridburst"
 # Without the braces, one closed node would make the scheduler skip all nodes for a parallel job.
-_CLOSING_RULE = f"hosts {{{host_group('*')}}} to slots=0"
+# The scheduler passes over all jobs that look like one that it could not place. It tells their
+# owners apart only if a rule named them when they were submitted, so this one names everyone.
+_CLOSING_RULE = f"users {{*}} hosts {{{host_group('*')}}} to slots=0"
 _NAME = re.compile(r"\w[\w.$@\\+-]*")  # anything else would be read as a pattern, or be refused
 
 
