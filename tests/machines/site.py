@@ -24,6 +24,7 @@ from tests.machines.qemu import Guest, guest_agent_options, qemu_command
 USERS = ("ann", "bob")
 SETTINGS = {
     "budget": {"cap": "100"},
+    "grid": {"timeout": "2m"},  # emulated, a helper's Python can take half a minute to start
     "scaling": {
         "interval": "30s",
         "assumed_runtime": "1m",

@@ -153,7 +153,7 @@ def test_a_job_that_fills_the_disk_harms_no_other_and_no_later_one(site):
 def test_a_reclaimed_nodes_job_runs_again_and_cron_buys_its_next_node(site):
     drop_in = "/etc/systemd/system/gridburst.service.d"
     restart = "systemctl daemon-reload; systemctl restart gridburst"
-    job = site.submit(f"#$ -r y\n{WAIT.format('again')}")
+    job = site.submit(f"#$ -r y\n{WAIT.format('again')}; echo $RESTARTED >again.restarted")
     node = node_named(site, site.wait_for_file("/home/ann/again.host"))
     site.campus.sh(
         f"mkdir {drop_in}; cat >{drop_in}/override.conf; {restart}\n"
@@ -165,7 +165,7 @@ def test_a_reclaimed_nodes_job_runs_again_and_cron_buys_its_next_node(site):
         press_power_button(site.folder / node["instance_id"])
         site.off_at(node["instance_id"])
         assert let_finish(site, "again", job) == "succeeded"
-        assert site.wait_for_file("/home/ann/again.host") != node["host"]
+        assert site.wait_for_file("/home/ann/again.restarted") == "1"
     finally:
         site.campus.sh(f"rm -r {drop_in} /etc/cron.d/gridburst; {restart}")
         until(site.is_healthy)
