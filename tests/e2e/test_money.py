@@ -155,11 +155,13 @@ def test_a_job_past_its_budget_is_taken_off_a_live_node_and_settings_reload(new_
 
 
 @pytest.mark.slow
-def test_an_unfunded_job_does_not_hold_up_a_look_alike_of_another_payer(new_site):
+@pytest.mark.parametrize("unfunded", [("bob", ""), ("ann", "-P broke")], ids=["user", "project"])
+def test_an_unfunded_job_does_not_hold_up_a_look_alike_of_another_payer(new_site, unfunded):
     budget = {"users": {"bob": {"cap": 0}}, "projects": {"broke": {"cap": 0}}}
     with new_site(budget=budget) as sandbox:
-        sandbox.sh("cat >project; qconf -Aprj project", PROJECT.format("broke"))
-        for user, options in (("bob", ""), ("ann", "-P broke"), ("ann", "")):
+        if unfunded[1]:  # with any project defined, a first permit happens to sort jobs afresh
+            sandbox.sh("cat >project; qconf -Aprj project", PROJECT.format("broke"))
+        for user, options in (unfunded, ("ann", "")):
             qsub(sandbox, user, f"-l h_rt=60 {options}", "touch ran-$JOB_ID")
-        until((sandbox.folder / "ran-3").exists, within=60)
-        assert [file.name for file in sandbox.folder.glob("ran-*")] == ["ran-3"]
+        until((sandbox.folder / "ran-2").exists, within=45)
+        assert not (sandbox.folder / "ran-1").exists()

@@ -48,7 +48,8 @@ def test_only_the_watchdog_starts_by_itself_and_the_units_are_sound(root):
     units = "gridburst-watchdog.timer gridburst-node.service gridengine-exec.service ssh.service"
     states = within(root, f"systemctl is-enabled {units}")
     assert states.split() == ["enabled", "static", "masked", "masked"]
-    assert within(root, "systemd-analyze verify /etc/systemd/system/gridburst-* 2>&1") == ""
+    verify = "cd /etc/systemd/system; systemd-analyze verify gridburst-*.service gridburst-*.timer"
+    assert within(root, f"{verify} 2>&1") == ""
 
 
 def test_under_systemd_the_entry_point_hands_the_brief_to_the_agents_unit(root):
