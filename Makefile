@@ -75,12 +75,12 @@ lint: .venv/installed
 	$(BIN)/pytest --collect-only -qq >/dev/null || true # the real run reports any error
 	@touch $@
 
-# The tests start each of these daemons for themselves, so no VPN service is left enabled.
+# The tests start each of these daemons for themselves, so none of them is left enabled.
 # Playwright's driver needs libatomic1.
 TOOLS := chromium-headless-shell postgresql sudo shellcheck systemd tcpdump nftables frr \
-	procps curl libatomic1 charon-systemd libcharon-extra-plugins libstrongswan-standard-plugins
+	munge procps curl libatomic1 charon-systemd libcharon-extra-plugins libstrongswan-standard-plugins
 MISSING = $(shell for each in $(TOOLS); do dpkg -s $$each >/dev/null 2>&1 || echo $$each; done)
-NEW_SERVICES = $(filter frr strongswan,$(MISSING:charon-systemd=strongswan))
+NEW_SERVICES = $(filter frr munge strongswan,$(MISSING:charon-systemd=strongswan))
 tools:
 	@test -z "$(MISSING)" || { $(APT_INSTALL) $(MISSING); }
 	@test -z "$(NEW_SERVICES)" -o ! -d /run/systemd/system || $(SUDO) systemctl disable --now $(NEW_SERVICES)

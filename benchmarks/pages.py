@@ -1,5 +1,6 @@
-"""Time lists and pages at 10,000 and 100,000 stored jobs: `python -m benchmarks.pages`."""
+"""Time lists and pages at 10,000 and 1,000,000 stored jobs: `python -m benchmarks.pages`."""
 
+import random
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,13 +8,15 @@ from tempfile import TemporaryDirectory
 from fastapi.testclient import TestClient
 from sqlalchemy import insert, select
 
-from gridburst.auth import tokens
-from gridburst.server import create_app
-from gridburst.store.tables import EventRow, JobRow, Role
+from gridburst.auth.tokens import Caller
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import EventRow, Role
+from tests.api.clients import client_of
 from tests.world.world import World
 
-SIZES = (10_000, 100_000)
-RUNS = 30
+SIZES = (10_000, 1_000_000)
+BATCH = 10_000
+RUNS = 20
 PATHS = (
     "/api/v1/jobs",
     "/api/v1/jobs?state=queued",
@@ -22,17 +25,31 @@ PATHS = (
     "/",
     "/jobs",
     "/jobs?state=failed",
+    "/jobs?state=held",
+    "/jobs?offset=1000",
+    "/jobs?project=project7",
+    "/jobs?project=project7&state=held",
+    "/jobs?search=5001",
+    "/jobs?search=step",
+    "/jobs?search=step7.",
+    "/jobs?search=step7.&state=failed",
+    "/jobs?search=step7.&project=project7",
+    "/jobs?search=step7.5007",
+    "/jobs?search=nothing",
+    "/jobs?search=*step",
+    "/jobs?search=*nothing",
     "/jobs/j1",
     "/approvals",
     "/spend",
 )
+chance = random.Random(0)
 
 
 def main() -> None:
     with TemporaryDirectory() as folder:
         worlds = [filled(Path(folder, str(size)), size) for size in SIZES]
         print("| Path | As a member | As an admin |\n|---|---:|---:|")
-        clients = [[client(world, role) for world in worlds] for role in (Role.MEMBER, Role.ADMIN)]
+        clients = [[client_of(each, Caller("daemon", role)) for each in worlds] for role in Role]
         for path in PATHS:
             print(
                 f"| `{path}` | " + " | ".join(f"{ratio(pair, path):.2f}" for pair in clients) + " |"
@@ -40,26 +57,33 @@ def main() -> None:
 
 
 def filled(folder: Path, size: int) -> World:
-    """One real job, and copies of it that each have a cap and three events. Half are one user's."""
+    """One real job, and copies of it. Half are one user's, and nine in ten came by qsub."""
     world = World({"state_dir": str(folder)}, local_slots=1)
     world.submit(cap=1_000_000)
     world.run(300)
     with world.database.write() as session:
         first = dict(session.execute(select(JobRow.__table__)).mappings().one())
-        numbers = range(2, size + 1)
-        users = ("daemon", "nobody")
-        jobs = [first | {"id": n, "grid_id": n, "user": users[n % 2]} for n in numbers]
-        session.execute(insert(JobRow), jobs)
-        events = [{"at": 0, "subject": f"job j{n}", "message": ""} for n in numbers] * 3
-        session.execute(insert(EventRow), events)
+        for start in range(2, size + 1, BATCH):
+            jobs = [first | differences(n) for n in range(start, min(start + BATCH, size + 1))]
+            session.execute(insert(JobRow.__table__), jobs)
+            own = (f"job j{job['number']}" for job in jobs if job["number"])
+            events = [{"at": 0, "subject": subject, "message": ""} for subject in own] * 3
+            session.execute(insert(EventRow), events)
     return world
 
 
-def client(world: World, role: Role) -> TestClient:
-    _, token = tokens.create_token(world.site.database, world.site.clock, "daemon", role)
-    http = TestClient(create_app(world.site), headers={"Authorization": f"Bearer {token}"})
-    http.cookies["gridburst"] = tokens.log_in(world.site.database, world.site.clock, token)
-    return http
+def differences(number: int) -> dict[str, object]:
+    name = f"step{number % 100}.{number}"
+    return {
+        "id": number,
+        "number": None if number % 10 else number,
+        "grid_id": number,
+        "user": "daemon" if chance.random() < 0.5 else f"user{chance.randrange(200)}",
+        "project": f"project{chance.randrange(20)}",
+        "state": "failed" if chance.random() < 0.1 else "succeeded",
+        "name": name,
+        "name_key": name,
+    }
 
 
 def ratio(pair: list[TestClient], path: str) -> float:

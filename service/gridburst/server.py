@@ -1,5 +1,6 @@
 """Run the API, the dashboard, the node listener and the autoscaler in one process."""
 
+import asyncio
 import json
 import logging
 import signal
@@ -12,9 +13,11 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from gridburst.api.app import create_api
 from gridburst.api.listener import create_listener
+from gridburst.auth.peers import peer_uid, socket_name
 from gridburst.autoscaler.enrolment import listener_identity
 from gridburst.autoscaler.extensions import load_extensions
 from gridburst.autoscaler.reloading import reload
@@ -44,8 +47,11 @@ def serve(settings: Settings, file: Path | None, autoscale: bool) -> None:
         signal.signal(
             signal.SIGHUP, lambda *_: threading.Thread(target=_reload, args=[site]).start()
         )
-        stack.enter_context(_running(_listener_config(site), settings.service.node_listen))
-        stack.enter_context(_running(_config(create_app(site)), settings.service.listen))
+        for_nodes = [_listen(settings.service.node_listen)]
+        stack.enter_context(_running(_listener_config(site), for_nodes))
+        by_network = _listen(settings.service.listen)
+        for_people = [by_network, _listen_locally(by_network.getsockname()[1])]
+        stack.enter_context(_running(_config(create_app(site)), for_people))
         outbox = (site.database, site.clock, lambda: site.settings, stopping)
         threading.Thread(target=sender.run, args=outbox, daemon=True).start()
         for extension in load_extensions(site):
@@ -76,6 +82,7 @@ def _reload(site: Site) -> None:
 def _config(app: FastAPI, certificate: Path | None = None) -> uvicorn.Config:
     config = uvicorn.Config(
         app,
+        http=_KnowingPeers,
         ssl_certfile=certificate,
         headers=[("X-Content-Type-Options", "nosniff")],
         log_config=None,
@@ -95,15 +102,36 @@ def _listener_config(site: Site) -> uvicorn.Config:
         return _config(create_listener(site), Path(file.name))
 
 
-@contextmanager
-def _running(config: uvicorn.Config, address: str) -> Iterator[None]:
+class _KnowingPeers(H11Protocol):
+    """Tell routes the user id at the other end of the local socket."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = self.app_state | {"peer_uid": peer_uid(transport.get_extra_info("socket"))}
+
+
+def _listen(address: str) -> socket.socket:
     host, _, port = address.rpartition(":")
     try:
-        listening = socket.create_server((host, int(port)))
+        return socket.create_server((host, int(port)))
     except (OSError, OverflowError) as error:
         raise Invalid(f"Cannot listen on {address}: {error}. Check [service].") from error
+
+
+def _listen_locally(port: int) -> socket.socket:
+    name = socket_name(port)
+    try:
+        return socket.create_server(name, family=socket.AF_UNIX)
+    except OSError as error:
+        raise Invalid(
+            f"Cannot listen on the socket @{name[1:]}: {error}. See `ss -xlp`."
+        ) from error
+
+
+@contextmanager
+def _running(config: uvicorn.Config, sockets: list[socket.socket]) -> Iterator[None]:
     server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listening],))
+    thread = threading.Thread(target=server.run, args=(sockets,))
     thread.start()
     try:
         yield

@@ -73,7 +73,7 @@ def test_a_token_is_stored_hashed_and_can_be_revoked(world, client, tmp_path):
 def test_members_see_and_touch_only_their_own_jobs(client):
     ann, bob, admin = client("daemon"), client("nobody"), client("bin", Role.ADMIN)
     assert ann.post("jobs", json=JOB).json().items() >= {"id": "j1", "state": "queued"}.items()
-    assert [len(who.get("jobs").json()["items"]) for who in (ann, bob, admin)] == [1, 0, 1]
+    assert [who.get("jobs").json()["total"] for who in (ann, bob, admin)] == [5, 0, 5]
     for path in ("jobs/j1", "jobs/j1/tasks", "jobs/j1/output"):
         assert bob.get(path).status_code == 404
     assert bob.post("jobs/j1/cancel").status_code == 404
@@ -98,8 +98,8 @@ def test_lists_page(client):
     member = client("daemon")
     for _ in range(3):
         member.post("jobs", json=JOB)
-    first = member.get("jobs?limit=2").json()
-    last = member.get(f"jobs?limit=2&offset={first['next_offset']}").json()
+    first = member.get("jobs?source=gridburst&limit=2").json()
+    last = member.get(f"jobs?source=gridburst&limit=2&offset={first['next_offset']}").json()
     assert [job["id"] for job in first["items"] + last["items"]] == ["j3", "j2", "j1"]
     assert last["next_offset"] is None
 
@@ -125,7 +125,7 @@ def test_a_bad_job_is_refused_by_name_and_not_stored(client, change, message):
     response = member.post("jobs", content=json.dumps(JOB | change), headers=headers)
     assert response.status_code == 422
     assert message in response.json()["detail"]
-    assert member.get("jobs").json()["items"] == []
+    assert member.get("jobs?source=gridburst").json()["items"] == []
 
 
 def test_oversized_and_overnested_input_is_refused(client):
@@ -188,10 +188,14 @@ def test_a_member_can_neither_see_nor_act_on_anothers_job_plan_or_token(client):
     plan = ann.post("plans", json=JOB | {"deadline": 7200, "task_runtime": 60}).json()
     assert ann.post("plans/p1/accept", json={"option": plan["options"][0]["id"]}).is_success
     visitor, page = browser(bob)
-    form = {"csrf": form_token(page), "option": "rerun", "cost": "1"}
+    form = {"csrf": form_token(page), "option": "rerun", "cost": "1", "sure": "yes"}
     for path in ("jobs/j1", "jobs/j1/output", "plans/p1"):
         assert (bob.get(path).status_code, visitor.get(f"/{path}").status_code) == (404, 404)
-    for path in ("jobs/j1/cancel", "plans/p1/accept", "plans/p1/answer", "tokens/1/revoke"):
+    for path in (
+        "jobs/j1/cancel",
+        *(f"plans/p1/{to}" for to in ("accept", "answer", "cancel")),
+        "tokens/1/revoke",
+    ):
         assert visitor.post(f"/{path}", data=form).status_code == 404
     statuses = [bob.get(f"events?subject={each}").status_code for each in ("j1", "p1", "job j1")]
     assert statuses == [404, 404, 403]
@@ -219,13 +223,14 @@ def test_a_deadline_is_seconds_from_now_or_a_moment_with_its_zone(client, deadli
 
 def test_wrong_log_ins_are_limited_and_a_log_in_leads_to_no_other_site(world, client):
     member = client("daemon")
-    visitor = TestClient(member.app, follow_redirects=False)
-    form = {"csrf": form_token(visitor.get("/")), "then": "//example.net"}
+    visitor = TestClient(member.app)
+    form = {"csrf": form_token(visitor.get("/")), "back": "//example.net"}
     tokens = ["wrong"] * 10 + [member.token]
     statuses = [visitor.post("/login", data=form | {"token": t}).status_code for t in tokens]
     assert statuses == [401] * 10 + [429]
     world.now += 60
-    assert visitor.post("/login", data=form | {"token": member.token}).headers["location"] == "/"
+    (redirect,) = visitor.post("/login", data=form | {"token": member.token}).history
+    assert redirect.headers["location"] == "/"
 
 
 def test_every_page_renders_for_each_role_and_each_state_of_a_plan(world, client):
@@ -238,9 +243,9 @@ def test_every_page_renders_for_each_role_and_each_state_of_a_plan(world, client
     world.run(900)
     node = world.nodes(ended_too=True)[0].id
     paths = ["", "approvals", "jobs", "jobs/j1", "jobs/j1/output?task=1", "plans/p1", "plans/p2"]
-    paths += ["submit", "nodes", f"nodes/{node}", "spend", "tokens"]
+    paths += ["submit", "nodes", f"nodes/{node}", "spend", "tokens", "plans", "jobs/1"]
     for role in Role:
         visitor, _ = browser(client("daemon", role))
         pages = {path: visitor.get(f"/{path}").raise_for_status().text for path in paths}
-        assert "2 tasks failed" in pages[""] and "Nothing is sure" in pages["plans/p2"]
+        assert "2 tasks failed" in pages[""] and "deadline has passed" in pages["plans/p2"]
         assert not [path for path in paths if "<i>" in pages[path]]

@@ -118,7 +118,7 @@ def test_the_page_keeps_what_was_typed_as_text(clients):
     visitor, home = browser(clients[0])
     assert 'href="/market"' in home.text
     form = {"side": "buy", "project": "genomics", "dollars": '"><b>', "csrf": form_token(home)}
-    page = visitor.post("/market", data=form)
+    page = visitor.post("/market", data=form | {"back": "/market"})
     assert page.status_code == 422 and 'value="&#34;&gt;&lt;b&gt;"' in page.text
     assert visitor.post("/market", data=form | {"dollars": "1", "csrf": ""}).status_code == 403
 

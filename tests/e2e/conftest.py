@@ -25,4 +25,4 @@ def open_folder():
 def page():
     chromium = shutil.which("chromium-headless-shell") or pytest.fail("run `make tools`")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
+        yield playwright.chromium.launch(executable_path=chromium).new_context().new_page()

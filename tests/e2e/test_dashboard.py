@@ -22,24 +22,23 @@ def sandbox(tmp_path_factory):
 
 @pytest.fixture(params=[1280, 390], ids=["desktop", "phone"])
 def visitor(request, page, sandbox):
-    """A page that has logged in by keyboard and shows the submit form."""
+    """A page that has logged in by a link."""
     page.set_viewport_size({"width": request.param, "height": 800})
     trouble = []
     page.on("pageerror", trouble.append)
     page.on("console", lambda line: "Content Security" in line.text and trouble.append(line.text))
     page.on("request", lambda call: call.url.startswith(sandbox.url) or trouble.append(call.url))
-    page.goto(f"{sandbox.url}/submit")
-    expect(page.get_by_label("Token")).to_be_focused()
-    page.keyboard.type(sandbox.token)
+    page.goto(sandbox.sh("env -u GRIDBURST_TOKEN gridburst login"))
+    expect(page.get_by_role("button", name="Continue as")).to_be_focused()
     page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="Submit a job")).to_be_visible()
+    expect(page).to_have_title("Overview · Gridburst")
     yield page
     assert trouble == []
 
 
 def submit(page, sandbox, script, **fields):
     page.get_by_role("link", name="Submit", exact=True).click()
-    for label, text in {"Script": script, "Working directory": sandbox.folder, **fields}.items():
+    for label, text in {"Script": script, "Submit from": sandbox.folder, **fields}.items():
         page.get_by_label(label).fill(str(text))
     page.get_by_role("button", name="Continue").click()
 
@@ -47,6 +46,7 @@ def submit(page, sandbox, script, **fields):
 def cancel(page, job_page):
     page.goto(job_page)
     page.get_by_role("button", name="Cancel job").click()
+    page.get_by_role("button", name="Cancel it").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("cancelled")
 
 
@@ -57,6 +57,8 @@ def answer_as_shown(page, answer):
     """
     with page.expect_navigation():
         page.get_by_role("button", name=answer).click()
+    if answer == "Deny":
+        page.get_by_role("button", name="Deny it").click()
     grown = page.get_by_role("alert").filter(has_text="now asks for")
     expect(page.locator("#history td").or_(grown).first).to_be_visible()
     return not grown.is_visible()

@@ -108,6 +108,7 @@ def test_a_bid_from_the_page_wins_a_reservation_that_the_page_says_how_to_use(sa
     expect(page.get_by_role("alert")).to_be_visible()
     bid("1")
     page.get_by_role("button", name="Cancel order").click()
+    page.get_by_role("button", name="Cancel it").click()
     expect(page.get_by_text("cancelled")).to_be_visible()
     bid("6")
     sandbox.sh(f"gridburst market sell physics --slots 2 --price 240 --from {last_slot}")

@@ -78,6 +78,7 @@ if GRID_ROOT:  # Open Cluster Scheduler takes any letter in a name, but only one
         f"{each} outside ASCII": REFUSED.pop(f"{each} outside ASCII")
         for each in ("name", "account")
     }
+    ACCEPTED["rerun, context and binding"] = "#$ -r y -ac step=1,by=ann\n"  # 9.1 has no -binding
     REFUSED["a second array"] = ACCEPTED.pop("the later array wins")
 ascii_only = pytest.mark.skipif(bool(GRID_ROOT), reason="only Debian's build refuses other letters")
 REFUSED_IN_OUR_WORDS = {

@@ -2,6 +2,7 @@ import pytest
 
 from gridburst.common.errors import Conflict, Forbidden, Invalid, NotFound
 from gridburst.jobs import operations as jobs
+from gridburst.jobs.search import Filter, find_jobs
 from tests.world.world import ADMIN, EVERYTHING, MEMBER
 
 
@@ -34,7 +35,7 @@ def test_without_accounting_a_job_ends_as_unknown_and_an_alarm_says_why(world):
 def test_a_refused_job_is_not_stored(world):
     with pytest.raises(Invalid, match="no such project"):
         world.submit(refusal="no such project")
-    assert jobs.list_jobs(world.site.database, ADMIN, None, EVERYTHING).items == []
+    assert find_jobs(world.site.database, ADMIN, Filter(), EVERYTHING).items == []
 
 
 def test_jobs_do_not_run_as_root_by_default(world):

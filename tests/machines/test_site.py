@@ -136,6 +136,7 @@ def test_a_job_that_exhausts_memory_harms_no_other(site):
         site.qsub("bob", f"{hog}; echo $? $HOSTNAME >{name}; kill -9 0")
         assert site.wait_for_file(f"/home/bob/{name}") == f"137 {host}"
     assert let_finish(site, "memory", bystander) == "succeeded"
+    assert site.campus.sh("gridburst jobs --source qsub", user="bob").count(host) >= len(hogs)
 
 
 def test_a_job_that_fills_the_disk_harms_no_other_and_no_later_one(site):
@@ -210,18 +211,16 @@ def test_a_sites_own_older_image_runs_a_job_and_goes_though_its_agent_is_frozen(
     until(lambda: not site.nodes())
     site.use_image(own)
     try:
-        site.qsub("bob", "echo $(hostname; python3 -V; systemctl --version) >own")
-        host, versions = site.wait_for_file("/home/bob/own").split(maxsplit=1)
+        site.qsub("bob", "echo $(python3 -V; systemctl --version) >own")
+        assert re.match(r"Python 3\.9\.\d+ systemd 247", site.wait_for_file("/home/bob/own"))
+        site.campus.sh("qconf -sconf | sed '/^min_[ug]id/s/ .*/ 0/' >global; qconf -Mconf global")
+        job = site.qsub("root", "pkill -STOP -x gridburst-node; sleep 3600", options="")
+        until(lambda: " r " in site.campus.sh("qstat -u root"))
     finally:
         site.use_image(node_disk)
-    assert re.match(r"Python 3\.9\.\d+ systemd 247", versions)
 
-    node = node_named(site, host)
-    job = site.qsub("root", "pkill -STOP -x gridburst-node; sleep 3600", options="")
-    until(lambda: " r " in site.campus.sh("qstat -u root"))
+    (node,) = site.nodes()
     with service_stopped(site):
         assert site.off_at(node["instance_id"]) <= paid_until(site, node)
-    assert "gridburst-node: powering off: the agent is not running" in site.console(
-        node["instance_id"]
-    )
+    assert "powering off: the agent is not running" in site.console(node["instance_id"])
     site.campus.run(f"qdel {job}")

@@ -1,6 +1,7 @@
 """What a release stored opens whole. `released/write.py` made the data, at that commit."""
 
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -15,11 +16,12 @@ from sqlalchemy import select
 
 from gridburst.budget import totals
 from gridburst.common.settings import Service
+from gridburst.jobs.search import Filter, find_jobs
 from gridburst.store.database import Database, latest_revision
 from gridburst.store.looking import look_at
 from gridburst.store.tables import LedgerRow
 from tests.store.released.figures import SITE, figures
-from tests.world.world import SETTINGS, World
+from tests.world.world import ADMIN, EVERYTHING, SETTINGS, World
 
 RELEASE = Path(__file__).parent / "released/a562185"
 
@@ -39,7 +41,10 @@ def released(request, tmp_path):
         storage["database"] = server.replace("/postgres?", f"/{name}?")
         with psycopg.connect(storage["database"]) as connection:
             connection.execute(dump)
-    return storage, json.loads((RELEASE / f"{request.param}.json").read_text())
+    shown = (RELEASE / f"{request.param}.json").read_text()
+    return storage, json.loads(
+        re.sub(r"( \d\d:\d\d):\d\d", r"\1", shown)
+    )  # prose now has no seconds
 
 
 def revision(storage):
@@ -94,3 +99,12 @@ def test_commands_that_change_nothing_do_not_migrate(released, tmp_path, command
     assert revision(storage) == "0003"
     if command.startswith("backup") and "database" not in storage:
         assert revision({"database": f"sqlite:///{tmp_path}/copy.db"}) == "0003"
+
+
+def test_released_jobs_are_found_by_name_and_new_ones_take_the_next_id(released):
+    storage, before = released
+    world, jobs = World(storage, start=before["now"], **SITE), before["figures"]["jobs"]
+    found = find_jobs(world.database, ADMIN, Filter(search=jobs[0]["name"].upper()), EVERYTHING)
+    assert found.items[0].id == jobs[0]["id"]
+    assert any(job.hosts for job in found.items) and not any(job.plain for job in found.items)
+    assert world.submit() == f"j{len(jobs) + 1}"

@@ -12,6 +12,7 @@ from gridburst.common.errors import Invalid, NotFound, Unavailable
 from gridburst.common.pools import UNFUNDED
 from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
+from gridburst.grid.engine import Part
 from gridburst.grid.script import Understood
 from tests.world.reservations import FakeReservations
 
@@ -101,6 +102,7 @@ class FakeGrid:
         self.accounting_readable = True
         self.lost_replies = 0  # submissions that are queued, and then time out
         self.lost_requests = 0
+        self.output = b""  # of every job
         self._accounting = []
 
     # What the cluster does by itself.
@@ -250,8 +252,12 @@ class FakeGrid:
             killed = Result("killed by signal 9", 137, task.host, runtime=ran)
             self._leave(task, "deleted", killed if task.running else None)
 
-    def read_output(self, user, job, task, host, stream, offset):
-        return b""
+    def delete_job(self, job):
+        self.cancel(None, job)
+
+    def read_output(self, user, job, task, host, stream, offset, limit):
+        start = offset if offset >= 0 else max(len(self.output) + offset, 0)
+        return Part(self.output[start : start + limit], start, len(self.output))
 
     def file_size(self, user, path):
         raise Invalid(f"Cannot read {path}.")

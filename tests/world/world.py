@@ -239,7 +239,7 @@ class World:
         return [each.message for each in reversed(listed)]
 
     def nodes(self, ended_too=False):
-        return autoscaler.list_nodes(self.site, ended_too, EVERYTHING).items
+        return autoscaler.list_nodes(self.site, ADMIN, ended_too, EVERYTHING).items
 
     def status(self):
         return autoscaler.status(self.site)

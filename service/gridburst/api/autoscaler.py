@@ -6,27 +6,35 @@ from fastapi.responses import PlainTextResponse
 from gridburst.api.context import NO_NUL, Name, TheCaller, TheSite, TheWindow
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.autoscaler import reloading
+from gridburst.jobs.operations import Job
+from gridburst.jobs.search import jobs_on_node
 from gridburst.store.paging import Page
 
 router = APIRouter(tags=["operations"])
 
 
 @router.get("/status")
-def get_status(site: TheSite, _: TheCaller) -> autoscaler.Status:
-    return autoscaler.status(site)
+def get_status(site: TheSite, caller: TheCaller) -> autoscaler.Status:
+    return autoscaler.status(site, caller)
 
 
 @router.get("/nodes")
 def list_nodes(
-    site: TheSite, _: TheCaller, window: TheWindow, all: bool = False
+    site: TheSite, caller: TheCaller, window: TheWindow, all: bool = False
 ) -> Page[autoscaler.Node]:
     """Live nodes, newest first; with `all`, ended ones too."""
-    return autoscaler.list_nodes(site, all, window)
+    return autoscaler.list_nodes(site, caller, all, window)
 
 
 @router.get("/nodes/{node}")
-def get_node(site: TheSite, _: TheCaller, node: Name) -> autoscaler.Node:
-    return autoscaler.get_node(site, node)
+def get_node(site: TheSite, caller: TheCaller, node: Name) -> autoscaler.Node:
+    return autoscaler.get_node(site, caller, node)
+
+
+@router.get("/nodes/{node}/jobs")
+def list_jobs_on_node(site: TheSite, caller: TheCaller, node: Name, window: TheWindow) -> Page[Job]:
+    """The caller's jobs that run on it, or have paid for a part of it."""
+    return jobs_on_node(site.database, caller, autoscaler.get_node(site, caller, node).id, window)
 
 
 @router.get("/nodes/{node}/console", response_class=PlainTextResponse)
@@ -47,13 +55,13 @@ def list_events(
 @router.post("/pause")
 def pause(site: TheSite, caller: TheCaller) -> autoscaler.Status:
     autoscaler.pause(site, caller)
-    return autoscaler.status(site)
+    return autoscaler.status(site, caller)
 
 
 @router.post("/resume")
 def resume(site: TheSite, caller: TheCaller) -> autoscaler.Status:
     autoscaler.resume(site, caller)
-    return autoscaler.status(site)
+    return autoscaler.status(site, caller)
 
 
 @router.post("/reload")
@@ -66,10 +74,10 @@ def reload(site: TheSite, caller: TheCaller) -> reloading.Reloaded:
 @router.post("/drain")
 def drain_all(site: TheSite, caller: TheCaller) -> autoscaler.Status:
     autoscaler.drain(site, caller, None)
-    return autoscaler.status(site)
+    return autoscaler.status(site, caller)
 
 
 @router.post("/nodes/{node}/drain")
 def drain_node(site: TheSite, caller: TheCaller, node: Name) -> autoscaler.Status:
     autoscaler.drain(site, caller, node)
-    return autoscaler.status(site)
+    return autoscaler.status(site, caller)

@@ -1,5 +1,5 @@
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
@@ -9,7 +9,6 @@ from gridburst.api.context import (
     NO_NUL,
     IdempotencyKey,
     Name,
-    Offset,
     TheCaller,
     TheSite,
     TheWindow,
@@ -21,12 +20,18 @@ from gridburst.common.states import JobState
 from gridburst.common.units import Micros, micros
 from gridburst.grid.script import MAX_SCRIPT_BYTES, Submission
 from gridburst.jobs import operations as jobs
+from gridburst.jobs import output
+from gridburst.jobs.output import Output, Stream
+from gridburst.jobs.search import Filter, Jobs, Source, find_jobs
 from gridburst.jobs.submit import submit
 from gridburst.store.paging import Page
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 Word = Annotated[str, Field(max_length=128 * 1024, pattern=NO_NUL)]
 VariableName = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00=]+$")]
+Text = Annotated[str | None, Query(max_length=255, pattern=NO_NUL)]
+TaskNumber = Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)]
+SignedOffset = Annotated[int, Query(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 Cap = Annotated[Decimal | None, Field(ge=0, le=10**9, description="dollars, for this alone")]
 
 
@@ -97,14 +102,26 @@ def submit_job(
     row = submit(site, caller, job.submission(job), job.cap_micros, idempotency_key)
     if row.state is JobState.SUBMITTING:
         response.status_code = 202
-    return jobs.Job.model_validate(row)
+    return jobs.Job.of(row)
 
 
 @router.get("")
 def list_jobs(
-    site: TheSite, caller: TheCaller, window: TheWindow, state: JobState | None = None
-) -> Page[jobs.Job]:
-    return jobs.list_jobs(site.database, caller, state, window)
+    site: TheSite,
+    caller: TheCaller,
+    window: TheWindow,
+    state: JobState | None = None,
+    user: Text = None,
+    project: Text = None,
+    source: Source | None = None,
+    search: Text = None,
+) -> Jobs:
+    """Newest first, plain `qsub` jobs included.
+
+    `search` is either number, or the start of a name, in which `*` stands for any text.
+    """
+    wanted = Filter(state, user, project, source, search)
+    return find_jobs(site.database, caller, wanted, window)
 
 
 @router.get("/{id}")
@@ -114,7 +131,7 @@ def get_job(site: TheSite, caller: TheCaller, id: Name) -> jobs.Job:
 
 @router.get("/{id}/why")
 def explain_job(site: TheSite, caller: TheCaller, id: Name) -> Explanation:
-    """Why a job waits, as of the last tick. It answers for plain `qsub` jobs too."""
+    """Why a job waits, as of the last tick."""
     return explain.explain(site, caller, id)
 
 
@@ -131,14 +148,16 @@ def read_output(
     site: TheSite,
     caller: TheCaller,
     id: Name,
-    task: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)] = None,
-    stream: Literal["stdout", "stderr"] = "stdout",
-    offset: Offset = 0,
+    task: TaskNumber = None,
+    stream: Stream = "stdout",
+    offset: SignedOffset = 0,
 ) -> Response:
-    """Up to 1 MiB, from the byte `offset`."""
-    return Response(
-        jobs.read_output(site, caller, id, task, stream, offset), media_type="text/plain"
-    )
+    """Up to 1 MiB, from the byte `offset`. A negative one counts from the end.
+
+    The header `Next-Offset` tells where to go on from.
+    """
+    part = output.read_output(site, caller, Output(id, task, stream), offset)
+    return Response(part.content, media_type="text/plain", headers={"Next-Offset": str(part.end)})
 
 
 @router.post("/{id}/cancel")

@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
 from gridburst.api.jobs import NewJob, Script
-from gridburst.api.turns import in_turn
+from gridburst.api.turns import in_turn, in_turn_to_cancel
 from gridburst.common.units import DAY, Moment, micros
 from gridburst.jobs.operations import Job
 from gridburst.plans import operations as plans
@@ -105,3 +105,10 @@ def accept_plan(site: TheSite, caller: TheCaller, id: Name, choice: Choice) -> J
 def answer_question(site: TheSite, caller: TheCaller, id: Name, answer: Answer) -> Plan:
     at_most = None if answer.cost is None else micros(answer.cost)
     return plans.answer(site, caller, id, answer.alternative, at_most)
+
+
+@router.post("/{id}/cancel")
+@in_turn_to_cancel
+def cancel_plan(site: TheSite, caller: TheCaller, id: Name) -> Plan:
+    """End it, and delete its job from Grid Engine."""
+    return plans.cancel(site, caller, id)

@@ -55,10 +55,12 @@ def install(app: FastAPI) -> None:
             return _problem(422, "The body must be JSON, sent as Content-Type: application/json.")
         return _problem(422, describe(error.errors()))
 
-    @app.exception_handler(HTTPException)
-    def unrouted(request: Request, error: HTTPException) -> JSONResponse:
-        detail = f"{error.detail}: {request.method} {request.url.path}"
-        return _problem(error.status_code, detail, error.headers)
+    app.exception_handler(HTTPException)(unrouted)
+
+
+def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+    detail = f"{error.detail}: {request.method} {request.url.path}"
+    return _problem(error.status_code, detail, error.headers)
 
 
 def describe(faults: Sequence[Any]) -> str:

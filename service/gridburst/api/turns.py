@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
+from gridburst.auth.tokens import Caller
 from gridburst.common.errors import TooOften
 
 MOST_REQUESTS = 100
@@ -69,6 +70,10 @@ def in_turn(route: Callable[Arguments, Result]) -> Callable[Arguments, Awaitable
 def in_turn_to_cancel(route: Callable[Arguments, Result]) -> Callable[Arguments, Awaitable[Result]]:
     """As `in_turn`, in a queue of its own, since cancelling has a helper of its own."""
     return _queued(route, _cancelling)
+
+
+async def take_turn(caller: Caller, work: Callable[[], Result]) -> Result:
+    return await _usual.run(caller.user, work)
 
 
 def _queued(

@@ -1,23 +1,21 @@
-"""Tokens, log-ins, and who may do what."""
+"""Tokens, and who may do what."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from pydantic import Field
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from gridburst.clock import Clock
 from gridburst.common.errors import Conflict, Forbidden, NotFound, Unauthenticated
-from gridburst.common.units import HOUR, Seconds
 from gridburst.grid.helpers import unix_account
 from gridburst.store import events
 from gridburst.store.database import Database
 from gridburst.store.paging import View
 from gridburst.store.secrets import digest, new_secret
-from gridburst.store.tables import LoginRow, Role, TokenRow
+from gridburst.store.tables import Role, TokenRow
 
-LOGIN_SECONDS: Seconds = 12 * HOUR
 MOST_TOKENS = 50
 
 
@@ -25,6 +23,7 @@ MOST_TOKENS = 50
 class Caller:
     user: str
     role: Role
+    token: int | None = None  # the id of the one that they have shown
 
     @property
     def is_admin(self) -> bool:
@@ -96,39 +95,11 @@ def revoke_token(
 
 
 def authenticate(database: Database, secret: str) -> Caller:
-    row = _valid_token(database, secret)
-    return Caller(row.user, row.role)
-
-
-def log_in(database: Database, clock: Clock, secret: str) -> str:
-    """Return a cookie's value, so that the browser never holds the token itself."""
-    token, cookie, now = _valid_token(database, secret), new_secret(), clock.now()
-    with database.write() as session:
-        session.execute(delete(LoginRow).where(LoginRow.expires_at <= now))
-        session.add(LoginRow(hash=digest(cookie), token=token.id, expires_at=now + LOGIN_SECONDS))
-    return cookie
-
-
-def logged_in(database: Database, clock: Clock, cookie: str) -> Caller:
-    current = (LoginRow.hash == digest(cookie), LoginRow.expires_at > clock.now())
-    with database.read() as session:
-        row = session.scalar(select(TokenRow).join(LoginRow).where(*current))
-    if not row or row.revoked_at is not None:
-        raise Unauthenticated("Please log in.")
-    return Caller(row.user, row.role)
-
-
-def log_out(database: Database, cookie: str) -> None:
-    with database.write() as session:
-        session.execute(delete(LoginRow).where(LoginRow.hash == digest(cookie)))
-
-
-def _valid_token(database: Database, secret: str) -> TokenRow:
     with database.read() as session:
         row = session.scalar(select(TokenRow).where(TokenRow.hash == digest(secret)))
     if not row or row.revoked_at is not None:
         raise Unauthenticated(
-            "The token is missing, wrong or revoked. An admin makes one with "
-            "`gridburst token create USER`."
+            "The token is missing, wrong or revoked. Make one on the dashboard, which "
+            "`gridburst login` opens."
         )
-    return row
+    return Caller(row.user, row.role, row.id)

@@ -1,11 +1,12 @@
 """Find reasons to buy nothing: money spent now would be wasted, or wrongly counted."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler.decision.health import image_of
+from gridburst.autoscaler.decision.health import image_of, is_stopped
 from gridburst.autoscaler.decision.snapshot import PoolHealth, Snapshot
 from gridburst.clock import TOLERATED_SKEW
 from gridburst.cloud.ec2 import Listing
@@ -13,6 +14,7 @@ from gridburst.cluster.configuration import ClusterConfig
 from gridburst.common.settings import Settings
 from gridburst.common.units import MINUTE, Seconds, counted, duration
 from gridburst.notify.outbox import Notice
+from gridburst.store.database import site_row
 from gridburst.store.tables import PoolRow
 
 BREAKER_FAILURES = 3
@@ -53,21 +55,35 @@ def write_health(session: Session, pool: str, health: PoolHealth) -> None:
     session.merge(PoolRow(name=pool, **asdict(health)))
 
 
+def tripped(failed_boots: int, health: Mapping[str, PoolHealth]) -> list[str]:
+    found = [_pool_stopped(pool, each) for pool, each in health.items() if is_stopped(each)]
+    return [_boots_stopped(failed_boots), *found] if failed_boots >= BREAKER_FAILURES else found
+
+
 def give_another_chance(session: Session) -> None:
-    """Restart the stopped pools. One node must still prove itself before the rest are bought."""
+    """Reset the breakers. Not to zero: one node must still prove itself before the rest."""
+    site_row(session).failed_boots = min(site_row(session).failed_boots, 1)
     session.execute(update(PoolRow).where(PoolRow.useless_nodes > 1).values(useless_nodes=1))
 
 
 def breaker_notice(failures: int, cause: str) -> Notice:
     text = f"The last: {cause}. Read its console, mend the cause, and run `gridburst resume`."
-    title = f"Buying has stopped: {failures} nodes in a row failed to join"
+    title = _boots_stopped(failures)
     return Notice("breaker.tripped", title, text, "/nodes?all=true", to_admins=True)
 
 
 def pool_notice(pool: str, health: PoolHealth) -> Notice:
-    title = f"Pool {pool} has stopped: {health.useless_nodes} nodes in a row finished no job"
+    title = _pool_stopped(pool, health)
     text = f"The last was {health.cause}. Mend the cause, and run `gridburst resume`."
     return Notice("breaker.tripped", title, text, "/nodes?all=true", to_admins=True)
+
+
+def _boots_stopped(failures: int) -> str:
+    return f"Buying has stopped: {failures} nodes in a row failed to join"
+
+
+def _pool_stopped(pool: str, health: PoolHealth) -> str:
+    return f"Pool {pool} has stopped: {health.useless_nodes} nodes in a row finished no job"
 
 
 def _misfit(settings: Settings, config: ClusterConfig) -> str | None:

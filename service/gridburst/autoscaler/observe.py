@@ -25,7 +25,8 @@ from gridburst.common.states import NodeState
 from gridburst.common.units import Moment, utc
 from gridburst.site import Site
 from gridburst.store.database import LIVE, live_nodes, site_row
-from gridburst.store.tables import BackoffRow, JobRow, NodeRow
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import BackoffRow, NodeRow
 
 
 def observe(

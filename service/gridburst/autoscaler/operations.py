@@ -11,8 +11,8 @@ from pydantic import Field
 from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session
 
-from gridburst.auth.tokens import Caller
-from gridburst.autoscaler import halts, samples
+from gridburst.auth.tokens import HOST, Caller
+from gridburst.autoscaler import halts, privacy, samples
 from gridburst.autoscaler.extensions import load_extensions
 from gridburst.budget.approvals import PENDING
 from gridburst.clock import Clock
@@ -22,6 +22,7 @@ from gridburst.common.states import NodeState
 from gridburst.common.units import MINUTE, Moment, Seconds, dollars, utc
 from gridburst.config import cron_trigger
 from gridburst.jobs import operations as jobs
+from gridburst.jobs.pending import Digest
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import LIVE, live_nodes, site_row
@@ -61,6 +62,7 @@ class Status(View):
     healthy: bool
     paused_because: str | None
     failed_boots: int
+    breakers: list[str] = Field(description="those that have tripped, and so stop buying")
     pending_approvals: int
     tasks: dict[str, int] | None = Field(description="the whole queue; null if it is unreadable")
     nodes: dict[NodeState, int]
@@ -69,26 +71,41 @@ class Status(View):
     alarms: list[str]
 
 
-def status(site: Site) -> Status:
+def status(site: Site, caller: Caller = HOST) -> Status:
+    """A member gets notes on their own jobs only, and no alarm's text, which may name others'."""
     with site.database.read() as session:
         row = site_row(session)
         states = Counter(session.scalars(select(NodeRow.state).where(LIVE)))
         pending = session.scalar(select(func.count()).where(PENDING))
-    report = row.report or {}
+        health = halts.read_health(session, site.settings)
+        report = row.report or {}
+        notes, alarms = report.get("notes", []), report.get("alarms", [])
+        if not caller.is_admin:
+            last = Digest.read(session)
+            notes = privacy.own_notes(last, caller.user) if last else notes
+            alarms = [privacy.AN_ALARM] if alarms else []
     return Status.model_validate(
         {
             "ticked_at": row.ticked_at,
             "healthy": site.clock.now() <= _overdue_at(row.ticked_at or 0, site.settings.scaling),
             "paused_because": row.paused_because,
             "failed_boots": row.failed_boots,
+            "breakers": halts.tripped(row.failed_boots, health),
             "pending_approvals": pending,
             "tasks": (report.get("queue") or {}).get("tasks"),
             "nodes": states,
             "tunnels": report.get("tunnels", {}),
-            "notes": report.get("notes", []),
-            "alarms": report.get("alarms", []),
+            "notes": notes,
+            "alarms": alarms,
         }
     )
+
+
+def overdue_since(site: Site) -> Moment | None:
+    """Return when the last tick finished if the next is overdue, and 0 if none ever has."""
+    with site.database.read() as session:
+        ticked_at = site_row(session).ticked_at or 0
+    return ticked_at if site.clock.now() > _overdue_at(ticked_at, site.settings.scaling) else None
 
 
 def past(site: Site, span: Seconds) -> Sequence[Any]:
@@ -96,16 +113,16 @@ def past(site: Site, span: Seconds) -> Sequence[Any]:
         return samples.peaks(session, span, site.clock.now())
 
 
-def list_nodes(site: Site, ended_too: bool, window: Window) -> Page[Node]:
+def list_nodes(site: Site, caller: Caller, ended_too: bool, window: Window) -> Page[Node]:
     query = select(NodeRow).order_by(NodeRow.number.desc())
     with site.database.read() as session:
-        view = partial(_node_view, _slots_used(session), site.clock.now())
+        view = partial(_node_view, caller, _slots_used(session), site.clock.now())
         return window.of_query(session, query if ended_too else query.where(LIVE), view)
 
 
-def get_node(site: Site, node: str) -> Node:
+def get_node(site: Site, caller: Caller, node: str) -> Node:
     with site.database.read() as session:
-        return _node_view(_slots_used(session), site.clock.now(), _named(session, node))
+        return _node_view(caller, _slots_used(session), site.clock.now(), _named(session, node))
 
 
 def console(site: Site, caller: Caller, node: str) -> str:
@@ -124,7 +141,7 @@ def list_events(site: Site, caller: Caller, subject: str | None, window: Window)
             query = query.where(EventRow.subject == _subject(site, session, caller, subject))
         else:
             caller.require_admin("read the decision log")
-        return window.of_query(session, query, Event.model_validate)
+        return window.of_query(session, query, partial(_event_view, caller))
 
 
 def pause(site: Site, caller: Caller) -> None:
@@ -139,13 +156,19 @@ def resume(site: Site, caller: Caller) -> None:
     caller.require_admin("resume buying")
     with site.database.write() as session:
         row = site_row(session)
-        # Not to zero: after failed boots, one node must still prove itself before the rest.
-        row.paused_because, row.failed_boots = None, min(row.failed_boots, 1)
-        row.offered_at = {}
-        row.lacking_users = None
+        row.paused_because, row.offered_at, row.lacking_users = None, {}, None
         session.execute(delete(BackoffRow))
         halts.give_another_chance(session)
         events.note(session, "site", f"{caller.user} resumed buying", site.clock.now())
+    site.request_tick()
+
+
+def reset_breakers(site: Site, caller: Caller) -> None:
+    """Let one node try again after failed boots or a stopped pool. A pause stays in force."""
+    caller.require_admin("reset a breaker")
+    with site.database.write() as session:
+        halts.give_another_chance(session)
+        events.note(session, "site", f"{caller.user} reset the breakers", site.clock.now())
     site.request_tick()
 
 
@@ -166,14 +189,22 @@ def _slots_used(session: Session) -> dict[str | None, int]:
     return dict(((site_row(session).report or {}).get("queue") or {}).get("used", {}))
 
 
-def _node_view(used: dict[str | None, int], now: Moment, row: NodeRow) -> Node:
+def _node_view(caller: Caller, used: dict[str | None, int], now: Moment, row: NodeRow) -> Node:
     by_period = not (row.ended_at or row.meter.per_second)
     extra = {
+        "reason": privacy.masked(row.reason, caller),
         "slots_used": 0 if row.ended_at else used.get(row.host, 0),
         "cost": dollars(row.meter.cost(row.settled_until) - (row.refunded or 0)),
         "bills_again_at": utc(row.meter.boundary(now + 1)) if by_period else None,
     }
     return Node.model_validate(row).model_copy(update=extra)
+
+
+def _event_view(caller: Caller, row: EventRow) -> Event:
+    message = (
+        privacy.masked(row.message, caller) if row.subject.startswith("node ") else row.message
+    )
+    return Event.model_validate(row).model_copy(update={"message": message})
 
 
 def _subject(site: Site, session: Session, caller: Caller, name: str) -> str:

@@ -20,7 +20,8 @@ from gridburst.notify.outbox import Notice
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import Database, live_nodes
-from gridburst.store.tables import InterruptionRow, NodeRow
+from gridburst.store.job_tables import InterruptionRow
+from gridburst.store.tables import NodeRow
 
 TRANSFER_PATIENCE: Seconds = 5 * MINUTE
 _IS_OPEN = InterruptionRow.closed_at.is_(None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from gridburst.autoscaler import explain, samples
+from gridburst.autoscaler import samples
 from gridburst.autoscaler.actuate import BATCH, LiveNodes, Teardown, terminate_unrecorded
 from gridburst.autoscaler.campus import CampusReader
 from gridburst.autoscaler.decision.actions import Decision
@@ -34,6 +34,8 @@ from gridburst.common.settings import LocalOnly
 from gridburst.common.states import NodeState
 from gridburst.common.units import Moment, Seconds
 from gridburst.grid.helpers import hurried
+from gridburst.jobs import pending
+from gridburst.jobs.plain import follow_plain_jobs
 from gridburst.jobs.sync import sync_jobs
 from gridburst.site import Site
 from gridburst.store import events
@@ -101,6 +103,9 @@ class Controller:
         with alarms.catching():
             follow_usage(site, snapshot.queue, decision.warm, snapshot.now, alarms)
             share_out(site, alarms)
+        if snapshot.queue:
+            with alarms.catching():
+                follow_plain_jobs(site, snapshot.queue, alarms)
         with alarms.catching():
             audit(site.database, site.clock, site.settings, alarms)
         self._report(snapshot, decision, began, alarms)
@@ -168,7 +173,7 @@ class Controller:
         self, snapshot: Snapshot, decision: Decision, began: Moment, alarms: Alarms
     ) -> None:
         queue = snapshot.queue
-        pending_reasons = explain.digest(queue, decision.pending_reasons, began) if queue else None
+        pending_reasons = pending.digest(queue, decision.pending_reasons, began) if queue else None
         with self._site.database.write() as session:
             row, now = site_row(session), self._site.clock.now()
             before = row.report or {}

@@ -19,8 +19,9 @@ from gridburst.common.states import ApprovalState
 from gridburst.common.units import Micros, Moment, dollars
 from gridburst.site import Site
 from gridburst.store.database import site_row
+from gridburst.store.job_tables import JobRow
 from gridburst.store.paging import Money, Page, View, Window
-from gridburst.store.tables import ApprovalRow, JobRow
+from gridburst.store.tables import ApprovalRow
 
 
 class Approval(View):
@@ -139,18 +140,31 @@ def _jobs_answered(row: ApprovalRow, approve: bool, shown: Shown, now: Moment) -
 
 
 def _approver(scope: Scope) -> str:
-    owner = {"project": "an owner", "job": "the owner"}.get(scope.kind)
-    return f"{owner} of {scope.kind} {scope.name} or an admin" if owner else "an admin"
+    """It names no job or project, since the caller may not know of this request."""
+    return (
+        f"an owner of its {scope.kind} or an admin"
+        if scope.kind in ("project", "job")
+        else "an admin"
+    )
 
 
 def _view(
     row: ApprovalRow, caller: Caller, owned: OwnedScopes, paused: str | None, now: Moment
 ) -> Approval:
     is_pending = row.state is ApprovalState.PENDING
-    extra = {
+    extra: dict[str, object] = {
         "may_answer": is_pending and (caller.is_admin or Scope(row.scope) in owned),
         "benefit": describe_benefit(row, now),
         "terms": describe_terms(row, paused if is_pending else None, now),
         "paused_because": paused if is_pending or row.closed_at == now else None,
     }
+    if not (caller.is_admin or Scope(row.scope) in owned or row.users == [caller.user]):
+        is_theirs = caller.user in (row.users or ())
+        extra |= {
+            "terms": f"It is for {'some of your jobs, and ' * is_theirs}other people's jobs.",
+            "jobs": [],
+            "stopping": None,
+            "users": [caller.user] * is_theirs,
+            "projects": None,
+        }
     return Approval.model_validate(row).model_copy(update=extra)

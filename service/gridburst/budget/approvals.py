@@ -13,12 +13,20 @@ from gridburst.cluster.tasks import spell_out
 from gridburst.common.billing import period_end, period_start
 from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import ApprovalState
-from gridburst.common.units import Micros, Moment, about, counted, dollars, round_up, time_of_day
+from gridburst.common.units import (
+    Micros,
+    Moment,
+    about,
+    few,
+    round_up,
+    time_of_day,
+)
 from gridburst.notify import outbox
 from gridburst.notify.outbox import Notice
 from gridburst.store import events
 from gridburst.store.database import site_row
-from gridburst.store.tables import ApprovalRow, JobRow
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import ApprovalRow
 
 MOST_NAMES = 10
 CENT: Micros = 10_000
@@ -75,7 +83,7 @@ def ask(session: Session, request: OverrunRequest, budget: Budget, now: Moment) 
     row.expires_at = min(patience, row.stops_at or patience)
     row.amounts = {str(period): amount for period, amount in request.amounts.items()}
     row.ceilings = {str(period): ceiling for period, ceiling in request.ceilings.items()}
-    row.reason = f"${dollars(request.amount)} over the {request.scope} cap buys {request.buys}"
+    row.reason = f"{about(request.amount)} over the {request.scope} cap buys {request.buys}"
     if row not in session:
         session.add(row)
         session.flush()
@@ -134,8 +142,8 @@ def describe_benefit(row: ApprovalRow, now: Moment) -> str:
 
 def describe_terms(row: ApprovalRow, paused_because: str | None, now: Moment) -> str:
     """Say whom a request is for, what it should cost, and what follows from no."""
-    whose = f" of {_some(row.users)}" if row.users else ""
-    whose += f" in project {_some(row.projects)}" if row.projects else ""
+    whose = f" of {few(row.users, MOST_NAMES)}" if row.users else ""
+    whose += f" in project {few(row.projects, MOST_NAMES)}" if row.projects else ""
     sentences = [f"It is for {_jobs(row.jobs)}{whose}."]
     if row.most_cost and row.likely_cost is not None:
         likely, most = about(row.likely_cost), about(row.most_cost)
@@ -179,8 +187,3 @@ def _notice(session: Session, row: ApprovalRow, budget: Budget, now: Moment) -> 
 
 def _jobs(numbers: Sequence[int]) -> str:
     return f"job{'s' if numbers[1:] else ''} {shorten(spell_out(numbers), 200, placeholder=' …')}"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {counted(len(names) - MOST_NAMES, 'other')}" if names[MOST_NAMES:] else ""
-    return ", ".join(names[:MOST_NAMES]) + more

@@ -1,10 +1,8 @@
 """The project that pays for a job that names none, by its owner's Unix groups."""
 
 import grp
-import os
-import pwd
-from contextlib import suppress
 
+from gridburst.auth.unix import groups_of
 from gridburst.common.errors import Invalid
 from gridburst.common.settings import ANYONE, Budget
 
@@ -21,7 +19,7 @@ def home_project(budget: Budget, user: str) -> str | None:
     }
     if not (by_group or ANYONE in budget.projects):
         return None
-    groups = _groups_of(user)
+    groups = groups_of(user)
     named = next((by_group[group] for group in groups if group in by_group), None)
     return named or (f"@{next(iter(groups), user)}" if ANYONE in budget.projects else None)
 
@@ -34,13 +32,3 @@ def check_groups(budget: Budget) -> None:
                 grp.getgrnam(group.removeprefix("@"))
             except KeyError:
                 raise Invalid(f"Project {name} names the unknown Unix group {group}.") from None
-
-
-def _groups_of(user: str) -> list[str]:
-    names = []
-    with suppress(KeyError):
-        primary = pwd.getpwnam(user).pw_gid
-        for number in dict.fromkeys([primary, *os.getgrouplist(user, primary)]):
-            with suppress(KeyError):
-                names.append(grp.getgrgid(number).gr_name)
-    return names

@@ -27,14 +27,8 @@ from gridburst.common.billing import (
 from gridburst.common.settings import Budget
 from gridburst.common.units import DAY, Micros, Moment
 from gridburst.store.database import LIVE, live_nodes
-from gridburst.store.tables import (
-    BalanceRow,
-    Entry,
-    JobRow,
-    LedgerRow,
-    NodeBalanceRow,
-    NodeRow,
-)
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import BalanceRow, Entry, LedgerRow, NodeBalanceRow, NodeRow
 
 _IS_CAPPED = and_(JobRow.watched, JobRow.cap.is_not(None), JobRow.grid_id.is_not(None))
 _JOB_CAPS = select(JobRow.grid_id, JobRow.cap, JobRow.submitted_at).where(_IS_CAPPED)

@@ -17,7 +17,7 @@ from gridburst.budget.warnings import forecast
 from gridburst.common.billing import period_end, period_start
 from gridburst.common.errors import Invalid, NotFound
 from gridburst.common.settings import ANYONE
-from gridburst.common.units import Micros, Moment, dollars, utc
+from gridburst.common.units import Micros, Moment, about, dollars, utc
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.paging import Money, Page, View, Window
@@ -60,6 +60,8 @@ class Days(NamedTuple):
 
     def moments(self, site: Site) -> tuple[Moment, Moment]:
         period, now = site.settings.budget.period, site.clock.now()
+        if any(not 1970 <= day.year < 9999 for day in self if day):
+            raise Invalid("Give days from the years 1970 to 9998.")
         end = _moment(self.before) if self.before else period_end(period, now)
         start = (
             _moment(self.since) if self.since else period_start(period, min(now, max(end - 1, 0)))
@@ -108,7 +110,7 @@ def top_up(site: Site, caller: Caller, name: str, amount: Micros) -> Budget:
         ledger.grant(session, account, amount, now)
         ledger.grant(session, account, usable, now, Entry.TOP_UP)
         approvals.make_way(session, account, amount, settings)
-        events.note(session, "site", f"{caller.user} topped up {scope} by ${dollars(amount)}", now)
+        events.note(session, "site", f"{caller.user} topped up {scope} by {about(amount)}", now)
         session.flush()
         balances = ledger.read_balances(session, settings, now)
     site.request_tick()

@@ -19,7 +19,8 @@ from gridburst.common.billing import NOBODY, Payer, period_start
 from gridburst.common.settings import Settings
 from gridburst.common.units import DAY, HOUR, Micros, Moment, Seconds, utc
 from gridburst.store.database import Database, site_row
-from gridburst.store.tables import BalanceRow, Entry, JobRow, LedgerRow, NodeBalanceRow, NodeRow
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import BalanceRow, Entry, LedgerRow, NodeBalanceRow, NodeRow
 
 _Table = type[BalanceRow] | type[NodeBalanceRow]
 _Totals = dict[tuple[Any, ...], dict[str, int]]
@@ -125,7 +126,7 @@ def _charged_to(job: JobRow) -> ColumnElement[bool]:
     row = NodeBalanceRow
     own = and_(row.job == job.grid_id, row.user == job.user, row.last_at >= job.submitted_at)
     shared_by = (job.finished_at or 0) + DAY + HOUR
-    return own if job.watched else and_(own, row.first_at <= shared_by)
+    return own if job.is_live else and_(own, row.first_at <= shared_by)
 
 
 def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:

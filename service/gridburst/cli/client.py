@@ -1,16 +1,21 @@
-"""Talk to the service at `GRIDBURST_URL` with `GRIDBURST_TOKEN`."""
+"""Talk to the service at `GRIDBURST_URL`: with a token, by its local socket, or with MUNGE."""
 
 import os
-from functools import cache
+import socket
+from contextlib import suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from gridburst.common.errors import Conflict, GridburstError, Unauthenticated, Unavailable
+from gridburst.auth import munge
+from gridburst.auth.peers import socket_name
+from gridburst.common.errors import Conflict, GridburstError, NotFound, Unauthenticated, Unavailable
 
 if TYPE_CHECKING:
     import httpx
 
-DEFAULT_URL = "http://127.0.0.1:8642"
+DEFAULT_PORT = 8642
+DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 TIMEOUT_SECONDS = 120
 PAGE_SIZE = 1000
 
@@ -58,16 +63,13 @@ def request(
 
     given = {name: value for name, value in (params or {}).items() if value is not None}
     try:
-        response = _http().request(method, f"{url()}/api/v1{path}", params=given, **options)
+        response = _http().request(method, f"/api/v1{path}", params=given, **options)
     except (httpx.TransportError, httpx.InvalidURL) as error:
-        raise Unavailable(
-            f"No answer from {url()} ({error}). Is `gridburst serve` running? "
-            "Set GRIDBURST_URL if it is elsewhere."
-        ) from error
+        raise _no_answer(error) from error
     if response.is_success:
         return response
     if response.headers.get("content-type") == "application/problem+json":
-        kind = Conflict if response.status_code == 409 else GridburstError
+        kind = {404: NotFound, 409: Conflict}.get(response.status_code, GridburstError)
         raise kind(response.json()["detail"])
     raise GridburstError(f"{url()} answered {response.status_code} {response.reason_phrase}.")
 
@@ -76,9 +78,48 @@ def request(
 def _http() -> "httpx.Client":
     import httpx
 
-    token = os.environ.get("GRIDBURST_TOKEN", "").strip()
-    if not token or not token.isascii():
+    connect = partial(httpx.Client, base_url=url(), timeout=TIMEOUT_SECONDS)
+    if token := os.environ.get("GRIDBURST_TOKEN", "").strip():
+        if not token.isascii():
+            raise Unauthenticated("GRIDBURST_TOKEN holds no token. Set it again, or unset it.")
+        return connect(headers={"Authorization": f"Bearer {token}"})
+    if name := _local_socket():
+        plain = httpx.URL(url()).copy_with(scheme="http", path="/")
+        return connect(base_url=plain, transport=httpx.HTTPTransport(uds=name))
+    # Any user of a log-in host could listen at the default address, and pass a credential on.
+    if "GRIDBURST_URL" not in os.environ:
+        raise _no_answer("the service is not on this host")
+    return connect(auth=_with_munge)
+
+
+def _local_socket() -> str | None:
+    """Return the name of the service's socket, if the address is this host's and it answers."""
+    with (
+        suppress(OSError, ValueError),
+        socket.socket() as own,
+        socket.socket(socket.AF_UNIX) as probe,
+    ):
+        address = urlsplit(url())
+        own.bind((address.hostname or "", 0))
+        probe.connect(name := socket_name(address.port or DEFAULT_PORT))
+        return name
+    return None
+
+
+def _with_munge(request: "httpx.Request") -> "httpx.Request":
+    try:
+        credential = munge.encode(request.method, request.url.path)
+    except Unavailable as error:
         raise Unauthenticated(
-            "Set GRIDBURST_TOKEN. An admin makes a token with `gridburst token create USER`."
-        )
-    return httpx.Client(headers={"Authorization": f"Bearer {token}"}, timeout=TIMEOUT_SECONDS)
+            f"{url()} cannot be told who you are. If it is on this host, it is not running. "
+            f"From another host, use MUNGE or set GRIDBURST_TOKEN. {error}"
+        ) from error
+    request.headers["Authorization"] = f"{munge.SCHEME} {credential}"
+    return request
+
+
+def _no_answer(cause: object) -> Unavailable:
+    return Unavailable(
+        f"No answer from {url()} ({cause}). Is `gridburst serve` running? "
+        "Set GRIDBURST_URL if it is elsewhere."
+    )

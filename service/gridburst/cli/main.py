@@ -10,7 +10,7 @@ from gridburst.common.errors import GridburstError
 from gridburst_agents.errors import WorkloadError
 
 MODULES = (
-    *("submit", "jobs", "plans", "budget", "autoscaler", "service", "preview"),
+    *("submit", "jobs", "auth", "plans", "budget", "autoscaler", "service", "preview"),
     *("setup", "canary", "vpn", "simulate"),
     *("workloads.survey", "workloads.train", "workloads.speedup", "market"),
 )
@@ -41,7 +41,7 @@ def options(
 ) -> None:
     """Let a Grid Engine cluster overflow into EC2, under a cost cap.
 
-    Commands for jobs, money and nodes use GRIDBURST_URL and GRIDBURST_TOKEN.
+    Commands for jobs, money and nodes use GRIDBURST_URL, and GRIDBURST_TOKEN if it is set.
     """
     if show_version:
         from importlib.metadata import version

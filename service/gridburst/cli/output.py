@@ -97,6 +97,6 @@ def cell(name: str, value: Any) -> str:
 
 
 def headline(job: Mapping[str, Any]) -> str:
-    grid = f", Grid Engine job {job['grid_id']}" if job["grid_id"] else ""
+    grid = f", Grid Engine job {job['grid_id']}" if job["grid_id"] and not job["plain"] else ""
     reason = f": {job['reason']}" if job["reason"] else ""
     return cell("", f"Job {job['id']} ({job['name']}{grid}): {job['state']}{reason}")

@@ -149,14 +149,12 @@ def exit_status(job: Any) -> int:
 
 
 def _script_fields(path: Path) -> dict[str, Any]:
-    if str(path) == "-":
-        return {"script": _read_script(Path("/dev/stdin")), "name": "STDIN"}
-    return {"script": _read_script(path), "name": path.name}
+    return {"script": _read_script(path), "name": "STDIN" if str(path) == "-" else path.name}
 
 
 def _read_script(path: Path) -> str:
     try:
-        with path.open("rb") as file:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             data = file.read(MAX_SCRIPT_BYTES + 1)
         if len(data) > MAX_SCRIPT_BYTES:
             raise Invalid(f"{path} is over the limit of 1 MiB. Keep its data in another file.")

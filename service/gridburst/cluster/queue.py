@@ -107,6 +107,7 @@ class Queue:
     rerunnable: frozenset[int] = frozenset()  # waiting jobs; read only if some pool is spot
     unreadable: frozenset[int] = frozenset()  # jobs of which only the number and place are known
     in_transfer: frozenset[TaskId] = frozenset()  # sent to a host that has yet to start them
+    predecessors: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # still to end
     in_deletion: frozenset[TaskId] = frozenset()  # that Grid Engine is killing
     cut_short: Mapping[int, str] = field(default_factory=dict)  # jobs that we hold, and why
 

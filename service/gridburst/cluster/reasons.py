@@ -25,7 +25,7 @@ class Code(Enum):
 
     __hash__ = object.__hash__  # Enum's own is slow, and a long queue hashes one for each job
 
-    UNSEEN = "not in the queue as the last tick read it", "If it is new, the next tick sees it."
+    UNSEEN = "newer than any that the last tick saw", "The next tick says what happens to it."
 
     # It has a slot.
     RUNNING = "running", "Nothing of it is waiting.", _HAS_SLOT
@@ -48,7 +48,8 @@ class Code(Enum):
     )
 
     # No node would let it start.
-    HELD = "on hold", "It waits for `qrls`, or for the jobs that it depends on."
+    HELD = "on hold, by `qhold` or -h", "It waits for `qrls`."
+    DEPENDENT = "on hold until the jobs that it depends on have ended", "Nothing needs doing."
     IN_ERROR = "in error (Eqw)", "`qstat -j` gives the cause, and `qmod -cj` clears it."
     UNREADABLE = (
         "passed over, since its entry in the queue cannot be understood",
@@ -230,9 +231,12 @@ def summarise(reasons: Mapping[int, PendingReason]) -> tuple[str, ...]:
     """Write one sentence for each reason to have no slot, naming the first job that has it."""
     first_jobs = dict(zip(reversed(list(reasons.values())), reversed(list(reasons)), strict=True))
     return tuple(
-        f"Job {first_jobs[reason]} is {reason.text}."
-        if count == 1
-        else f"Job {first_jobs[reason]} and {counted(count - 1, 'other')} are {reason.text}."
+        note_on(first_jobs[reason], count, reason.text)
         for reason, count in Counter(reasons.values()).items()
         if not reason.code.has_slot
     )
+
+
+def note_on(first_job: int, jobs: int, text: str) -> str:
+    others = f"and {counted(jobs - 1, 'other')} are" if jobs > 1 else "is"
+    return f"Job {first_job} {others} {text}."

@@ -184,6 +184,7 @@ class OptIn(Section):
 class Jobs(Section):
     allow_root: bool = False
     max_requeues: int = Field(default=3, ge=0)
+    qsub_retention: Duration = 30 * DAY
 
 
 class Service(Section):
@@ -197,6 +198,21 @@ class Service(Section):
     @property
     def link(self) -> str:
         return (self.url or f"http://{self.listen}").rstrip("/")
+
+
+class Auth(Section):
+    """How people are known without a token."""
+
+    admins: tuple[UserOrGroup, ...] = ()
+    munge: bool = True
+    proxy_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    proxy_secret: SecretStr = SecretStr("")
+
+    @model_validator(mode="after")
+    def _can_tell_the_proxy(self) -> Self:
+        if self.proxy_header and len(self.proxy_secret) < 16:
+            raise ValueError("a proxy_header needs a proxy_secret of at least 16 characters")
+        return self
 
 
 class Notify(Section):
@@ -297,6 +313,7 @@ class Settings(Section):
     jobs: Jobs = Jobs()
     nodes: Nodes = Nodes()
     service: Service = Service()
+    auth: Auth = Auth()
     notify: Notify = Notify()
     market: Market = Market()
     classifier: Classifier = Classifier()

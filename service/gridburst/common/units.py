@@ -1,6 +1,7 @@
 """Money and time as integers, and their spellings for people."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TypeAlias
@@ -61,13 +62,19 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def few(names: Sequence[str], most: int) -> str:
+    """List the first names: ``ann, bob and 3 others``."""
+    more = f" and {counted(len(names) - most, 'other')}" if names[most:] else ""
+    return ", ".join(names[:most]) + more
+
+
 def time_of_day(moment: float, now: float) -> str:
-    """Format a local time, such as ``06:00``, with its day unless it is within hours of now."""
+    """Format a local time, such as ``06:00``, with its day unless that is plain."""
     local = datetime.fromtimestamp(moment, UTC).astimezone()
     ahead = moment - now
-    form = "%H:%M:%S" if abs(ahead) < 10 * MINUTE else "%H:%M"
-    day = "" if -HOUR < ahead < 20 * HOUR else f"{local:%a} {local.day} {local:%b} "
-    return day + local.strftime(form)
+    is_today = local.date() == datetime.fromtimestamp(now, UTC).astimezone().date()
+    day = "" if is_today or -HOUR < ahead < 20 * HOUR else f"{local:%a} {local.day} {local:%b} "
+    return f"{day}{local:%H:%M}"
 
 
 def about(amount: Micros) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
+from typing import NamedTuple
 
 from gridburst.cluster.queue import Activity, Queue, Request
 from gridburst.cluster.tasks import TaskId, Tasks
@@ -36,6 +37,18 @@ _ACTIVITIES = {
     "user_system_on_hold": Activity.HELD,
     "failed": Activity.ERROR,
 }
+
+
+class Part(NamedTuple):
+    """Some bytes of a file."""
+
+    content: bytes
+    offset: int
+    file_size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.content)
 
 
 class GridEngine:
@@ -94,8 +107,15 @@ class GridEngine:
         self._helper(user).call("cancel", job=job)
 
     def read_output(
-        self, user: str, job: Understood, task: TaskId, host: str, stream: str, offset: int
-    ) -> bytes:
+        self,
+        user: str,
+        job: Understood,
+        task: TaskId,
+        host: str,
+        stream: str,
+        offset: int,
+        limit: int,
+    ) -> Part:
         variables = {
             "HOME": unix_account(user).pw_dir,
             "USER": user,
@@ -105,14 +125,10 @@ class GridEngine:
             "HOSTNAME": host,
         }
         path, name = job.output_path(stream, variables)
-        text = self._helper(user).call(
-            "read", path=path, name_if_folder=name, offset=offset, limit=MAX_OUTPUT_BYTES
-        )
-        return str(text).encode("latin-1")
+        return self._read(user, path=path, name_if_folder=name, offset=offset, limit=limit)
 
     def read_file(self, user: str, path: str, limit: int) -> bytes:
-        text = self._helper(user).call("read", path=path, name_if_folder="", offset=0, limit=limit)
-        return str(text).encode("latin-1")
+        return self._read(user, path=path, name_if_folder="", offset=0, limit=limit).content
 
     def read_status_file(self, user: str, job: Understood, task: int) -> int | None:
         """Return the exit status that a task has written, if it has."""
@@ -182,6 +198,15 @@ class GridEngine:
         """Delete tasks, never by force, which accounting would record as a success."""
         self._cell.run("qdel", *map(_task_spec, tasks), harmless=("does not exist",))
 
+    def delete_job(self, job: int) -> None:
+        """Delete a job as a manager. Raises `NotFound` if it has left."""
+        try:
+            self._cell.run("qdel", str(job), harmless=("already in deletion",))
+        except Unavailable as error:
+            if "does not exist" in str(error):
+                raise NotFound(f"Grid Engine no longer has job {job}.") from error
+            raise
+
     def requeue(self, tasks: Collection[TaskId], note: str) -> None:
         """Requeue the tasks that are rerunnable. The next listing tells which they were."""
         if "ENABLE_RESCHEDULE_KILL" in self._cell.show("-sconf").get("qmaster_params", "").upper():
@@ -206,6 +231,10 @@ class GridEngine:
         context = "gridburst=" + re.sub(r"[^\w .-]", "", note)
         with suppress(Unavailable):
             self._cell.run("qalter", "-ac", context, *sorted({str(job) for job, _ in tasks}))
+
+    def _read(self, user: str, **which: object) -> Part:
+        text, offset, size = self._helper(user).call("read", **which)
+        return Part(text.encode("latin-1"), offset, size)
 
     def _helper(self, user: str) -> HelperProcess:
         return self._helpers.setdefault(user, HelperProcess(self._cell, user))

@@ -53,8 +53,9 @@ _REFUSALS = {
     "InvalidAttributeValue",
     "UnicodeEncodeError",
 }
-# qmaster refuses some names with an empty answer, which it never gives for a job that it took.
 _QSUB_TRY_LATER = 25
+_JOB_LIMIT = "jobs are allowed per"  # for which Open Cluster Scheduler 9.1 exits with 1 instead
+# qmaster refuses some names with an empty answer, which it never gives for a job that it took.
 _NO_REASON = "Error reading answer list from qmaster"
 _BAD_NAME = (
     "Grid Engine refuses a job name with a space, a control character or a letter outside ASCII, "
@@ -130,17 +131,17 @@ class Helper:
         except self._drmaa.errors.InvalidJobException as error:
             raise NotFound(f"Grid Engine no longer has job {job}.") from error
 
-    def read(self, path: str, name_if_folder: str, offset: int, limit: int) -> str:
-        """Return part of a file, decoded as Latin-1 because the reply is JSON."""
+    def read(self, path: str, name_if_folder: str, offset: int, limit: int) -> tuple[str, int, int]:
+        """Return part of a file as Latin-1, for JSON's sake, its offset, and the file's size."""
         file = Path(path)
         try:
             file = file / name_if_folder if file.is_dir() else file
             # Without O_NONBLOCK, opening a named pipe would hang this user's helper.
             with os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
-                if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+                if not stat.S_ISREG((status := os.fstat(stream.fileno())).st_mode):
                     raise NotFound(f"{file} is not an ordinary file, so there is no output.")
-                stream.seek(offset)
-                return stream.read(limit).decode("latin-1")
+                start = stream.seek(offset if offset >= 0 else max(status.st_size + offset, 0))
+                return stream.read(limit).decode("latin-1"), start, status.st_size
         except OSError as error:
             raise NotFound(f"Cannot read {file}: {error.strerror}.") from error
 
@@ -294,7 +295,8 @@ def _qsub_failure(done: subprocess.CompletedProcess[bytes]) -> GridburstError:
     output = (done.stderr or done.stdout).decode(errors="replace").strip()
     if_silent = f"qsub cannot read the script: it ended with {done.returncode}."
     message = output.removesuffix("\nExiting.") or if_silent
-    is_over_a_limit = done.returncode == _QSUB_TRY_LATER and not _NO_CONTACT.search(message)
+    says_later = done.returncode == _QSUB_TRY_LATER or _JOB_LIMIT in message
+    is_over_a_limit = says_later and not _NO_CONTACT.search(message)
     return _try_later(message) if is_over_a_limit else _error_from_message(message)
 
 

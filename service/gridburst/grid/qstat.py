@@ -66,6 +66,7 @@ def parse_queue(listing: TextIO, cloud_queues: Collection[str], zone: tzinfo | N
         global_values=reader.global_values,
         unreadable=frozenset(reader.unreadable),
         in_transfer=frozenset(reader.in_transfer),
+        predecessors=reader.predecessors,
         in_deletion=frozenset(reader.in_deletion),
     )
 
@@ -77,6 +78,7 @@ class _Reader:
         self.pending: list[Work] = []
         self.unreadable: set[int] = set()
         self.in_transfer: set[TaskId] = set()
+        self.predecessors: dict[int, tuple[int, ...]] = {}
         self.in_deletion: set[TaskId] = set()
         # Cached, since a long queue's rows differ in little but their number and name.
         self._moment = lru_cache(maxsize=1)(partial(_moment, zone))
@@ -114,6 +116,8 @@ class _Reader:
             self.unreadable.add(work.job)
         if waits:
             self.pending.append(work)
+            if work.activity is Activity.HELD and (awaited := _predecessors(row)):
+                self.predecessors[work.job] = awaited
             return
         self._instance(place).work.append(work)
         for letter, tasks in (("t", self.in_transfer), ("d", self.in_deletion)):
@@ -190,6 +194,11 @@ def _well_formed(row: re.Match[str]) -> str:
 
 def _pairs(row: Element, tag: str) -> _Pairs:
     return tuple([(each.get("name", ""), each.text or "") for each in row.findall(tag)])
+
+
+def _predecessors(row: Element) -> tuple[int, ...]:
+    named = (*row.findall("predecessor_jobs"), *row.findall("ad_predecessor_jobs"))
+    return tuple(int(each.text) for each in named if each.text and each.text.isdecimal())
 
 
 def _request(

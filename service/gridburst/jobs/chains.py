@@ -17,7 +17,8 @@ from gridburst.grid.script import Submission
 from gridburst.jobs.results import keyed_job
 from gridburst.jobs.submit import Planned, submit
 from gridburst.site import Site
-from gridburst.store.tables import JobRow, Role
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import Role
 
 
 def submit_next(

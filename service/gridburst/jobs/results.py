@@ -1,10 +1,10 @@
 """A job's stored facts, as the value that its state is worked out from."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 
-from sqlalchemy import bindparam, or_, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from gridburst.cluster.queue import Activity
@@ -14,16 +14,14 @@ from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.common.units import Moment, Seconds
 from gridburst.jobs.status import Progress
 from gridburst.notify.outbox import Notice
-from gridburst.store.tables import InterruptionRow, JobRow, ResultRow
+from gridburst.store.job_tables import InterruptionRow, JobRow, ResultRow
 
 _RESULTS = select(
     ResultRow.task, *(getattr(ResultRow, each.name) for each in fields(Result))
 ).filter_by(job=bindparam("job"))
 _INTERRUPTIONS = (
     select(InterruptionRow)
-    .where(InterruptionRow.grid_id == bindparam("job"), InterruptionRow.at >= bindparam("since"))
-    .where(InterruptionRow.at <= bindparam("until"))
-    .where(or_(InterruptionRow.owner.is_(None), InterruptionRow.owner == bindparam("owner")))
+    .where(InterruptionRow.grid_id.in_(bindparam("jobs", expanding=True)))
     .order_by(InterruptionRow.at)
 )
 
@@ -33,19 +31,34 @@ def keyed_job(session: Session, user: str, key: str | None) -> JobRow | None:
 
 
 def tasks_of(row: JobRow) -> Tasks:
-    return Tasks.parse(row.understood["only_tasks"] or row.understood["tasks"])
+    return Tasks.parse(row.understood.get("only_tasks") or row.understood["tasks"])
 
 
 def progress(session: Session, row: JobRow, grid: Grid, now: Moment) -> Progress:
     results = {each.task: Result(*each[1:]) for each in session.execute(_RESULTS, {"job": row.id})}
+    return progress_from(row, results, interruptions_of(session, [row.grid_id or 0]), grid, now)
 
+
+def interruptions_of(session: Session, jobs: Collection[int]) -> Sequence[InterruptionRow]:
+    return session.scalars(_INTERRUPTIONS, {"jobs": list(jobs)}).all()
+
+
+def progress_from(
+    row: JobRow,
+    recorded: Mapping[int, Result],
+    interruptions: Iterable[InterruptionRow],
+    grid: Grid,
+    now: Moment,
+) -> Progress:
     # We know better than accounting does why a task on a lost node ended.
     # After its end, its number may have been given out again.
-    until = row.cancelled_at or (now if row.watched else row.finished_at)
-    own = {"job": row.grid_id, "owner": row.user, "since": row.submitted_at, "until": until}
-    concluded = {task for task, result in results.items() if result.conclusive}
-    for each in session.scalars(_INTERRUPTIONS, own):
-        if not ((each.requeued or each.held) and each.task in concluded):
+    until = row.cancelled_at or (now if row.is_live else row.finished_at or now)
+    results = dict(recorded)
+    for each in interruptions:
+        is_own = each.grid_id == row.grid_id and each.owner in (None, row.user)
+        has_ended = each.task in recorded and recorded[each.task].conclusive
+        is_outdated = has_ended and (each.requeued or each.held)
+        if is_own and row.submitted_at <= each.at <= until and not is_outdated:
             results[each.task] = Result(each.cause, conclusive=not each.requeued)
 
     waited = now - row.missing_since if row.missing_since else 0

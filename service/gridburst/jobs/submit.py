@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from gridburst.auth.tokens import Caller
+from gridburst.budget.groups import home_project
 from gridburst.cluster.queue import Queue
 from gridburst.cluster.tasks import spell_out
 from gridburst.common.errors import Conflict, Forbidden, Invalid, Unavailable
@@ -19,17 +20,20 @@ from gridburst.common.units import Micros, Moment
 from gridburst.grid.accounting import Record
 from gridburst.grid.helpers import unix_account
 from gridburst.grid.script import Submission, Understood
+from gridburst.jobs.plain import forget
 from gridburst.jobs.results import job_ended, keyed_job, tasks_of
+from gridburst.jobs.tracking import CLOCK_SLACK
 from gridburst.notify import outbox
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row
+from gridburst.store.job_tables import JobRow
 from gridburst.store.secrets import digest
-from gridburst.store.tables import JobRow
 
-CLOCK_SLACK = 120
-"""Seconds by which qmaster's clock, which stamps submissions, may differ from ours."""
 MOST_RESUBMISSIONS = 10
+
+_IS_OURS = JobRow.number.is_not(None)
+_LAST_NUMBER = select(func.max(JobRow.number)).where(_IS_OURS)
 
 
 class Planned(NamedTuple):
@@ -62,6 +66,7 @@ def submit(
     if planned:
         options = f"{understood.native_options} {planned.options}"
         understood = replace(understood, native_options=options, only_tasks=planned.only_tasks)
+    project = understood.placement.get("project") or home_project(site.settings.budget, caller.user)
     accounting_end, now = site.grid.accounting_end(), site.clock.now()
     with site.database.write() as session:
         if earlier := _earlier(session, caller.user, key, fingerprint):
@@ -69,9 +74,12 @@ def submit(
         if accounting_end and not session.scalar(select(JobRow.id).where(JobRow.watched).limit(1)):
             site_row(session).accounting = accounting_end._asdict()  # nothing before it is wanted
         row = JobRow(
+            number=(session.scalar(_LAST_NUMBER) or 0) + 1,
             state=JobState.SUBMITTING,
             user=caller.user,
+            project=project,
             name=understood.name,
+            name_key=understood.name.lower(),
             workdir=submission.workdir,
             cap=cap,
             plan=planned.plan if planned else None,
@@ -110,7 +118,7 @@ def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: 
             return
         submission, understood = Submission(**row.submission), Understood(**row.understood)
         recent = select(JobRow.grid_id).where(JobRow.submitted_at >= row.submitted_at - CLOCK_SLACK)
-        claimed = set(session.scalars(recent))
+        claimed = set(session.scalars(recent.where(_IS_OURS)))
 
     listed = {w.job for w in queue.all_work() if (w.request.owner, w.name) == (row.user, row.name)}
     marked = [id_ for id_ in listed - claimed if site.grid.carries_key(id_, submission.key)]
@@ -158,6 +166,9 @@ def _accept(site: Site, job: int, grid_id: int) -> JobRow:
     with site.database.write() as session:
         row = session.get_one(JobRow, job)
         if row.watched and not row.grid_id:
+            # A tick may have seen it first, and taken it for a plain job.
+            is_new = JobRow.attempted_at >= row.submitted_at
+            forget(session, JobRow.grid_id == grid_id, JobRow.user == row.user, is_new)
             tasks = tasks_of(row)
             row.grid_id, row.submission, row.missing_since = grid_id, None, None
             row.attempted_at = site.clock.now()
@@ -189,6 +200,6 @@ def _earlier(session: Session, user: str, key: str | None, fingerprint: str) -> 
 def refuse_root(settings: Settings, user: str) -> None:
     if unix_account(user).pw_uid == 0 and not settings.jobs.allow_root:
         raise Forbidden(
-            "This token belongs to root, and jobs do not run as root. Use an ordinary user's "
-            "token, or set jobs.allow_root."
+            "You are root here, and jobs do not run as root. Submit as an ordinary user, or set "
+            "jobs.allow_root."
         )

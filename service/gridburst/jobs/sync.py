@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.cluster.queue import Activity, Queue
-from gridburst.cluster.reasons import PendingReason
-from gridburst.cluster.tasks import SINGLE, TaskId, Tasks
+from gridburst.cluster.reasons import Code, PendingReason
+from gridburst.cluster.tasks import SINGLE, TaskId
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import NotFound
 from gridburst.common.states import JOB_ENDS, JobState
@@ -19,13 +18,15 @@ from gridburst.grid.accounting import Record
 from gridburst.grid.accounting_files import Cursor
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.script import Understood
+from gridburst.jobs import tracking
 from gridburst.jobs.results import job_ended, progress, tasks_of
+from gridburst.jobs.status import Progress
 from gridburst.jobs.submit import recover
 from gridburst.notify import outbox
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row
-from gridburst.store.tables import JobRow, ResultRow
+from gridburst.store.job_tables import JobRow, ResultRow
 
 POLL_LIMIT = 1000
 """DRMAA answers for one task at a time, so arrays beyond this many tasks are read from qstat."""
@@ -33,8 +34,6 @@ ACCOUNTING_OUTAGE: Seconds = HOUR
 """Jobs wait so long for an accounting file that could be read before."""
 REUSE_SLACK: Seconds = HOUR
 """A record of a job submitted so long before ours is of another job with the same number."""
-DELETION_SLACK: Seconds = 5
-"""For the clock of the host that stamped a task's end."""
 
 Whereabouts = dict[int, dict[int, Activity]]
 """By our id and task. A job that is left out is one whose whereabouts are unknown."""
@@ -71,7 +70,7 @@ def sync_jobs(
         for id_, row in with_files.items()
     }
 
-    finished = []
+    finished, running = [], tracking.placements(queue or Queue())
     with site.database.write() as session:
         place, now = site_row(session), site.clock.now()
         if found is not None:
@@ -86,9 +85,10 @@ def sync_jobs(
             if is_late:
                 row.missing_since = None
             if row.id in whereabouts:
-                _update(
-                    site, session, row, whereabouts[row.id], pending_reasons.get(row.grid_id or 0)
-                )
+                tracking.note_whereabouts(row, whereabouts[row.id], now)
+                known = progress(session, row, site.settings.grid, now)
+                tracking.note_hosts(row, known, running)
+                _update(site, session, row, known, _why_it_waits(row, queue, pending_reasons))
             if row.id in with_files and not row.watched:
                 finished.append(with_files[row.id])
 
@@ -185,21 +185,9 @@ def _tend(grid: GridEngine, row: JobRow, whereabouts: Whereabouts, alarms: Alarm
 
 
 def _store_results(session: Session, row: JobRow, records: Sequence[Record]) -> None:
-    """Store each task's result. A record may come twice, and a final result is kept."""
-    if not records:
-        return
-    is_array = tasks_of(row) != SINGLE  # Open Cluster Scheduler gives other jobs the task 1
-    stored = {r.task: r for r in session.scalars(select(ResultRow).where(ResultRow.job == row.id))}
-    for record in records:
-        task = record.task if is_array else 0
-        if task not in stored:
-            stored[task] = ResultRow(job=row.id, task=task)
-            session.add(stored[task])
-        elif stored[task].conclusive:
-            continue
-        conclusive = record.result.conclusive and not _is_our_deletion(record, row)
-        for name, value in (asdict(record.result) | {"conclusive": conclusive}).items():
-            setattr(stored[task], name, value)
+    if records:
+        stored = session.scalars(select(ResultRow).filter_by(job=row.id))
+        tracking.note_records(session, row, {each.task: each for each in stored}, records)
 
 
 def _store_statuses(session: Session, row: JobRow, statuses: Mapping[int, int]) -> None:
@@ -208,31 +196,8 @@ def _store_statuses(session: Session, row: JobRow, statuses: Mapping[int, int]) 
             result.exit_status, result.failure = status, f"exit status {status}" if status else None
 
 
-def _is_our_deletion(record: Record, row: JobRow) -> bool:
-    if not (row.cancelled_at and record.may_be_deletion):
-        return False
-    return not 0 < record.ended_at < row.cancelled_at - DELETION_SLACK
-
-
-def _update(
-    site: Site,
-    session: Session,
-    row: JobRow,
-    in_queue: dict[int, Activity],
-    pending: PendingReason | None,
-) -> None:
+def _update(site: Site, session: Session, row: JobRow, known: Progress, waits: str | None) -> None:
     now = site.clock.now()
-    had = sum(len(Tasks.parse(tasks)) for tasks in row.in_queue.values())
-    row.in_queue = {
-        activity: str(Tasks.of(task for task in in_queue if in_queue[task] is activity))
-        for activity in sorted(set(in_queue.values()))
-    }
-    # Tasks in error or on hold may stay for ever, so the wait for others' records is not put off.
-    if {Activity.QUEUED, Activity.RUNNING} & set(in_queue.values()):
-        row.missing_since = None
-    elif len(in_queue) < had or not row.missing_since:
-        row.missing_since = now
-    known = progress(session, row, site.settings.grid, now)
     state, reason, counts = known.of_job()
     row.task_counts = {str(each): count for each, count in counts.items()}
     if state is not row.state:
@@ -241,10 +206,18 @@ def _update(
     if state in JOB_ENDS and not (row.finished_at or row.cancelled_at):
         outbox.post(session, site.settings, job_ended(row), now)
     row.finished_at = (row.finished_at or now) if state in JOB_ENDS else None
-    # A task that seems cancelled may have ended by itself, with its record still on the way.
-    may_change = JobState.CANCELLED in counts and not known.out_of_patience
-    row.watched = state not in JOB_ENDS or bool(in_queue) or may_change
+    row.watched = tracking.may_change(known, state, counts)
     if state is JobState.AWAITING_RESULT:
-        row.reason = reason or "it has left the queue, and Grid Engine has yet to record how"
-    elif state is JobState.QUEUED and pending and not pending.code.has_slot:
-        row.reason = "; ".join(filter(None, [f"it is {pending.text}", reason]))
+        row.reason = reason or tracking.UNRECORDED
+    elif state in (JobState.QUEUED, JobState.HELD) and waits:
+        row.reason = "; ".join(filter(None, [waits, reason]))
+
+
+def _why_it_waits(
+    row: JobRow, queue: Queue | None, said: Mapping[int, PendingReason]
+) -> str | None:
+    pending = said.get(job := row.grid_id or 0)
+    if not pending or pending.code.has_slot:
+        return None
+    awaited = pending.code is Code.DEPENDENT and tracking.awaited_jobs(queue, job)
+    return awaited or f"it is {pending.text}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from gridburst.common.units import dollars
+from gridburst.common.units import about
 from gridburst.grid.reservations import QueueInstance
 from gridburst.market.tables import (
     BINDING,
@@ -73,7 +73,7 @@ def note_sales(session: Session, contracts: Iterable[ContractRow]) -> None:
         trades = session.scalars(standing.where(TradeRow.sell == offer.id)).all()
         (lot,), seconds = offer.items, sum(each.slots * (each.end - each.start) for each in trades)
         part, takings = seconds / (lot.slots * lot.length), sum(each.amount for each in trades)
-        offer.reason = f"{part:.0%} of it has sold, for ${dollars(takings)}" if trades else None
+        offer.reason = f"{part:.0%} of it has sold, for {about(takings)}" if trades else None
 
 
 def _binding_trades(session: Session) -> Iterable[TradeRow]:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from gridburst.budget.ledger import Ledger
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Conflict
-from gridburst.common.units import Moment, counted, dollars
+from gridburst.common.units import Moment, about, counted
 from gridburst.market import cloud, credits
 from gridburst.market.auction.clearing import clear
 from gridburst.market.auction.outcome import Outcome
@@ -105,7 +105,7 @@ def _sign(
         events.note(session, contract.subject, f"won by {order.subject}", now, contract.state)
     paid = sum(deal.contract.amount for deal in deals)
     credits.give_back(session, order.project, (order.value or 0) - paid, order.subject, now)
-    events.transition(session, order, OrderState.WON, f"it pays ${dollars(paid)}", now)
+    events.transition(session, order, OrderState.WON, f"it pays {about(paid)}", now)
 
 
 def _contracts(deals: Deals) -> dict[int, list[ContractRow]]:

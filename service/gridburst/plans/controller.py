@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete
 
+from gridburst.auth.tokens import Caller
 from gridburst.autoscaler.decision.snapshot import Snapshot
 from gridburst.common.alarms import Alarms
 from gridburst.common.errors import Conflict, Forbidden, Invalid
@@ -17,14 +18,14 @@ from gridburst.grid.script import Submission
 from gridburst.jobs.chains import submit_next
 from gridburst.jobs.results import failed_tasks
 from gridburst.jobs.submit import Planned
-from gridburst.plans.operations import close_question
+from gridburst.plans.operations import cancel_jobs, close_question, end
 from gridburst.plans.replan import Remedy
 from gridburst.plans.stage_controller import StageController
 from gridburst.plans.states import PlanState
 from gridburst.plans.tables import PlanRow, active_plans, jobs_of
 from gridburst.site import Site
-from gridburst.store import events
-from gridburst.store.tables import JobRow
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import Role
 
 OFFERS_KEPT: Seconds = DAY
 """They hold scripts and their environments."""
@@ -57,10 +58,15 @@ def start_job(site: Site, plan_id: int, number: int) -> JobRow:
     ]
     planned = Planned(plan.id, " ".join(options), plan.rerun_tasks)
     try:
-        return submit_next(site, plan.subject, plan.user, submission, plan.cap, jobs, planned)
+        job = submit_next(site, plan.subject, plan.user, submission, plan.cap, jobs, planned)
     except (Invalid, Forbidden) as error:
-        _end(site, plan, PlanState.FAILED, f"its job was refused: {error}")
+        end(site, plan, PlanState.FAILED, f"its job was refused: {error}")
         raise
+    with site.database.read() as session:
+        is_cancelled = session.get_one(PlanRow, plan_id).state is PlanState.CANCELLED
+    if is_cancelled:  # while its job was being submitted
+        cancel_jobs(site, Caller(plan.user, Role.MEMBER), plan)
+    return job
 
 
 def _advance(site: Site, plan: PlanRow, jobs: Sequence[JobRow], snapshot: Snapshot) -> None:
@@ -70,20 +76,20 @@ def _advance(site: Site, plan: PlanRow, jobs: Sequence[JobRow], snapshot: Snapsh
     job = jobs[-1]
     patience = site.settings.budget.approval_expiry
     if job.cancelled_at:
-        _end(site, plan, PlanState.CANCELLED, f"job {job.label} was cancelled")
+        end(site, plan, PlanState.CANCELLED, f"job {job.label} was cancelled")
     elif job.finished_at and (job.state is JobState.UNKNOWN or JobState.UNKNOWN in job.task_counts):
         # They may have run, so it is not safe to offer to run them again.
         reason = f"tasks of job {job.label} left no result, as after a qdel"
-        _end(site, plan, PlanState.FAILED, reason)
+        end(site, plan, PlanState.FAILED, reason)
     elif job.state is JobState.SUCCEEDED and plan.stage + 1 == len(plan.stages):
         late = (job.finished_at or 0) > plan.deadline
-        _end(site, plan, PlanState.SUCCEEDED, f"it ended {'after' if late else 'by'} its deadline")
+        end(site, plan, PlanState.SUCCEEDED, f"it ended {'after' if late else 'by'} its deadline")
     elif job.state is JobState.SUCCEEDED:
         _start_stage(site, plan, plan.stage + 1, None)
     elif job.state in JOB_ENDS and plan.on_failure is Remedy.RERUN:
         _rerun(site, plan, job)
     elif job.finished_at and (plan.on_failure or snapshot.now - job.finished_at >= patience):
-        _end(site, plan, PlanState.FAILED, f"job {job.label} {job.state}: {job.reason}")
+        end(site, plan, PlanState.FAILED, f"job {job.label} {job.state}: {job.reason}")
     elif snapshot.queue and (job.grid_id or job.finished_at):
         StageController(site, plan, jobs, snapshot).steer()
 
@@ -110,11 +116,3 @@ def _start_stage(site: Site, seen: PlanRow, stage: int, rerun_tasks: str | None)
         plan.on_failure = plan.on_stuck = None
         close_question(plan)
     start_job(site, plan.id, plan.jobs_due)
-
-
-def _end(site: Site, seen: PlanRow, state: PlanState, reason: str) -> None:
-    with site.database.write() as session:
-        plan = session.get_one(PlanRow, seen.id)
-        events.transition(session, plan, state, reason, site.clock.now())
-        plan.submissions = None
-        close_question(plan)

@@ -1,6 +1,7 @@
 """Look at plans, and answer their questions. To a member, another's plan does not exist."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
@@ -12,6 +13,7 @@ from gridburst.auth.tokens import Caller
 from gridburst.budget.totals import spent_by
 from gridburst.common.errors import Conflict, Forbidden, NotFound
 from gridburst.common.units import Micros, about
+from gridburst.jobs import operations as jobs
 from gridburst.plans.forecast.estimates import Source
 from gridburst.plans.options import Quote
 from gridburst.plans.replan import Remedy, Terms, Trouble
@@ -63,6 +65,8 @@ class Plan(View):
     quoted_at: datetime
     options: list[Option]
     accepted: Option | None
+    allowance: Money | None = Field(description="the most that its owner has agreed to, by now")
+    late: bool = Field(description="whether one of its jobs ended after the deadline")
     forecast: Option | None
     spent: Money
     jobs: list[str]
@@ -105,6 +109,37 @@ def answer(site: Site, caller: Caller, name: str, alternative: str, at_most: Mic
     return view
 
 
+def cancel(site: Site, caller: Caller, name: str) -> Plan:
+    """End a plan, and delete its job from Grid Engine. A repeat changes nothing."""
+    with site.database.read() as session:
+        plan = visible(session, caller, name)
+    if plan.state not in (PlanState.ACTIVE, PlanState.CANCELLED):
+        raise Conflict(f"Plan {plan.label} is {plan.state}, so there is nothing to cancel.")
+    # Its jobs go first, since a tick would end the plan then, but not the other way round.
+    cancel_jobs(site, caller, plan)
+    end(site, plan, PlanState.CANCELLED, f"asked for by {caller.user}")
+    cancel_jobs(site, caller, plan)  # a tick may have submitted the next meanwhile
+    return get_plan(site.database, caller, name)
+
+
+def cancel_jobs(site: Site, caller: Caller, plan: PlanRow) -> None:
+    with site.database.read() as session:
+        live = [job.label for job in jobs_of(session, plan) if job.watched]
+    for job in live:
+        with suppress(Conflict):  # it has just ended
+            jobs.cancel(site, caller, job)
+
+
+def end(site: Site, seen: PlanRow, state: PlanState, reason: str) -> None:
+    """End a plan, unless that has been done."""
+    with site.database.write() as session:
+        plan = session.get_one(PlanRow, seen.id)
+        if plan.state is PlanState.ACTIVE:
+            events.transition(session, plan, state, reason, site.clock.now())
+            plan.submissions = None
+            close_question(plan)
+
+
 def visible(session: Session, caller: Caller, name: str) -> PlanRow:
     match = re.fullmatch(r"p([0-9]{1,15})", name)
     plan = session.get(PlanRow, int(match[1])) if match else None
@@ -136,7 +171,7 @@ def _choose(plan: PlanRow, remedy: Remedy, quote: Quote) -> None:
 
 
 def _view(session: Session, plan: PlanRow) -> Plan:
-    jobs = jobs_of(session, plan)
+    own = jobs_of(session, plan)
     distinct = {(quote.pool, quote.width): quote for quote in reversed(plan.quotes)}
     question = plan.trouble and {
         "kind": plan.trouble,
@@ -158,9 +193,11 @@ def _view(session: Session, plan: PlanRow) -> Plan:
             ],
             "options": [quote for quote in plan.quotes if quote in distinct.values()],
             "accepted": plan.accepted,
+            "allowance": plan.terms and plan.terms.allowance,
+            "late": any((job.finished_at or 0) > plan.deadline for job in own),
             "forecast": plan.forecast if plan.state is PlanState.ACTIVE else None,
-            "spent": spent_by(session, jobs),
-            "jobs": [job.label for job in jobs],
+            "spent": spent_by(session, own),
+            "jobs": [job.label for job in own],
             "question": question,
         }
     )

@@ -86,7 +86,7 @@ def accept(site: Site, caller: Caller, name: str, option: str) -> Job:
         plan = _activate(site, plan, option)
     if not plan.accepted or plan.accepted.id != option:
         raise Conflict(f"Another option of plan {plan.label} has been accepted already.")
-    return Job.model_validate(start_job(site, plan.id, number=1))
+    return Job.of(start_job(site, plan.id, number=1))
 
 
 def _activate(site: Site, seen: PlanRow, option: str) -> PlanRow:
@@ -132,6 +132,8 @@ def _stage(
     request, given = script.request(caller.user, config.complexes), step.task_runtime
     if not site.settings.nodes_see(script.directory):
         request = request._replace(resources=(*request.resources, (LOCAL_ONLY, "true")))
+    if request.project and config.projects is not None and request.project not in config.projects:
+        raise Invalid(f"There is no project {request.project}. `qconf -sprjl` lists them.")
     if script.waits(step.submission.script):
         raise Invalid(
             f"{script.name} has a hold or -a, so its start cannot be planned. Remove it, and "

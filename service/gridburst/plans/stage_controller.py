@@ -24,7 +24,8 @@ from gridburst.plans.stragglers import as_it_stands
 from gridburst.plans.tables import PlanRow, payer
 from gridburst.site import Site
 from gridburst.store import events
-from gridburst.store.tables import JobRow, NodeRow
+from gridburst.store.job_tables import JobRow
+from gridburst.store.tables import NodeRow
 
 
 class StageController:
@@ -109,10 +110,10 @@ class StageController:
         )
 
     def _record(self, now: Situation, course: Course, question: Question | None) -> bool:
-        """Store the course. Return False, storing nothing, if an answer came in meanwhile."""
+        """Store the course. Return False, storing nothing, if it has been answered or ended."""
         with self._site.database.write() as session:
             plan = session.get_one(PlanRow, self._plan.id)
-            if plan.answers != self._plan.answers:
+            if plan.answers != self._plan.answers or plan.state is not self._plan.state:
                 return False
             if course.width != now.terms.width:
                 why = (

@@ -15,7 +15,7 @@ from gridburst.plans.options import Quote
 from gridburst.plans.replan import Remedy, Terms, Trouble
 from gridburst.plans.states import PlanState
 from gridburst.store.columns import Row, Value
-from gridburst.store.tables import JobRow
+from gridburst.store.job_tables import JobRow
 
 
 class PlanRow(Row):

@@ -7,7 +7,7 @@ from sqlalchemy import ForeignKey, Index, text, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.common.billing import Meter, Payer, Shares
-from gridburst.common.states import ApprovalState, JobState, NodeState, Usefulness
+from gridburst.common.states import ApprovalState, NodeState, Usefulness
 from gridburst.store.columns import Row, Value
 
 
@@ -44,6 +44,7 @@ class SiteRow(Row):
     report: Mapped[dict[str, Any] | None]  # what the last tick saw and said
     pending_reasons: Mapped[dict[str, Any] | None] = mapped_column("verdicts", deferred=True)
     accounting: Mapped[dict[str, Any] | None]  # our jobs' `grid.accounting_files.Cursor`
+    plain_cursor: Mapped[dict[str, Any] | None]  # see `jobs.plain`
     accounting_read_at: Mapped[int | None]
     audited_at: Mapped[int | None]  # see `budget.totals`
     usage_cursor: Mapped[dict[str, Any] | None]  # see `autoscaler.usage`
@@ -282,84 +283,6 @@ class ApprovalRow(Row):
         return f"approval {self.id}"
 
 
-class JobRow(Row):
-    __tablename__ = "jobs"
-    __table_args__ = (
-        Index(None, "user", "idempotency_key", unique=True),
-        Index(None, "user", "id"),
-        Index(None, "state", "id"),
-        Index(None, "user", "state", "id"),
-    )
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    state: Mapped[JobState]
-    reason: Mapped[str | None]
-    user: Mapped[str]
-    name: Mapped[str]
-    workdir: Mapped[str]
-    cap: Mapped[int | None]
-    plan: Mapped[int | None] = mapped_column(index=True)  # `plans.tables` adds its foreign key
-    idempotency_key: Mapped[str | None]
-    fingerprint: Mapped[str]
-    submission: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # until it is queued
-    understood: Mapped[dict[str, Any]]
-    grid_id: Mapped[int | None] = mapped_column(index=True)
-    watched: Mapped[bool] = mapped_column(index=True)
-    in_queue: Mapped[dict[str, Any]]  # task lists by activity
-    task_counts: Mapped[dict[str, int]]
-    error: Mapped[str | None]
-    submitted_at: Mapped[int]
-    attempted_at: Mapped[int]
-    resubmissions: Mapped[int] = mapped_column(default=0)
-    missing_since: Mapped[int | None]  # when it was first looked for in the queue in vain
-    cancelled_at: Mapped[int | None]
-    finished_at: Mapped[int | None]
-
-    @property
-    def label(self) -> str:
-        """Our id as shown. The letter keeps it from being taken for Grid Engine's number."""
-        return f"j{self.id}"
-
-    @property
-    def subject(self) -> str:
-        return f"job {self.label}"
-
-    @property
-    def plan_label(self) -> str | None:
-        return f"p{self.plan}" if self.plan else None
-
-
-class ResultRow(Row):
-    """The latest run of a task. `cluster.tasks.Result` explains the fields."""
-
-    __tablename__ = "results"
-
-    job: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
-    task: Mapped[int] = mapped_column(primary_key=True)
-    failure: Mapped[str | None]
-    exit_status: Mapped[int | None]
-    host: Mapped[str | None]
-    conclusive: Mapped[bool]
-    runtime: Mapped[int]
-
-
-class InterruptionRow(Row):
-    """A task, ours or a plain `qsub` one, that was running on a node when the node ended."""
-
-    __tablename__ = "interruptions"
-
-    grid_id: Mapped[int] = mapped_column(primary_key=True)
-    task: Mapped[int] = mapped_column(primary_key=True)
-    node: Mapped[str] = mapped_column(ForeignKey("nodes.id"), primary_key=True)
-    at: Mapped[int]
-    cause: Mapped[str]
-    requeued: Mapped[bool]  # it runs again without being asked
-    held: Mapped[bool] = mapped_column(default=False)  # it waits for its owner's `qrls`
-    told: Mapped[bool] = mapped_column(default=False)  # its owner knows of the hold
-    owner: Mapped[str | None]
-    closed_at: Mapped[int | None] = mapped_column(index=True)  # when the task left the queue
-
-
 class BackoffRow(Row):
     """A pool and subnet that EC2 refused, and that is left alone for a while."""
 
@@ -384,12 +307,14 @@ class TokenRow(Row):
 
 
 class LoginRow(Row):
-    """A browser's log-in. It lasts no longer than the token that opened it."""
+    """A browser's log-in, or a link to one. It lasts no longer than a token that opened it."""
 
     __tablename__ = "logins"
 
     hash: Mapped[str] = mapped_column(primary_key=True)
-    token: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
+    user: Mapped[str]
+    token: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
+    is_link: Mapped[bool]
     expires_at: Mapped[int]
 
 

@@ -1,4 +1,3 @@
-import re
 import threading
 from collections import Counter
 from typing import Annotated
@@ -6,23 +5,23 @@ from typing import Annotated
 from fastapi import Depends, Form, Request, Response
 
 from gridburst.api.context import Id, TheSite
-from gridburst.auth import tokens
-from gridburst.auth.tokens import NewToken, Token
-from gridburst.common.errors import GridburstError, TooOften, Unauthenticated
+from gridburst.auth import logins, tokens
+from gridburst.auth.tokens import Token
+from gridburst.common.errors import TooOften, Unauthenticated
 from gridburst.common.units import MINUTE, Moment
 from gridburst.store.tables import Role
+from gridburst.web.forms import local_path
 from gridburst.web.frame import (
     Field,
     Login,
     Posted,
     TheVisit,
-    Visit,
     check_form,
     go_to,
-    page_router,
     render,
     with_cookie,
 )
+from gridburst.web.routing import page_router
 
 router = page_router()
 FAILURES_A_MINUTE = 10
@@ -30,20 +29,22 @@ FAILURES_A_MINUTE = 10
 
 @router.get("/tokens")
 def token_list(visit: TheVisit) -> Response:
-    return _page(visit, None)
+    own = map(Token.model_validate, tokens.list_tokens(visit.site.database, visit.caller))
+    return visit.page("tokens.html", tokens=list(own), new=None)
 
 
 @router.post("/tokens")
 def create(visit: Posted, role: Annotated[Role, Form()] = Role.MEMBER) -> Response:
-    return _page(
-        visit, tokens.create_own_token(visit.site.database, visit.site.clock, visit.caller, role)
-    )
+    new = tokens.create_own_token(visit.site.database, visit.site.clock, visit.caller, role)
+    return visit.done("/tokens", new=new)
 
 
 @router.post("/tokens/{id}/revoke")
 def revoke(visit: Posted, id: Id) -> Response:
+    loss = "You logged in with it, and" if id == visit.caller.token else "Whatever uses it"
+    visit.ask_first(f"Revoke token {id}? {loss} will be shut out.", "Revoke it")
     tokens.revoke_token(visit.site.database, visit.site.clock, id, visit.caller)
-    return go_to("/tokens")
+    return visit.done("/tokens", f"Token {id} is revoked.")
 
 
 class Attempts:
@@ -63,33 +64,34 @@ class Attempts:
 
 
 @router.get("/login")
-def show_form() -> Response:
-    """Redirect to the overview, since every page shows a visitor the log-in form."""
-    return go_to("/")
+def follow_link(request: Request, site: TheSite, link: str = "") -> Response:
+    """Ask before a link is used up, since mail and chat programs fetch links to preview them."""
+    if not link:
+        return go_to("/")  # every page shows a visitor the log-in form
+    user = logins.user_of_link(site.database, site.clock, link)
+    return render(request, "login.html", None, user=user)
 
 
 @router.post("/login", dependencies=[Depends(check_form)])
-def log_in(request: Request, site: TheSite, token: Field = "", then: Field = "/") -> Response:
+def log_in(
+    request: Request, site: TheSite, token: Field = "", link: Field = "", back: Field = "/"
+) -> Response:
+    if link:
+        return with_cookie(request, go_to("/"), logins.use_link(site.database, site.clock, link))
     attempts: Attempts = request.app.state.login_attempts
     address, now = request.client.host if request.client else "", site.clock.now()
-    then = then if re.fullmatch(r"/(\w[\w/?=&.-]*)?", then) else "/"  # never another site
+    if attempts.count(address, now) >= FAILURES_A_MINUTE:
+        raise TooOften("Too many wrong tokens have come from here. Try again in a minute.")
     try:
-        if attempts.count(address, now) >= FAILURES_A_MINUTE:
-            raise TooOften("Too many wrong tokens have come from here. Try again in a minute.")
-        return with_cookie(
-            request, go_to(then), tokens.log_in(site.database, site.clock, token.strip())
-        )
-    except GridburstError as error:
-        attempts.count(address, now, failed=isinstance(error, Unauthenticated))
-        return render(request, "login.html", error, then=then)
+        caller = tokens.authenticate(site.database, token.strip())
+    except Unauthenticated:
+        attempts.count(address, now, failed=True)
+        raise
+    cookie = logins.log_in(site.database, site.clock, caller)
+    return with_cookie(request, go_to(local_path(back)), cookie)
 
 
 @router.post("/logout", dependencies=[Depends(check_form)])
 def log_out(site: TheSite, cookie: Login = "") -> Response:
-    tokens.log_out(site.database, cookie)
+    logins.log_out(site.database, cookie)
     return go_to("/")
-
-
-def _page(visit: Visit, new: NewToken | None) -> Response:
-    own = map(Token.model_validate, tokens.list_tokens(visit.site.database, visit.caller))
-    return visit.page("tokens.html", tokens=list(own), new=new)

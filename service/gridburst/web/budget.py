@@ -8,21 +8,26 @@ from gridburst.api.context import NO_NUL, Id, Offset
 from gridburst.budget import answers
 from gridburst.budget import operations as budgets
 from gridburst.cluster.tasks import Tasks
-from gridburst.common.errors import Conflict, GridburstError
-from gridburst.common.units import micros
+from gridburst.common.billing import period_end, period_start
+from gridburst.common.units import Moment, about, micros, utc
 from gridburst.store.paging import Window
-from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
+from gridburst.web.filters import PAGE_SIZE
+from gridburst.web.frame import Posted, TheVisit, Visit, go_to
+from gridburst.web.routing import page_router
 
 ALL_PAYERS = Window(limit=100_000)
 DEAREST_JOBS = Window(limit=20)
-_JOB_LIST = r"^(\d{1,15}(-\d{1,15})?(, |$))*$"
+_JOB_LIST = r"^(\d{1,15}(-\d{1,15})?(, \d{1,15}(-\d{1,15})?)*)?$"
+
+Day = date | Literal[""]
 
 router = page_router()
 
 
 @router.get("/approvals")
 def inbox(visit: TheVisit, offset: Offset = 0) -> Response:
-    return _inbox(visit, offset)
+    history = answers.list_approvals(visit.site, visit.caller, None, Window(PAGE_SIZE, offset))
+    return visit.page("approvals.html", history=history)
 
 
 @router.post("/approvals/{id}/{answer}")
@@ -34,17 +39,15 @@ def answer_approval(
     jobs: Annotated[str, Form(pattern=_JOB_LIST)] = "",
 ) -> Response:
     shown = answers.Shown(micros(amount), Tasks.parse(jobs) if jobs else None)
-    try:
-        answers.answer(visit.site, visit.caller, id, answer == "approve", shown)
-    except Conflict as error:
-        return _inbox(visit, 0, error)
+    if answer == "deny":
+        terms = "Its jobs wait for local slots, and any that have run out of money are stopped."
+        visit.ask_first(f"Deny this request for {about(shown.amount or 0)}? {terms}", "Deny it")
+    answers.answer(visit.site, visit.caller, id, answer == "approve", shown)
     return go_to("/approvals")
 
 
 @router.get("/spend")
-def spend(
-    visit: TheVisit, since: date | Literal[""] = "", before: date | Literal[""] = ""
-) -> Response:
+def spend(visit: TheVisit, since: Day = "", before: Day = "") -> Response:
     site, caller, days = visit.site, visit.caller, budgets.Days(since or None, before or None)
     totals: dict[str, dict[str, Decimal]] = {"project": {}, "user": {}}
     for each in budgets.spend(site, caller, ALL_PAYERS, days).items:
@@ -54,14 +57,19 @@ def spend(
     for sent in budgets.list_traffic(site, caller, ALL_PAYERS, days, "user").items:
         name = sent.project or "(none)"
         traffic[name] = traffic.get(name, 0) + Decimal(sent.estimate)
+    start, end = days.moments(site)
     return visit.page(
         "spend.html",
+        first_day=utc(start).date(),
+        end_day=utc(end).date(),
+        earlier=_period_around(visit, start - 1) if start > 0 else None,
+        later=_period_around(visit, end) if 0 < end <= site.clock.now() else None,
+        typed=visit.typed,
         traffic=traffic,
         senders=budgets.list_traffic(site, caller, DEAREST_JOBS, days, "job").items,
         budgets=budgets.budgets(site, caller),
         totals=totals,
         jobs=budgets.spend(site, caller, DEAREST_JOBS, days, by="job").items,
-        days=days,
     )
 
 
@@ -71,10 +79,22 @@ def top_up(
     scope: Annotated[str, Form(max_length=100, pattern=NO_NUL)],
     amount: Annotated[Decimal, Form(ge=0, le=10**9)],
 ) -> Response:
-    budgets.top_up(visit.site, visit.caller, scope.strip(), micros(amount))
-    return go_to("/spend")
+    budget = budgets.top_up(visit.site, visit.caller, scope.strip(), micros(amount))
+    return visit.done("/spend", f"The {budget.scope} budget has {about(micros(amount))} more.")
 
 
-def _inbox(visit: Visit, offset: int, error: GridburstError | None = None) -> Response:
-    history = answers.list_approvals(visit.site, visit.caller, None, Window(PAGE_SIZE, offset))
-    return visit.page("approvals.html", error, history=history, offset=offset)
+@router.get("/spend.csv")
+def export(visit: TheVisit, since: Day = "", before: Day = "") -> Response:
+    days = budgets.Days(since or None, before or None)
+    name = "spend-{}-to-{}.csv".format(*(utc(at).date() for at in days.moments(visit.site)))
+    return Response(
+        budgets.ledger_csv(visit.site, visit.caller, days),
+        media_type="text/csv",
+        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+    )
+
+
+def _period_around(visit: Visit, moment: Moment) -> dict[str, date]:
+    period = visit.site.settings.budget.period
+    start, end = period_start(period, moment), period_end(period, moment)
+    return {"since": utc(start).date(), "before": utc(end).date()}

@@ -2,30 +2,31 @@ import uuid
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from fastapi import Form, Query, Response
-from pydantic import BaseModel, Field, ValidationError
+from fastapi import Form, Response
+from pydantic import BaseModel, Field
 
-from gridburst.api.context import LARGEST_NUMBER, Name, Offset
-from gridburst.api.jobs import NewJob
-from gridburst.api.problems import describe
+from gridburst.api.context import Name, Offset
+from gridburst.api.jobs import NewJob, Text
 from gridburst.api.turns import in_turn, in_turn_to_cancel
 from gridburst.autoscaler import explain
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.autoscaler.explain import Explanation
-from gridburst.common.errors import GridburstError, Invalid
+from gridburst.common.errors import GridburstError
 from gridburst.common.states import JobState
-from gridburst.grid.engine import MAX_OUTPUT_BYTES
 from gridburst.grid.helpers import unix_account
 from gridburst.jobs import operations as jobs
+from gridburst.jobs.search import Filter, find_jobs
 from gridburst.jobs.submit import submit
 from gridburst.store.paging import Window
-from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
+from gridburst.web.filters import PAGE_SIZE
+from gridburst.web.frame import Posted, TheVisit, Visit, go_to
+from gridburst.web.routing import page_router
 
 router = page_router()
 
 
 class Typed(BaseModel):
-    """The form as it was typed, so that it can be shown again."""
+    """The form as it was typed."""
 
     script: str = ""
     name: str = "job.sh"
@@ -38,24 +39,30 @@ class Typed(BaseModel):
 
 @router.get("/submit")
 def form(visit: TheVisit) -> Response:
-    return visit.page("submit.html", typed=Typed(workdir=unix_account(visit.caller.user).pw_dir))
+    blank = Typed(workdir=unix_account(visit.caller.user).pw_dir)
+    typed = {name: text for name, text in visit.typed.items() if name != "key"}
+    return visit.page("submit.html", typed=blank.model_dump() | typed)
 
 
 @router.post("/submit")
 @in_turn
 def send(visit: Posted, typed: Annotated[Typed, Form()]) -> Response:
-    try:
-        return go_to(_send(visit, typed))
-    except ValidationError as error:
-        return visit.page("submit.html", Invalid(describe(error.errors())), typed=typed)
-    except GridburstError as error:
-        return visit.page("submit.html", error, typed=typed)
+    return go_to(_send(visit, typed))
 
 
 @router.get("/jobs")
-def job_list(visit: TheVisit, state: JobState | None = None, offset: Offset = 0) -> Response:
-    page = jobs.list_jobs(visit.site.database, visit.caller, state, Window(PAGE_SIZE, offset))
-    return visit.page("jobs.html", jobs=page, state=state, offset=offset)
+def job_list(
+    visit: TheVisit,
+    search: Text = None,
+    state: JobState | Literal[""] = "",
+    user: Text = None,
+    project: Text = None,
+    offset: Offset = 0,
+) -> Response:
+    user, project = (user or "").strip(), (project or "").strip()
+    wanted = Filter(state or None, user, project, search=search)
+    found = find_jobs(visit.site.database, visit.caller, wanted, Window(PAGE_SIZE, offset))
+    return visit.page("jobs.html", jobs=found, wanted=wanted, states=list(JobState))
 
 
 @router.get("/jobs/{id}")
@@ -70,31 +77,19 @@ def job_page(
         why=_why(visit, job),
         tasks=jobs.list_tasks(site, caller, job.id, state, Window(PAGE_SIZE, offset)),
         state=state,
-        offset=offset,
         events=autoscaler.list_events(site, caller, job.id, Window(20)).items,
     )
-
-
-@router.get("/jobs/{id}/output")
-@in_turn
-def output(
-    visit: TheVisit,
-    id: Name,
-    task: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)] = None,
-    stream: Literal["stdout", "stderr"] = "stdout",
-    offset: Offset = 0,
-) -> Response:
-    job = jobs.get_job(visit.site.database, visit.caller, id)
-    chunk = jobs.read_output(visit.site, visit.caller, job.id, task, stream, offset)
-    more = offset + len(chunk) if len(chunk) == MAX_OUTPUT_BYTES else None
-    text = chunk.decode(errors="replace")
-    return visit.page("output.html", job=job, task=task, stream=stream, text=text, more=more)
 
 
 @router.post("/jobs/{id}/cancel")
 @in_turn_to_cancel
 def cancel(visit: Posted, id: Name) -> Response:
-    return go_to(f"/jobs/{jobs.cancel(visit.site, visit.caller, id).id}")
+    job = jobs.get_job(visit.site.database, visit.caller, id)
+    whose = "" if job.user == visit.caller.user else f" of {job.user}"
+    loss = "This ends its plan too." if job.plan else "Its running tasks are killed."
+    visit.ask_first(f"Cancel job {job.id} ({job.name}){whose}? {loss}", "Cancel it")
+    jobs.cancel(visit.site, visit.caller, job.id)
+    return go_to(f"/jobs/{job.id}")
 
 
 def _why(visit: Visit, job: jobs.Job) -> Explanation | None:

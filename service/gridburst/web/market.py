@@ -4,18 +4,18 @@ from datetime import timedelta
 from typing import Annotated
 
 from fastapi import Form, Response
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from gridburst.api.context import Name, Offset
 from gridburst.api.market import NewBuy, NewSell
-from gridburst.api.problems import describe
-from gridburst.common.errors import GridburstError, Invalid
 from gridburst.market import orders, projects, reports, views
 from gridburst.market.credits import CLOUD
 from gridburst.market.tables import LOCAL, Side, Venue
 from gridburst.store.paging import Window
 from gridburst.web.charts import Figure, local, series
-from gridburst.web.frame import PAGE_SIZE, Posted, TheVisit, Visit, go_to, page_router
+from gridburst.web.filters import PAGE_SIZE
+from gridburst.web.frame import Posted, TheVisit, Visit, go_to
+from gridburst.web.routing import page_router
 
 router = page_router()
 
@@ -23,7 +23,7 @@ _COLOURS = ("accent", "good", "warn", "quiet", "bad")
 
 
 class Typed(BaseModel):
-    """The form as it was filled in, so that it can be shown again beside an error."""
+    """The form as it was filled in."""
 
     side: Side | None = None
     project: str = ""
@@ -36,56 +36,47 @@ class Typed(BaseModel):
     def order(self) -> NewBuy | NewSell:
         whose = {"side": self.side, "project": self.project}
         stretch = {"slots": self.slots, "start": self.start or None, "end": self.end or None}
-        try:
-            if self.side is Side.SELL:
-                return NewSell.model_validate(whose | stretch | {"price": self.dollars})
-            items = [stretch | {"service": self.service}]
-            return NewBuy.model_validate(whose | {"value": self.dollars, "items": items})
-        except ValidationError as error:
-            raise Invalid(describe(error.errors())) from error
+        if self.side is Side.SELL:
+            return NewSell.model_validate(whose | stretch | {"price": self.dollars})
+        items = [stretch | {"service": self.service}]
+        return NewBuy.model_validate(whose | {"value": self.dollars, "items": items})
 
 
 @router.get("/market")
 def market(visit: TheVisit, offset: Offset = 0) -> Response:
     reports.require_enabled(visit.site.settings)
-    return _page(visit, Typed(), offset)
+    return _page(visit, offset)
 
 
 @router.post("/market")
 def place(visit: Posted, typed: Annotated[Typed, Form()]) -> Response:
     reports.require_enabled(visit.site.settings)
-    try:
-        typed.order().place(visit.site, visit.caller)
-    except GridburstError as error:
-        return _page(visit, typed, error=error)
+    typed.order().place(visit.site, visit.caller)
     return go_to("/market")
 
 
 @router.post("/market/orders/{id}/cancel")
 def cancel(visit: Posted, id: Name) -> Response:
     reports.require_enabled(visit.site.settings)
+    visit.ask_first(f"Cancel order {id}? It loses its place in the book.", "Cancel it")
     orders.cancel(visit.site, visit.caller, id)
     return go_to("/market")
 
 
-def _page(
-    visit: Visit, typed: Typed, offset: int = 0, error: GridburstError | None = None
-) -> Response:
+def _page(visit: Visit, offset: int) -> Response:
     site, caller, window = visit.site, visit.caller, Window(PAGE_SIZE, offset)
     terms, balances = reports.terms(site), projects.balances(site, caller)
     slot = timedelta(seconds=terms.slot_seconds)
     count = (terms.horizon_end - terms.slot_start) // slot
     return visit.page(
         "market.html",
-        error,
-        typed=typed,
+        typed=Typed().model_dump() | dict(visit.typed),
         terms=terms,
         edges=[terms.slot_start + slot * (number + 1) for number in range(count)],
         balances=balances,
         projects=[each.project for each in balances if each.project != CLOUD],
         orders=orders.list_orders(site, caller, None, window),
         contracts=reports.list_contracts(site, caller, None, window),
-        offset=offset,
         figure=_prices(reports.prices(site), slot),
     )
 

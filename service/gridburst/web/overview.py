@@ -6,10 +6,11 @@ from fastapi import Response
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.budget import operations as budgets
 from gridburst.common.units import parse_duration
-from gridburst.jobs import operations as jobs
+from gridburst.jobs.search import Filter, find_jobs
 from gridburst.store.paging import Window
 from gridburst.web import charts
-from gridburst.web.frame import TheVisit, page_router
+from gridburst.web.frame import TheVisit
+from gridburst.web.routing import page_router
 
 router = page_router()
 
@@ -20,12 +21,12 @@ def overview(visit: TheVisit, span: Literal["1h", "1d", "7d", "30d"] = "1d") -> 
     budget = budgets.budgets(site, caller)[0]
     return visit.page(
         "overview.html",
-        status=autoscaler.status(site),
+        status=autoscaler.status(site, caller),
         budget=budget,
         bar=_bar(budget),
         span=span,
         figures=charts.over_time(autoscaler.past(site, parse_duration(span))),
-        jobs=jobs.list_jobs(site.database, caller, None, Window(5)).items,
+        jobs=find_jobs(site.database, caller, Filter(), Window(5)).items,
     )
 
 

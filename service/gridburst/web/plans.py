@@ -1,42 +1,51 @@
 """A plan, from its offer to its end."""
 
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
 from fastapi import Form, Response
 
-from gridburst.api.context import Name
+from gridburst.api.context import Name, Offset
 from gridburst.api.plans import NewPlan
-from gridburst.api.turns import in_turn
+from gridburst.api.turns import in_turn, in_turn_to_cancel
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.common.deadlines import parse_deadline, parse_runtime
-from gridburst.common.errors import Conflict, GridburstError
-from gridburst.common.units import micros
+from gridburst.common.units import micros, utc
 from gridburst.plans import operations as plans
 from gridburst.plans import quotes
 from gridburst.plans.replan import Remedy
 from gridburst.plans.wording import LABELS, SOURCES
 from gridburst.store.paging import Window
 from gridburst.web.charts import Figure, local, series
-from gridburst.web.filters import templates
-from gridburst.web.frame import Posted, TheVisit, Visit, go_to, page_router
+from gridburst.web.filters import PAGE_SIZE, templates
+from gridburst.web.frame import Posted, TheVisit, Visit, go_to
+from gridburst.web.routing import page_router
 
 router = page_router()
 templates.globals.update(LABELS=LABELS, SOURCES=SOURCES)
 
 
+@router.get("/plans")
+def plan_list(visit: TheVisit, offset: Offset = 0) -> Response:
+    found = plans.list_plans(visit.site.database, visit.caller, False, Window(PAGE_SIZE, offset))
+    return visit.page("plans.html", plans=found)
+
+
 @router.get("/plans/{id}")
 def plan_page(visit: TheVisit, id: Name) -> Response:
-    return _plan_page(visit, id)
+    plan, figure = plans.get_plan(visit.site.database, visit.caller, id), None
+    if not plan.accepted:
+        plan = _as_of(plan, utc(visit.site.clock.now()))
+        figure = _cost_against_finish(plan) if plan.options else None
+    events = autoscaler.list_events(visit.site, visit.caller, plan.id, Window(50)).items
+    return visit.page("plan.html", plan=plan, figure=figure, events=events)
 
 
 @router.post("/plans/{id}/accept")
 @in_turn
 def accept(visit: Posted, id: Name, option: Annotated[str, Form()]) -> Response:
-    try:
-        return go_to(f"/jobs/{quotes.accept(visit.site, visit.caller, id, option).id}")
-    except Conflict as error:
-        return _plan_page(visit, id, error)
+    return go_to(f"/jobs/{quotes.accept(visit.site, visit.caller, id, option).id}")
 
 
 @router.post("/plans/{id}/answer")
@@ -46,11 +55,17 @@ def answer(
     option: Annotated[Remedy, Form()],
     cost: Annotated[Decimal, Form(ge=0, le=10**12)],
 ) -> Response:
-    try:
-        plan = plans.answer(visit.site, visit.caller, id, option, micros(cost))
-    except Conflict as error:
-        return _plan_page(visit, id, error)
+    plan = plans.answer(visit.site, visit.caller, id, option, micros(cost))
     return go_to(f"/plans/{plan.id}")
+
+
+@router.post("/plans/{id}/cancel")
+@in_turn_to_cancel
+def cancel(visit: Posted, id: Name) -> Response:
+    plan = plans.get_plan(visit.site.database, visit.caller, id)
+    loss = "Its running tasks are killed, and no later job is submitted."
+    visit.ask_first(f"Cancel plan {plan.id} ({plan.name})? {loss}", "Cancel it")
+    return go_to(f"/plans/{plans.cancel(visit.site, visit.caller, id).id}")
 
 
 def offer(visit: Visit, fields: dict[str, Any], deadline: str, runtime: str) -> str:
@@ -69,11 +84,16 @@ def page_values(visit: Visit, template: str, values: dict[str, Any]) -> dict[str
     return {"asking": asking, "plan": plans.get_plan(site.database, caller, name) if name else None}
 
 
-def _plan_page(visit: Visit, name: str, error: GridburstError | None = None) -> Response:
-    plan = plans.get_plan(visit.site.database, visit.caller, name)
-    figure = _cost_against_finish(plan) if plan.options and not plan.accepted else None
-    events = autoscaler.list_events(visit.site, visit.caller, plan.id, Window(50)).items
-    return visit.page("plan.html", error, plan=plan, figure=figure, events=events)
+def _as_of(offer: plans.Plan, now: datetime) -> plans.Plan:
+    """Nothing of an offer runs until it is chosen, so its finishes slip as it waits."""
+    waited, options = now - offer.quoted_at, []
+    for option in offer.options if now < offer.deadline else ():
+        names = ("earliest_at", "finish_at", "latest_at")
+        later = {name: at + waited for name in names if (at := getattr(option, name))}
+        in_time = option.meets_deadline and later["latest_at"] <= offer.deadline
+        options.append(option.model_copy(update=later | {"meets_deadline": in_time}))
+    reason = offer.reason if now < offer.deadline else "The deadline has passed. Submit it again."
+    return offer.model_copy(update={"options": options, "reason": reason})
 
 
 def _cost_against_finish(plan: plans.Plan) -> Figure:

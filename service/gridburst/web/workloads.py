@@ -10,7 +10,8 @@ from gridburst.api.context import Name
 from gridburst.api.turns import in_turn
 from gridburst.web.charts import Figure, series
 from gridburst.web.filters import money
-from gridburst.web.frame import TheVisit, Visit, page_router
+from gridburst.web.frame import TheVisit, Visit
+from gridburst.web.routing import page_router
 from gridburst.workloads import results
 from gridburst.workloads.operations import of_job
 from gridburst_agents.survey.report import render_findings

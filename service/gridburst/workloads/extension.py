@@ -13,7 +13,7 @@ from gridburst.common.states import JOB_ENDS, JobState
 from gridburst.grid.script import Submission
 from gridburst.jobs.chains import submit_next
 from gridburst.site import Site
-from gridburst.store.tables import JobRow
+from gridburst.store.job_tables import JobRow
 from gridburst.workloads.tables import WorkloadRow, jobs_of
 
 _UNFINISHED = select(WorkloadRow).where(WorkloadRow.to_submit.is_not(None))

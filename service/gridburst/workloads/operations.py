@@ -22,7 +22,7 @@ from gridburst.plans import quotes
 from gridburst.plans.states import PlanState
 from gridburst.site import Site
 from gridburst.store.database import Database
-from gridburst.store.tables import JobRow
+from gridburst.store.job_tables import JobRow
 from gridburst.workloads.tables import Kind, WorkloadRow, jobs_of, workload_of
 from gridburst_agents.backprop.folder import MODEL
 from gridburst_agents.backprop.job import job_script

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 from gridburst.plans import tables as plans
 from gridburst.plans.tables import PlanRow
 from gridburst.store.columns import Row, Value
-from gridburst.store.tables import JobRow
+from gridburst.store.job_tables import JobRow
 
 
 class Kind(StrEnum):
@@ -47,7 +47,8 @@ class WorkloadRow(Row):
 def jobs_of(session: Session, workload: WorkloadRow) -> Sequence[JobRow]:
     if workload.plan:
         return plans.jobs_of(session, session.get_one(PlanRow, workload.plan))
-    return [session.get_one(JobRow, int(label[1:])) for label in workload.jobs]
+    numbered = JobRow.number.in_([int(label[1:]) for label in workload.jobs])
+    return session.scalars(select(JobRow).where(numbered).order_by(JobRow.id)).all()
 
 
 def workload_of(session: Session, job: JobRow) -> WorkloadRow | None:

@@ -26,7 +26,8 @@ def test_booting_nodes_count_as_supply(state):
 
 
 @pytest.mark.parametrize(
-    ("activity", "note"), [(Activity.HELD, "on hold"), (Activity.ERROR, "in error (Eqw)")]
+    ("activity", "note"),
+    [(Activity.HELD, "on hold, by `qhold` or -h"), (Activity.ERROR, "in error (Eqw)")],
 )
 def test_held_and_errored_jobs_buy_nothing_and_are_explained(activity, note):
     result = decision([job(activity=activity, number=7)])

@@ -101,7 +101,9 @@ def _sort_out(
             passed_over[job] = because(Code.CUT_SHORT, job=job, cause=queue.cut_short[job])
             continue
         if activity in _NOT_QUEUED:
-            passed_over.setdefault(job, because(_NOT_QUEUED[activity]))
+            is_dependent = activity is Activity.HELD and job in queue.predecessors
+            code = Code.DEPENDENT if is_dependent else _NOT_QUEUED[activity]
+            passed_over.setdefault(job, because(code))
             continue
         needs = matcher.needs(request, job not in backoff.locally)
         count = 1 if numbers is SINGLE else _startable(work, queue, started[job])

@@ -1,5 +1,6 @@
 // Draws the plots, and every few seconds swaps in the parts of the page that have changed.
 const REFRESH_MILLISECONDS = 5000;
+const TIMEOUT_MILLISECONDS = 10000;
 
 // Plotly cannot read CSS variables, so the browser resolves each for the current colour scheme.
 function colour(variable) {
@@ -29,23 +30,42 @@ function draw(chart) {
   }, { displayModeBar: false, responsive: true });
 }
 
-// A part that someone is working in, by keyboard or by selecting its text, is left alone.
-function isInUse(part) {
-  const selection = getSelection();
-  return part.contains(document.activeElement)
-    || (!selection.isCollapsed && part.contains(selection.anchorNode));
+const all = (within, selector) => [...within.querySelectorAll(selector)];
+const contentOf = (part) => part.innerHTML.replaceAll(/name="once" value="\w+"/g, "");
+
+// Focus returns only to a control that does the same, so that Enter never approves a changed sum.
+const purposeOf = (control) =>
+  ["href", "formaction", "aria-label"].map((name) => control.getAttribute(name))
+    + (control.form ? control.form.getAttribute("action") + control.textContent : "");
+
+function replace(part, newer) {
+  const focused = part.contains(document.activeElement) && purposeOf(document.activeElement);
+  const wasAtEnd = innerHeight + scrollY >= document.documentElement.scrollHeight - 40;
+  part.replaceChildren(...newer.childNodes);
+  if (focused) {
+    part.tabIndex = -1;
+    const same = all(part, "a, button").find((control) => purposeOf(control) === focused);
+    (same ?? part).focus({ preventScroll: true });
+  }
+  if (wasAtEnd) follow();
+}
+
+function follow() {
+  if (document.querySelector("[data-follows]")) scrollTo(0, document.documentElement.scrollHeight);
 }
 
 function swapIn(fresh) {
-  for (const part of document.querySelectorAll("[data-live]")) {
+  const selection = getSelection();
+  for (const part of all(document, "[data-live]")) {
     const newer = fresh.getElementById(part.id);
-    if (newer && newer.innerHTML !== part.innerHTML && !isInUse(part)) {
-      const scrolled = [...part.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
-      part.replaceChildren(...newer.childNodes);
-      part.querySelectorAll(".scroll").forEach((table, n) => { table.scrollLeft = scrolled[n]; });
-    }
+    const differs = contentOf(newer) !== contentOf(part);
+    const isSelected = !selection.isCollapsed && part.contains(selection.anchorNode);
+    if (!part.toggleAttribute("data-paused", differs && isSelected) && differs) replace(part, newer);
   }
-  for (const chart of document.querySelectorAll(".chart")) {
+  // A log-in in another tab changes the token that forms must carry.
+  const token = fresh.querySelector("[name=csrf]")?.value;
+  for (const field of token ? all(document, "[name=csrf]") : []) field.value = token;
+  for (const chart of all(document, ".chart")) {
     const figure = fresh.getElementById(chart.id)?.dataset.figure;
     if (figure && figure !== chart.dataset.figure) {
       chart.dataset.figure = figure;
@@ -54,20 +74,37 @@ function swapIn(fresh) {
   }
 }
 
-async function refresh() {
-  if (!document.hidden) {
-    const response = await fetch(location.href).catch(() => null);
-    document.getElementById("offline").hidden = Boolean(response) && response.status < 500;
-    if (response?.ok) {
-      const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-      if (!fresh.getElementById("menu")) location.reload(); // the log-in has run out
-      swapIn(fresh);
-    }
+// Returns the id of the banner that says why the page is out of date, if it is.
+async function update() {
+  let response, fresh;
+  try {
+    const signal = AbortSignal.timeout(TIMEOUT_MILLISECONDS);
+    response = await fetch(location.href, { signal, headers: { "X-Refreshing": "1" } });
+    fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {
+    return "offline";
   }
-  setTimeout(refresh, REFRESH_MILLISECONDS);
+  if (response.status >= 500 || response.status === 429) return "offline";
+  if (!fresh.getElementById("menu")) return "logged-out";
+  if (!all(document, "[data-live]").every((part) => fresh.getElementById(part.id))) return "gone";
+  swapIn(fresh);
+  return null;
+}
+
+let timer;
+async function refresh() {
+  clearTimeout(timer);
+  if (document.hidden) return;
+  const trouble = await update();
+  for (const banner of all(document, "#trouble p")) banner.hidden = banner.id !== trouble;
+  document.body.classList.toggle("stale", Boolean(trouble));
+  clearTimeout(timer);
+  timer = setTimeout(refresh, REFRESH_MILLISECONDS);
 }
 
 const drawAll = () => document.querySelectorAll(".chart").forEach(draw);
 drawAll();
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
-setTimeout(refresh, REFRESH_MILLISECONDS);
+follow();
+document.addEventListener("visibilitychange", refresh);
+timer = setTimeout(refresh, REFRESH_MILLISECONDS);
