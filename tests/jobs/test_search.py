@@ -26,10 +26,9 @@ def world(new_world):
         ({}, "j1 3 2 1"),
         ({"search": " Bwa "}, "j1 2 1"),
         ({"search": "align"}, "3"),
-        ({"search": "*align"}, "3 1"),
         ({"search": "b*x"}, "2"),
         ({"search": "bwa_"}, "1"),
-        ({"search": "*%"}, "2"),
+        ({"search": "bwa%"}, "2"),
         ({"search": "' OR 1 --"}, ""),
         ({"search": "J1"}, "j1"),
         ({"search": "4"}, "j1"),
@@ -62,3 +61,15 @@ def test_a_member_neither_finds_nor_counts_anothers_job(world, wanted):
 def test_a_search_pages(world):
     second = find_jobs(world.database, ADMIN, Filter(search="bwa"), Window(limit=1, offset=1))
     assert ([job.id for job in second.items], second.next_offset, second.total) == (["2"], 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("most", "wanted", "expected", "is_cut"),
+    [(4, {}, ["3", "1"], False), (3, {}, ["3"], True), (3, {"project": "bio"}, ["3", "1"], False)],
+)
+def test_a_search_inside_names_says_if_it_left_older_jobs_out(
+    world, monkeypatch, most, wanted, expected, is_cut
+):
+    monkeypatch.setattr(search, "MOST_COUNTED", most)
+    found = find_jobs(world.database, ADMIN, Filter(search="*align", **wanted), EVERYTHING)
+    assert ([job.id for job in found.items], found.is_recent_only) == (expected, is_cut)

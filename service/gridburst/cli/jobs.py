@@ -25,7 +25,8 @@ JobId = Annotated[str, typer.Argument(metavar="JOB", help=JOB_HELP, autocompleti
 @app.command(rich_help_panel="Jobs")
 def jobs(
     search: Annotated[
-        str | None, typer.Argument(help="Either number, or a name's start. * is any text.")
+        str | None,
+        typer.Argument(help="Either number, or a name's start. *PART looks in the latest 10,000."),
     ] = None,
     state: JobState | None = None,
     user: str | None = None,

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Field
@@ -34,14 +34,16 @@ class Filter:
 class Jobs(Page[Job]):
     total: int = Field(description="how many match, counted up to 10,000")
     total_is_exact: bool
+    is_recent_only: bool = Field(description="a search that begins with `*` left older jobs out")
 
 
 def find_jobs(database: Database, caller: Caller, wanted: Filter, window: Window) -> Jobs:
     """List the newest first. A member's list holds only their own."""
-    conditions = _conditions(caller, wanted)
     with database.read() as session:
+        recent = _recent_only(session, caller, wanted)
         # Unordered, the database is free to start from the index that leaves the fewest rows.
-        some = select(JobRow.id).where(*conditions).limit(MOST_COUNTED + 1).subquery()
+        matches = select(JobRow.id).where(*recent, *_conditions(caller, wanted))
+        some = matches.limit(MOST_COUNTED + 1).subquery()
         total = session.scalar(select(func.count()).select_from(some)) or 0
         is_exact = total <= MOST_COUNTED
         if is_exact and wanted.search:
@@ -49,11 +51,13 @@ def find_jobs(database: Database, caller: Caller, wanted: Filter, window: Window
         else:  # so many match that a walk from the newest soon fills a page
             ids = select(JobRow.id).where(*_conditions(caller, wanted, walking=True))
             ids = ids.order_by(JobRow.id.desc())
-        page = _page(session, JobRow.id.in_(ids.limit(window.limit + 1).offset(window.offset)))
+        ids = ids.limit(window.limit + 1).offset(window.offset)
+        page = _page(session, JobRow.id.in_(ids)) if total else []
     return Jobs(
         **dict(window.page(page, lambda job: job)),
         total=min(total, MOST_COUNTED),
         total_is_exact=is_exact,
+        is_recent_only=bool(recent),
     )
 
 
@@ -74,6 +78,15 @@ def jobs_on_node(database: Database, caller: Caller, node: str, window: Window) 
         ]
         chosen = ids[window.offset : window.offset + window.limit + 1]
         return window.page(_page(session, JobRow.id.in_(chosen)), lambda job: job)
+
+
+def _recent_only(session: Session, caller: Caller, wanted: Filter) -> list[ColumnElement[bool]]:
+    """No index finds a part of a name, so limit that to the latest jobs that pass the filters."""
+    if not (wanted.search or "").lstrip().startswith("*"):
+        return []
+    filtered = select(JobRow.id).where(*_conditions(caller, replace(wanted, search=None)))
+    too_old = session.scalar(filtered.order_by(JobRow.id.desc()).offset(MOST_COUNTED).limit(1))
+    return [JobRow.id > too_old] if too_old else []
 
 
 def _overlaps(job: JobRow, node: NodeRow) -> bool:
