@@ -16,10 +16,12 @@ from tests.world.world import World
 
 SIZES = (10_000, 1_000_000)
 BATCH = 10_000
-RUNS = 20
+RUNS = 15
 PATHS = (
     "/api/v1/jobs",
     "/api/v1/jobs?state=queued",
+    "/api/v1/jobs?search=step7.&state=failed&limit=1",
+    "/api/v1/jobs?search=step7.&project=project7&limit=1",
     "/api/v1/jobs/j1",
     "/api/v1/budgets",
     "/",

@@ -19,6 +19,7 @@ class JobRow(Row):
     """A job that we submitted, or a *plain* one, which came by `qsub` and is only observed."""
 
     __tablename__ = "jobs"
+    # `jobs.search` needs an index for each set of filters: one in order of id, and one by name.
     __table_args__ = (
         Index(None, "user", "idempotency_key", unique=True),
         Index(None, "user", "id"),
@@ -29,7 +30,9 @@ class JobRow(Row):
         Index(None, "user", "project", "id"),
         Index(None, "user", "name_key"),
         Index(None, "state", "name_key"),
+        Index(None, "project", "name_key"),
         Index(None, "user", "state", "name_key"),
+        Index(None, "user", "project", "name_key"),
         _partial("listed_as IS NOT NULL", "listed_as", "grid_id", "user"),
         _partial("number IS NOT NULL", "number"),
         _partial("number IS NULL", "finished_at"),

@@ -24,6 +24,8 @@ _INDEXES = {
     ("user", "name_key"): None,
     ("state", "name_key"): None,
     ("user", "state", "name_key"): None,
+    ("project", "name_key"): None,
+    ("user", "project", "name_key"): None,
     ("user", "project", "id"): None,
     ("project", "id"): None,
     ("project", "state", "id"): None,
