@@ -214,7 +214,7 @@ def test_a_sites_own_older_image_runs_a_job_and_goes_though_its_agent_is_frozen(
         site.qsub("bob", "echo $(python3 -V; systemctl --version) >own")
         assert re.match(r"Python 3\.9\.\d+ systemd 247", site.wait_for_file("/home/bob/own"))
         site.campus.sh("qconf -sconf | sed '/^min_[ug]id/s/ .*/ 0/' >global; qconf -Mconf global")
-        job = site.qsub("root", "pkill -STOP -x gridburst-node; sleep 3600", options="")
+        job = site.qsub("root", "pkill -STOP -x gridburst-node; sleep 3600", options="-wd /home")
         until(lambda: " r " in site.campus.sh("qstat -u root"))
     finally:
         site.use_image(node_disk)
