@@ -66,8 +66,8 @@ def service_stopped(site):
 
 
 def paid_until(site, node):
-    """Read from the books, once the service has stopped, when a node's lease ends."""
-    query = f"SELECT lease_until FROM nodes WHERE id = '{node['id']}'"
+    """Read from the books, once the service has stopped, until when a node's money is held."""
+    query = f"SELECT max(lease_until, told_until) FROM nodes WHERE id = '{node['id']}'"
     read = f"import sqlite3; print(*sqlite3.connect('gridburst.db').execute({query!r}).fetchone())"
     return int(site.campus.sh("python3", read, user="gridburst"))
 
