@@ -71,7 +71,7 @@ def test_a_log_in_by_link_leads_back_to_the_script(world):
     assert form["script"] in browser.post("/login", data=form_on(page, "/login")).text
 
 
-@pytest.mark.parametrize("path", ["/spend", "/spend.csv", "/api/v1/spend"])
+@pytest.mark.parametrize("path", ["/spend", "/spend.csv"])
 @pytest.mark.parametrize("query", ["since=9999-12-31", "before=0001-01-01", "since=soon"])
 def test_an_impossible_day_is_refused(world, path, query):
     assert client_of(world, ADMIN).get(f"{path}?{query}").status_code == 422

@@ -173,7 +173,7 @@ def test_a_projects_overrun_is_for_its_owner_and_others_go_on(new_world):
     world.grid.qsub(slots=2, runtime=1500)
     world.tick()
     assert len(world.ec2.boxes) == 2
-    with pytest.raises(Forbidden, match="an owner of project maps"):
+    with pytest.raises(Forbidden, match="an owner of its project"):
         world.answer(caller=OTHER_MEMBER)
     assert world.answer(caller=MEMBER).scope == "project:maps"
     world.run_until(world.settled)

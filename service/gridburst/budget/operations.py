@@ -60,8 +60,6 @@ class Days(NamedTuple):
 
     def moments(self, site: Site) -> tuple[Moment, Moment]:
         period, now = site.settings.budget.period, site.clock.now()
-        if any(not 1970 <= day.year < 9999 for day in self if day):
-            raise Invalid("Give days from the years 1970 to 9998.")
         end = _moment(self.before) if self.before else period_end(period, now)
         start = (
             _moment(self.since) if self.since else period_start(period, min(now, max(end - 1, 0)))

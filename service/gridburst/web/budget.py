@@ -9,6 +9,7 @@ from gridburst.budget import answers
 from gridburst.budget import operations as budgets
 from gridburst.cluster.tasks import Tasks
 from gridburst.common.billing import period_end, period_start
+from gridburst.common.errors import Invalid
 from gridburst.common.units import Moment, about, micros, utc
 from gridburst.store.paging import Window
 from gridburst.web.filters import PAGE_SIZE
@@ -48,7 +49,7 @@ def answer_approval(
 
 @router.get("/spend")
 def spend(visit: TheVisit, since: Day = "", before: Day = "") -> Response:
-    site, caller, days = visit.site, visit.caller, budgets.Days(since or None, before or None)
+    site, caller, days = visit.site, visit.caller, _days(since, before)
     totals: dict[str, dict[str, Decimal]] = {"project": {}, "user": {}}
     for each in budgets.spend(site, caller, ALL_PAYERS, days).items:
         for kind, name in (("project", each.project or "(none)"), ("user", each.user or "(site)")):
@@ -85,13 +86,19 @@ def top_up(
 
 @router.get("/spend.csv")
 def export(visit: TheVisit, since: Day = "", before: Day = "") -> Response:
-    days = budgets.Days(since or None, before or None)
+    days = _days(since, before)
     name = "spend-{}-to-{}.csv".format(*(utc(at).date() for at in days.moments(visit.site)))
     return Response(
         budgets.ledger_csv(visit.site, visit.caller, days),
         media_type="text/csv",
         headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )
+
+
+def _days(since: Day, before: Day) -> budgets.Days:
+    if any(day and not 1970 <= day.year < 9999 for day in (since, before)):
+        raise Invalid("Give days from the years 1970 to 9998.")
+    return budgets.Days(since or None, before or None)
 
 
 def _period_around(visit: Visit, moment: Moment) -> dict[str, date]:
