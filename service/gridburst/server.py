@@ -1,8 +1,10 @@
 """Run the API, the dashboard, the node listener and the autoscaler in one process."""
 
 import asyncio
+import asyncio.sslproto
 import json
 import logging
+import resource
 import signal
 import socket
 import tempfile
@@ -10,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -30,6 +33,9 @@ from gridburst.site import Site
 from gridburst.web.app import add_dashboard
 
 SIGNAL_SECONDS = 0.5
+KEPT_OPEN_SECONDS = 60  # four heartbeats
+OPEN_FILES = 65_536
+TLS_RECORD_BYTES = 16 * 1024
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +47,7 @@ def serve(settings: Settings, file: Path | None, autoscale: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     _log_as_json()
+    _allow_a_connection_for_each_node()
 
     with closing(Site.open(settings)) as site, ExitStack() as stack:
         site.settings_file = file and file.absolute()
@@ -51,7 +58,7 @@ def serve(settings: Settings, file: Path | None, autoscale: bool) -> None:
         stack.enter_context(_running(_listener_config(site), for_nodes))
         by_network = _listen(settings.service.listen)
         for_people = [by_network, _listen_locally(by_network.getsockname()[1])]
-        stack.enter_context(_running(_config(create_app(site)), for_people))
+        stack.enter_context(_running(_config(create_app(site), http=_KnowingPeers), for_people))
         outbox = (site.database, site.clock, lambda: site.settings, stopping)
         threading.Thread(target=sender.run, args=outbox, daemon=True).start()
         for extension in load_extensions(site):
@@ -63,7 +70,7 @@ def serve(settings: Settings, file: Path | None, autoscale: bool) -> None:
         log.info("The dashboard and the API are at http://%s", settings.service.listen)
         # If another thread takes a signal, Python runs its handler only once this one wakes.
         while not stopping.wait(SIGNAL_SECONDS):
-            pass
+            site.grid.helpers.reap()
 
 
 def create_app(site: Site) -> FastAPI:
@@ -79,15 +86,14 @@ def _reload(site: Site) -> None:
         log.error("%s", error)
 
 
-def _config(app: FastAPI, certificate: Path | None = None) -> uvicorn.Config:
+def _config(app: FastAPI, **options: Any) -> uvicorn.Config:
     config = uvicorn.Config(
         app,
-        http=_KnowingPeers,
-        ssl_certfile=certificate,
         headers=[("X-Content-Type-Options", "nosniff")],
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=5,
+        **options,
     )
     config.load()
     return config
@@ -99,7 +105,19 @@ def _listener_config(site: Site) -> uvicorn.Config:
     with tempfile.NamedTemporaryFile("w") as file:  # the ssl module reads keys from files only
         file.write(identity.key + identity.certificate)
         file.flush()
-        return _config(create_listener(site), Path(file.name))
+        return _config(
+            create_listener(site),
+            ssl_certfile=file.name,
+            proxy_headers=False,  # a node is known by its address, so no header may stand for that
+            timeout_keep_alive=KEPT_OPEN_SECONDS,
+        )
+
+
+def _allow_a_connection_for_each_node() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+    # asyncio gives each TLS connection a buffer of 256 KiB, and no record is larger than this.
+    asyncio.sslproto.SSLProtocol.max_size = TLS_RECORD_BYTES
 
 
 class _KnowingPeers(H11Protocol):

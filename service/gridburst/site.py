@@ -69,8 +69,7 @@ def check_settings(settings: Settings) -> None:
     cloud = settings.cloud
     if not all(cloud.image_of(pool) and cloud.subnets_of(pool) for pool in settings.pools):
         raise Invalid("Nodes need cloud.image and cloud.subnets. Set them, or try the sandbox.")
-    dialled = settings.service.node_address or settings.service.node_listen
-    if settings.pools and dialled.startswith(("127.", "0.0.0.0", "localhost")):
+    if settings.pools and settings.service.dialled.startswith(("127.", "0.0.0.0", "localhost")):
         raise Invalid("Set service.node_listen to an address of this host that nodes can reach.")
     for user in settings.nodes.required_users:
         unix_account(user)

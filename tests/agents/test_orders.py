@@ -1,6 +1,6 @@
 """What a heartbeat tells the service, and what the service answers."""
 
-from gridburst.autoscaler import enrolment
+from gridburst.autoscaler.heartbeats import Heartbeat
 from tests.autoscaler.test_nodes import start
 
 FAULT = "its sge_execd ended 5 times in a row, last with status 1"
@@ -8,8 +8,7 @@ FAULT = "its sge_execd ended 5 times in a row, last with status 1"
 
 def answer(world, box):
     box.beats += 1
-    beat = enrolment.Heartbeat(number=box.beats, lease_until=box.lease_until, busy=False)
-    return enrolment.hear(world.site, box.brief["node"], f"secret of {box.id}", beat)
+    return world.hear(box, Heartbeat(number=box.beats, lease_until=box.lease_until, busy=False))
 
 
 def test_the_answer_has_the_slots_that_the_last_tick_counted_on_the_host(world):

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from pydantic import ValidationError
 
-from gridburst.autoscaler import campus, enrolment
+from gridburst.autoscaler import campus, heartbeats
 from gridburst.budget import operations as budgets
 from tests.world.world import ADMIN, EVERYTHING, MEMBER, OTHER_MEMBER, POOL
 
@@ -118,5 +118,5 @@ def test_a_recipient_is_an_address_and_nothing_else(to):
 
 def test_only_a_node_can_send_mail(busy):
     mail = campus.Mail(to="ann", subject="", body="")
-    with pytest.raises(enrolment.Unauthenticated):
-        enrolment.relay_mail(busy.site, busy.nodes()[0].id, "a guess", mail)
+    with pytest.raises(heartbeats.Unauthenticated):
+        heartbeats.relay_mail(busy.site, heartbeats.Sender(busy.nodes()[0].id, "a guess"), mail)

@@ -2,7 +2,6 @@ import pytest
 from sqlalchemy import delete, update
 
 from gridburst.autoscaler import operations as autoscaler
-from gridburst.common.errors import Unavailable
 from gridburst.store.tables import LedgerRow, NodeRow, SiteRow
 from tests.world.cloud import error, timeout
 from tests.world.world import ADMIN, POOL
@@ -62,18 +61,6 @@ def test_a_refusal_after_a_timeout_leaves_the_outcome_unknown(world):
     world.ec2.errors["run_instances"].append(error("RequestLimitExceeded", 503))
     world.run(90)
     assert [node.state for node in world.nodes()] == ["launching"]
-
-
-def test_a_partly_filled_order_keeps_what_came_and_tries_the_rest_elsewhere(world):
-    def run_out(box):
-        if len(world.ec2.boxes) == 2:
-            world.ec2.errors["run_instances"].append(error("InsufficientInstanceCapacity", 500))
-
-    world.ec2.on_launch = run_out
-    world.grid.qsub(10)
-    world.run(5)
-    assert places(world) == [("small", "subnet-a")] * 2 + [("small", "subnet-b")] * 3
-    assert len(launches(world)) == 6
 
 
 def test_a_spot_quota_falls_back_to_on_demand(new_world):
@@ -178,14 +165,7 @@ def test_nodes_that_end_during_an_outage_do_not_trip_the_breaker(world):
 
 
 def test_a_host_that_cannot_be_admitted_does_not_block_the_others(world):
-    create = world.grid.create
-
-    def create_all_but_one(host, *traits):
-        if host == "ip-10-0-0-4":
-            raise Unavailable("qconf -Ae failed: cannot resolve it")
-        create(host, *traits)
-
-    world.grid.create = create_all_but_one
+    world.grid.unresolvable = {"ip-10-0-0-4"}
     world.grid.qsub(6, runtime=600)
     world.run(130)
     assert sorted(node.state for node in world.nodes()) == ["booting", "ready", "ready"]

@@ -1,8 +1,7 @@
 import pytest
 
-from gridburst.autoscaler import enrolment
 from gridburst.autoscaler import operations as autoscaler
-from gridburst.common.errors import Unauthenticated
+from gridburst.autoscaler.heartbeats import Heartbeat
 from tests.world import checker
 from tests.world.cloud import error
 from tests.world.world import ADMIN, HOURLY, NOON, POOL
@@ -239,19 +238,15 @@ def test_health_follows_the_last_finished_tick(world):
 
 def test_the_token_in_the_user_data_is_useless_to_a_job(world):
     _, box = start(world, runtime=600)
-    node, token = box.brief["node"], box.brief["token"]
-    beat = enrolment.Heartbeat(number=999, lease_until=0, busy=True)
-    with pytest.raises(Unauthenticated):
-        enrolment.enrol(world.site.database, node, token, "a secret of the job's own choosing")
-    with pytest.raises(Unauthenticated):
-        enrolment.hear(world.site, node, token, beat)
+    assert not world.enrol(box, "a secret of the job's own choosing", box.address)
+    assert not world.hear(box, Heartbeat(number=999, lease_until=0, busy=True), box.brief["token"])
 
 
 def test_a_heartbeat_cannot_lengthen_a_lease(world):
     _, box = start(world, runtime=600)
     granted, before = int(world.nodes()[0].lease_until.timestamp()), world.budget()
-    greedy = enrolment.Heartbeat(number=999, lease_until=NOON + 10**7, busy=True)
-    orders = enrolment.hear(world.site, box.brief["node"], f"secret of {box.id}", greedy)
+    greedy = Heartbeat(number=999, lease_until=NOON + 10**7, busy=True)
+    orders = world.hear(box, greedy)
     world.tick()
     assert orders.lease_until == granted
     assert world.budget()["reserved"] <= before["reserved"]

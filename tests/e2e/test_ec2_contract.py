@@ -22,17 +22,17 @@ FAR_AHEAD = 4_000_000_000
 
 
 class Twin:
-    def __init__(self, settings, client=None):
-        self.settings, self.client = settings, client
+    def __init__(self, settings, client=None, *timing):
+        self.settings, self.client, self.timing = settings, client, timing
         self.ec2 = self.installation()
 
     def installation(self):
-        return EC2(self.settings.cloud, uuid.uuid4().hex[:16], self.client)
+        return EC2(self.settings.cloud, uuid.uuid4().hex[:16], self.client, *self.timing)
 
-    def request(self):
+    def request(self, count=1):
         pool, subnet = self.settings.pools[0], self.settings.cloud.subnets[0]
         volume = self.ec2.root_volume(pool)
-        return self.ec2.launch_request("n-1", pool, subnet, volume, USER_DATA, FAR_AHEAD)
+        return self.ec2.launch_request("n-1", pool, subnet, volume, USER_DATA, FAR_AHEAD, count)
 
     def listed(self):
         return {each.id: each.power for each in self.ec2.list_instances().ours}
@@ -45,17 +45,18 @@ class Twin:
             httpx.post(os.environ["AWS_ENDPOINT_URL"] + "/sandbox/faults", json={"errors": [fault]})
 
 
-def a_replayed_token_launches_nothing_new(twin):
-    request = twin.request()
+def a_replayed_token_gives_the_same_batch_and_launches_nothing_new(twin):
+    request = twin.request(count=3)
     first = twin.ec2.launch(request)
-    assert twin.ec2.launch(request).id == first.id
-    assert twin.listed() == {first.id: Power.ON}
-    assert (first.node, bool(first.address)) == ("n-1", True)
+    assert {each.id for each in twin.ec2.launch(request)} == {each.id for each in first}
+    assert twin.listed() == {each.id: Power.ON for each in first}
+    assert [each.batch for each in first] == ["n-1"] * 3
+    assert len({each.address for each in first} - {None}) == 3
 
 
 def a_changed_or_spent_token_is_an_unknown_outcome(twin):
-    request = twin.request()
-    first = twin.ec2.launch(request)
+    request = twin.request(count=2)
+    first, _ = twin.ec2.launch(request)
     with pytest.raises(Unavailable, match="IdempotentParameterMismatch"):
         twin.ec2.launch(request | {"InstanceType": "c7a.xlarge"})
     twin.ec2.terminate([first.id])
@@ -64,7 +65,7 @@ def a_changed_or_spent_token_is_an_unknown_outcome(twin):
 
 
 def an_unknown_id_does_not_spoil_a_termination(twin):
-    instance = twin.ec2.launch(twin.request())
+    (instance,) = twin.ec2.launch(twin.request())
     assert twin.ec2.terminate([]) == set()
     assert twin.ec2.terminate(["i-0123456789abcdef0", instance.id]) == {instance.id}
     assert twin.ec2.terminate([instance.id]) == set()  # it had stopped billing before this call
@@ -88,7 +89,7 @@ def an_instance_takes_one_of_its_subnets_addresses(twin):
 
 
 def a_lease_is_read_back_from_its_tag(twin):
-    instance = twin.ec2.launch(twin.request())
+    (instance,) = twin.ec2.launch(twin.request())
     twin.ec2.tag_paid_until([instance.id], FAR_AHEAD + 1)
     (listed,) = twin.ec2.list_instances().ours
     assert (instance.paid_until, listed.paid_until) == (FAR_AHEAD, FAR_AHEAD + 1)
@@ -98,7 +99,7 @@ def errors_are_sorted_by_what_to_try_next(twin):
     request = twin.request()
     for code, status, blame in (
         ("InsufficientInstanceCapacity", 500, Blame.PLACE),
-        ("VcpuLimitExceeded", 400, Blame.POOL),
+        ("VcpuLimitExceeded", 400, Blame.QUOTA),
         ("RequestLimitExceeded", 503, Blame.ACCOUNT),
         ("AuthFailure", 401, Blame.ACCOUNT),
     ):
@@ -113,7 +114,7 @@ def errors_are_sorted_by_what_to_try_next(twin):
 
 
 CONTRACT = (
-    a_replayed_token_launches_nothing_new,
+    a_replayed_token_gives_the_same_batch_and_launches_nothing_new,
     a_changed_or_spent_token_is_an_unknown_outcome,
     an_unknown_id_does_not_spoil_a_termination,
     another_installations_instances_are_counted_but_not_ours,
@@ -141,15 +142,4 @@ def test_the_sandbox(sandbox, rule):
 @pytest.mark.parametrize("rule", CONTRACT)
 def test_the_fake(rule, tmp_path):
     world = World({"state_dir": str(tmp_path)})
-    rule(Twin(world.settings, world.ec2))
-
-
-def test_launches_are_paced_to_ec2s_allowance(tmp_path):
-    world, pauses = World({"state_dir": str(tmp_path)}), []
-    twin = Twin(world.settings, world.ec2)
-    twin.ec2 = EC2(world.settings.cloud, "paced", world.ec2, sleep=pauses.append)
-    request = twin.request()
-    for _ in range(45):
-        twin.ec2.launch(request)
-    assert pauses[:4] == [0] * 4
-    assert 10 < pauses[-1] <= 20  # no pause is really taken, so they add up
+    rule(Twin(world.settings, world.ec2, world.sleep, world.monotonic))

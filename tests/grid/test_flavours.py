@@ -1,5 +1,7 @@
 """What other Grid Engines print: recorded from Open Cluster Scheduler, and Univa's as published."""
 
+from pathlib import Path
+
 import pytest
 
 from gridburst.cluster.configuration import ClusterConfig
@@ -33,10 +35,9 @@ class Canned(Cell):
         self.answers, self.loaded = answers, []
 
     def run(self, *command, harmless=()):
+        if command[1].startswith(("-A", "-M")):
+            self.loaded.append(Path(command[2]).read_text())
         return self.answers.get(command[1], "")
-
-    def load_text(self, flag, text, *names):
-        self.loaded.append(text)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_a_program_that_names_no_version_is_quoted():
 def test_univa_is_given_its_own_fields(banner, setting):
     cell = Canned({"-help": banner, "-sc": UNIVAS_RERUN})
     assert (cell.flavour.is_tried, cell.flavour.sort_by_sequence[0]) == (False, setting)
-    Hosts(cell, LocalOnly()).create("ip-10-0-0-4", {"slots": 2})
+    Hosts(cell, LocalOnly()).create({"ip-10-0-0-4": {"slots": 2}})
     assert "license_constraints NONE\nlicense_oversubscription NONE\n" in cell.loaded[-1]
     changes.Step("complex", ("flag", "flag", "BOOL", "==", "YES", "NO", "0", "0")).take(cell)
     assert cell.loaded[-1] == UNIVAS_RERUN + "flag flag BOOL == YES NO 0 0 NO 0.000000 YES NO\n"

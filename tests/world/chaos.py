@@ -105,7 +105,8 @@ class Run:
         world = self.world
         world.on_step, world.ec2.on_launch = (lambda name: None), (lambda box: None)
         world.ec2.errors.clear()
-        world.ec2.lost_replies = world.ec2.listing_lag = 0
+        world.ec2.capacity.clear()
+        world.ec2.lost_replies = world.ec2.listing_lag = world.ec2.listing_stagger = 0
         world.grid.lost_replies = world.grid.lost_requests = 0
         world.grid.prolog_fails = False
         self._mend(everything=True)
@@ -147,7 +148,14 @@ class Run:
         return refused | {job.number for job in queued if job.owner in owners}
 
     def _check_start(self, job):
-        self.findings += money_checker.denied_start(self.world, job, self.denials)
+        world = self.world
+        self.findings += money_checker.denied_start(world, job, self.denials)
+        for box in world.ec2.running():
+            if box.host == job.host and box.request["MaxCount"] > 1 and world.alive:
+                self.struck["a job tries its batch's token"] += 1
+                with world.surviving():
+                    if world.enrol(box, "the job's own secret", box.address):
+                        self.findings.append(f"job {job.id} enrolled as a node")
 
     def check(self):
         world = self.world
@@ -245,11 +253,28 @@ class Run:
         if rng.random() < self.crash_chance:
             self.struck["crash"] += 1
             raise Crash
+        if step == "run_instances":
+            self._maybe_mistreat_a_batch()
         if step == "close" and rng.random() < 0.3:
             self.struck["job arrives during a retirement"] += 1
             world.grid.force_onto_a_node(runtime=100)
 
+    def _maybe_mistreat_a_batch(self):
+        """A batch's faults would seldom meet one if they struck at random moments."""
+        ec2, rng = self.world.ec2, self.random
+        ec2.capacity.clear()
+        ec2.listing_stagger = 0
+        for fault, strike in {
+            "launch with capacity for one": lambda: ec2.capacity.append(1),
+            "launch that is listed piecemeal": lambda: setattr(ec2, "listing_stagger", 150),
+            "lost launch reply": lambda: setattr(ec2, "lost_replies", 1),
+        }.items():
+            if rng.random() < 0.15:
+                self.struck[fault] += 1
+                strike()
+
     def _maybe_break(self, box):
+        self.struck["node in a batch"] += box.request["MaxCount"] > 1
         if self.random.random() < 0.07:
             self.struck["failed boot"] += 1
             box.fault = "/home is not mounted"

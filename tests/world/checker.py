@@ -50,11 +50,13 @@ def unbooked(world, booked):
 
 
 def leaks(world):
-    per_node = Counter(box.tags["gridburst:node"] for box in world.ec2.boxes.values())
+    boxes = world.ec2.boxes.values()
+    surplus = Counter(box.brief["node"] for box in boxes)
+    surplus.subtract({box.brief["node"]: box.request["MaxCount"] for box in boxes})
     return [
         *(f"leaked {box.id}" for box in world.ec2.boxes.values() if box.on or box.stopped),
         *(f"leaked the host {name}" for name in world.grid.exec_hosts if name != "local"),
-        *(f"bought node {node} twice" for node, count in per_node.items() if count > 1),
+        *(f"bought node {node} twice" for node in +surplus),
         *(f"node {node.id} is still {node.state}" for node in world.nodes()),
         *(["money is still reserved"] if world.budget()["reserved"] else []),
     ]

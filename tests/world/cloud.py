@@ -1,6 +1,7 @@
 """EC2 as boto3's client shows it, with instances that behave like nodes."""
 
 import json
+import math
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,6 +13,12 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 from gridburst.common.units import utc
 
 LISTED_AFTER_END = 3600
+BUCKETS = {  # size and refill a second, from EC2's guide to API throttling
+    "launch calls": (5, 2),
+    "launched": (1000, 2),
+    "termination calls": (100, 5),
+    "terminated": (1000, 20),
+}
 
 
 def error(code, status=400):
@@ -72,6 +79,10 @@ class FakeEC2Client:
         self.errors = defaultdict(deque)  # by call: raised instead of acting
         self.lost_replies = 0  # launches that act, and then time out
         self.listing_lag = 0
+        self.listing_stagger = 0  # by how much later each instance of a call is listed
+        self.capacity = deque()  # the instances that there are for each of the next launches
+        self.quota = math.inf  # a call that would pass it launches nothing
+        self.throttled = 0
         self.subnet_size = 2043
         self.down = False
         self.refuses_tags = False
@@ -81,6 +92,7 @@ class FakeEC2Client:
         self.spot_prices = {}  # by the moment from which each holds
         self.on_launch = lambda box: None
         self._by_token = {}
+        self._buckets = {name: (size, -math.inf) for name, (size, _) in BUCKETS.items()}
 
     def running(self):
         return [box for box in self.boxes.values() if box.on]
@@ -92,24 +104,19 @@ class FakeEC2Client:
 
     def run_instances(self, **request):
         self._enter("run_instances", request)
+        self._take({"launch calls": 1, "launched": request["MaxCount"]})
         token = request.get("ClientToken")
-        box = self._by_token.get(token) if token else None
-        if box and box.request != request:
+        boxes = self._by_token.get(token, []) if token else []
+        if any(box.request != request for box in boxes):
             raise error("IdempotentParameterMismatch")
-        if box and not box.on:
+        if not all(box.on for box in boxes):
             raise error("IdempotentInstanceTerminated")
-        if not box:
-            taken = {each.address for each in self.running()}
-            address = next(a for n in count(4) if (a := f"10.0.{n // 256}.{n % 256}") not in taken)
-            now = self.world.now
-            box = Box(f"i-{len(self.boxes):04}", request, address, now, now + self.listing_lag)
-            self.boxes[box.id] = self._by_token[token] = box
-            self.on_launch(box)
+        boxes = self._by_token[token] = boxes or self._launch(request)
         self.world.step("launched")
         if self.lost_replies:
             self.lost_replies -= 1
             raise timeout()
-        return {"Instances": [self._describe(box)]}
+        return {"Instances": list(map(self._describe, boxes))}
 
     def create_tags(self, Resources, Tags):
         if self.down or self.refuses_tags:
@@ -119,6 +126,7 @@ class FakeEC2Client:
 
     def terminate_instances(self, InstanceIds, SkipOsShutdown=False):
         self._enter("terminate_instances", InstanceIds)
+        self._take({"termination calls": 1, "terminated": len(InstanceIds)})
         boxes = [self.boxes.get(id_) for id_ in InstanceIds]
         if not all(box and self._listed(box) for box in boxes):
             raise error("InvalidInstanceID.NotFound")
@@ -190,6 +198,31 @@ class FakeEC2Client:
             raise timeout()
         if self.errors[name]:
             raise self.errors[name].popleft()
+
+    def _launch(self, request):
+        taken, now, boxes = {each.address for each in self.running()}, self.world.now, []
+        if len(taken) + request["MaxCount"] > self.quota:
+            raise error("VcpuLimitExceeded")
+        free = (a for n in count(4) if (a := f"10.0.{n // 256}.{n % 256}") not in taken)
+        most = min(request["MaxCount"], self.capacity.popleft() if self.capacity else math.inf)
+        for number in range(most):
+            # The last is listed first, so that nothing can rely on their order.
+            listed_at = now + self.listing_lag + self.listing_stagger * (number < most - 1)
+            box = Box(f"i-{len(self.boxes):04}", request, next(free), now, listed_at)
+            self.boxes[box.id] = box
+            boxes.append(box)
+            self.on_launch(box)
+        return boxes
+
+    def _take(self, wanted):
+        now, left = self.world.monotonic(), {}
+        for name, tokens in wanted.items():
+            (size, refill), (had, then) = BUCKETS[name], self._buckets[name]
+            left[name] = min(had + refill * (now - then), size) - tokens, now
+        if any(tokens < -1e-3 for tokens, _ in left.values()):
+            self.throttled += 1
+            raise error("RequestLimitExceeded", 503)
+        self._buckets |= left
 
     def _listed(self, box):
         forgotten = not (box.on or box.stopped) and self.world.now > box.ended_at + LISTED_AFTER_END

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from gridburst.cluster.complexes import Complex
@@ -99,6 +100,7 @@ class FakeGrid:
         self.prolog_fails = False  # on the hosts that are created meanwhile
         self.seen_useless = []  # the boxes whose queue the service saw in error while jobs waited
         self.undeletable = set()  # hosts that something else refers to
+        self.unresolvable = set()  # hosts that cannot be created
         self.accounting_readable = True
         self.lost_replies = 0  # submissions that are queued, and then time out
         self.lost_requests = 0
@@ -137,6 +139,13 @@ class FakeGrid:
 
     def on(self, host):
         return [job for job in self.queued() if job.host == host or host in job.shares]
+
+    def _by_host(self):
+        by_host = defaultdict(list)
+        for job in self.queued():
+            for host in job.shares or [job.host]:
+                by_host[host].append(job)
+        return by_host
 
     def _in_order(self):
         return sorted((job for job in self.queued() if not job.host), key=lambda job: -job.priority)
@@ -193,17 +202,17 @@ class FakeGrid:
 
     def read_listing(self):
         self._enter("read_queue")
-        hosts = {
-            name: Host(
-                self._usable(name),
+        hosts, by_host = {}, self._by_host()
+        for name, host in self.exec_hosts.items():
+            usable = self._usable(name, by_host[name])
+            hosts[name] = Host(
+                usable,
                 host.up,
-                tuple(_work(job, name) for job in self.on(name)),
+                tuple(_work(job, name) for job in by_host[name]),
                 states={"all.q": "E" * host.in_error + "a" * host.in_alarm},
                 unusable_because=host.unusable_because,
-                offers={"all.q": Offer(host.slots, self._usable(name))},
+                offers={"all.q": Offer(host.slots, usable)},
             )
-            for name, host in self.exec_hosts.items()
-        }
         pending = tuple(_work(job) for job in self._in_order())
         self.world.step("queue read")
         return Queue(hosts, pending)
@@ -338,10 +347,12 @@ class FakeGrid:
     def bar_local_work(self, hosts):
         self._enter("bar_local_work")
 
-    def create(self, host, resources):
+    def create(self, resources):
         self._enter("create")
-        fresh = ExecHost(resources["slots"], closed=True, in_error=self.prolog_fails)
-        self.exec_hosts.setdefault(host, fresh)
+        for host in [host for host in resources if host not in self.unresolvable]:
+            fresh = ExecHost(resources[host]["slots"], closed=True, in_error=self.prolog_fails)
+            self.exec_hosts.setdefault(host, fresh)
+        return dict.fromkeys(resources.keys() & self.unresolvable, "cannot resolve its name")
 
     def admit(self, hosts, pool):
         self._enter("admit")
@@ -423,13 +434,12 @@ class FakeGrid:
         host = self.exec_hosts[job.host]
         return 0 if host.black_hole else job.runtime * host.slowness
 
-    def _usable(self, name):
+    def _usable(self, name, jobs=None):
         host = self.exec_hosts[name]
-        return self._free(name) if host.up and not host.unusable_because else 0
-
-    def _free(self, name):
-        host = self.exec_hosts[name]
-        used = sum(job.slots_on(name) for job in self.on(name) if not job.reservation)
+        if not host.up or host.unusable_because:
+            return 0
+        jobs = self.on(name) if jobs is None else jobs
+        used = sum(job.slots_on(name) for job in jobs if not job.reservation)
         # As for a job with no h_rt, a reservation is in the way long before it starts.
         reserved = self.reservations.slots_on(name, end=math.inf)
         return 0 if host.closed else max(host.slots - used - reserved, 0)

@@ -72,10 +72,10 @@ def wrong_shares(world, exports):
     """Compare each job's charge with its share of the slot-seconds, where accounting has them."""
     charged = defaultdict(Counter)
     for row in (row for rows in exports.values() for row in rows):
-        charged[row["node"]][int(row["job"] or 0)] += Fraction(row["cost"])
+        charged[row["instance_id"]][int(row["job"] or 0)] += Fraction(row["cost"])
     findings = []
     for box in world.ec2.boxes.values():
-        runs, own = runs_on(world, box), charged[box.tags["gridburst:node"]]
+        runs, own = runs_on(world, box), charged[box.id]
         if box.on or box.brief["launched_at"] // DAY != (box.ended_at + 3600) // DAY:
             continue
         if world.settings.pools[0].warm and box.tags["gridburst:pool"] == "small":

@@ -12,7 +12,7 @@ from sqlalchemy import event
 from sqlalchemy.exc import OperationalError
 
 from gridburst.auth.tokens import Caller
-from gridburst.autoscaler import enrolment
+from gridburst.autoscaler import enrolment, heartbeats
 from gridburst.autoscaler import operations as autoscaler
 from gridburst.autoscaler.explain import explain
 from gridburst.autoscaler.keeper import LeaseKeeper
@@ -81,10 +81,12 @@ class Crash(BaseException):
 
 class World:
     def __init__(self, storage, local_slots=0, start=NOON, database=None, **settings):
-        self.settings = validate(merged(SETTINGS, settings | {"service": storage}), None)
+        self.settings = validate(merged(merged(SETTINGS, settings), {"service": storage}), None)
         self.now = start
         self.blind_seconds = 0  # the interval, if a system cron runs the ticks
         self.clock_error = 0
+        self.slept = 0.0  # by the service, to keep to EC2's rates
+        self.proxy_address = None  # from which all nodes' requests seem to come
         self.boot_seconds = 60
         self.disk_full = False
         self.violations = []
@@ -114,8 +116,14 @@ class World:
         with self.database.read() as session:
             row, not_before = site_row(session), latest_settlement(session)
         clock = Clock(not_before, lambda: self.now + self.clock_error, lambda: self.now)
-        cloud = EC2(self.settings.cloud, row.installation, self.ec2, sleep=lambda seconds: None)
+        cloud = EC2(self.settings.cloud, row.installation, self.ec2, self.sleep, self.monotonic)
         return Site(self.settings, self.database, self.grid, cloud, clock)
+
+    def sleep(self, seconds):
+        self.slept += seconds
+
+    def monotonic(self):
+        return self.now + self.slept
 
     def step(self, name):
         """Called between any two things that the service does."""
@@ -280,13 +288,22 @@ class World:
         if self.now - box.needed_at > box.brief["patience_seconds"]:
             self.ec2.end(box, "Client.InstanceInitiatedShutdown")
 
+    def enrol(self, box, secret, address):
+        """Use a box's user data from some address, and return whether that was accepted."""
+        asked = enrolment.Enrolment(box.brief["node"], box.brief["token"], secret, address)
+        return enrolment.enrol(self.site, [asked])[0]
+
+    def hear(self, box, beat, secret=None):
+        sender = heartbeats.Sender(box.brief["node"], secret or f"secret of {box.id}")
+        return heartbeats.hear(self.site, [(sender, beat)])[0]
+
     def _report(self, box, busy):
-        node, secret = box.brief["node"], f"secret of {box.id}"
+        address = self.proxy_address or box.address
+        box.enrolled = box.enrolled or self.enrol(box, f"secret of {box.id}", address)
         if not box.enrolled:
-            enrolment.enrol(self.site.database, node, box.brief["token"], secret)
-            box.enrolled = True
+            return
         box.beats += 1
-        beat = enrolment.Heartbeat(
+        beat = heartbeats.Heartbeat(
             number=box.beats,
             lease_until=box.lease_until,
             busy=busy,
@@ -294,7 +311,9 @@ class World:
             fault=box.fault,
             **box.reports,
         )
-        box.orders = orders = enrolment.hear(self.site, node, secret, beat)
+        if not (orders := self.hear(box, beat)):
+            return
+        box.orders = orders
         self.step("heard")
         box.lease_until, box.needed_at = orders.lease_until, self.now
         if orders.host in self.grid.exec_hosts and not box.fault:

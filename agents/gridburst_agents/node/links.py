@@ -6,7 +6,7 @@ import http.client
 import json
 import secrets
 import ssl
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -34,22 +34,41 @@ class Service:
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.check_hostname = False  # the certificate itself is pinned
         self._tls.load_verify_locations(cadata=brief.certificate)
+        self._kept = self._connection()  # for heartbeats, as a handshake costs the service far more
 
     def beat(self, report: dict[str, Any]) -> dict[str, Any]:
         if not self._enrolled:
-            self._post("enrol", self._brief.token, {"secret": self._secret})
+            self._post_on_kept("enrol", self._brief.token, {"secret": self._secret})
             self._enrolled = True
-        return self._post("heartbeat", self._secret, report)
+        return self._post_on_kept("heartbeat", self._secret, report)
 
     def send_mail(self, letter: dict[str, str]) -> None:
         """Send it once. Only if the service was not reached is there any use in another try."""
-        with suppress(Refused):
-            self._post("mail", self._secret, letter)
+        with closing(self._connection()) as connection, suppress(Refused):
+            self._post(connection, "mail", self._secret, letter)
 
-    def _post(self, action: str, credential: str, body: dict[str, Any]) -> dict[str, Any]:
-        connection = http.client.HTTPSConnection(
-            urlsplit(self._brief.service).netloc, timeout=TIMEOUT_SECONDS, context=self._tls
-        )
+    def _connection(self) -> http.client.HTTPConnection:
+        address = urlsplit(self._brief.service).netloc
+        return http.client.HTTPSConnection(address, timeout=TIMEOUT_SECONDS, context=self._tls)
+
+    def _post_on_kept(self, action: str, credential: str, body: dict[str, Any]) -> dict[str, Any]:
+        """Post again at once if an old connection proves dead, as after a restart."""
+        if self._kept.sock:
+            try:
+                return self._post(self._kept, action, credential, body)
+            except Refused:
+                raise
+            except Unreachable:
+                pass
+        return self._post(self._kept, action, credential, body)
+
+    def _post(
+        self,
+        connection: http.client.HTTPConnection,
+        action: str,
+        credential: str,
+        body: dict[str, Any],
+    ) -> dict[str, Any]:
         headers = {"Authorization": f"Bearer {credential}", "Content-Type": "application/json"}
         path = f"/nodes/{self._brief.node}/{action}"
         status, answer = _ask(connection, "POST", path, headers, json.dumps(body))
@@ -68,6 +87,8 @@ def is_warned(metadata_url: str, warning: str) -> bool:
         return _ask(connection, "GET", f"/latest/meta-data/{warning}", headers)[0] == 200
     except Unreachable:
         return False
+    finally:
+        connection.close()
 
 
 def sent_bytes() -> int:
@@ -88,6 +109,5 @@ def _ask(
         response = connection.getresponse()
         return response.status, response.read().decode(errors="replace")
     except (OSError, ValueError, http.client.HTTPException) as error:
+        connection.close()  # or a late answer could be taken for that of the next request
         raise Unreachable(str(error)) from error
-    finally:
-        connection.close()

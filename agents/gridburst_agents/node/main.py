@@ -37,6 +37,8 @@ from gridburst_agents.node.spool import make_spool
 
 METADATA_URL = os.environ.get("GRIDBURST_METADATA_URL", "http://169.254.169.254")
 SPOT_POLL_SECONDS = 5
+EAGER_BEATS = 10  # a node that waits to join asks more slowly after so many
+FIRST_REPORT_SECONDS = 3  # by when a new sge_execd has reported, and a tick would see it
 ANNOUNCING_SECONDS = 30  # often enough that other output cannot push the line off the console
 MAX_FAULT_CHARACTERS = 1000  # the service refuses a heartbeat with more
 MAX_LACKING_USERS = 300
@@ -80,6 +82,7 @@ class Agent:
         self._lacking_users: list[str] = []
         self._joined_at: float | None = None
         self._beats = 0
+        self._told: dict[str, bool] = {}  # the warnings that the service has heard
         self._announced = 0, 0.0  # the lease that is on the console, and since when
         self._fault: str | None = None
         self._needed_at = time.monotonic()  # when it last had a job, or heard from the service
@@ -87,13 +90,27 @@ class Agent:
 
     def run(self) -> str:
         """Send heartbeats until there is a reason to power off, and return that reason."""
-        brief, execd = self._brief, self._execd
-        pause = min(brief.heartbeat_seconds, SPOT_POLL_SECONDS if brief.spot else sys.maxsize)
         while not (reason := self._round()):
-            for _ in range(pause if execd.started else 1):
-                time.sleep(1)
-                execd.keep_running()
+            self._pause()
         return reason
+
+    def _pause(self) -> None:
+        """Wait until the next heartbeat is due, or EC2 has a new warning for it to carry."""
+        pause = self._brief.heartbeat_seconds
+        if not self._execd.started:
+            pause = min(1 + self._beats // EAGER_BEATS, pause, FIRST_REPORT_SECONDS)
+        elif self._joined_at and time.monotonic() - self._joined_at < FIRST_REPORT_SECONDS:
+            pause = min(pause, FIRST_REPORT_SECONDS)
+        for second in range(1, pause + 1):
+            time.sleep(1)
+            self._execd.keep_running()
+            if second < pause and not second % SPOT_POLL_SECONDS and self._warnings() != self._told:
+                return
+
+    def _warnings(self) -> dict[str, bool]:
+        """Return EC2's warnings to a spot instance, by their fields in a heartbeat."""
+        paths = {"spot_notice": SPOT_NOTICE, "rebalance": REBALANCE}
+        return {name: self._brief.spot and is_warned(METADATA_URL, paths[name]) for name in paths}
 
     def _round(self) -> str | None:
         """Send one heartbeat, and return the reason to power off if there is one."""
@@ -140,13 +157,12 @@ class Agent:
 
     def _beat(self, busy: bool) -> bool:
         self._beats += 1
-        fault = self._fault or self._execd.fault or disk_fault()
+        fault, warnings = self._fault or self._execd.fault or disk_fault(), self._warnings()
         report = {
             "number": self._beats,
             "lease_until": self._lease.until,
             "busy": busy,
-            "spot_notice": self._brief.spot and is_warned(METADATA_URL, SPOT_NOTICE),
-            "rebalance": self._brief.spot and is_warned(METADATA_URL, REBALANCE),
+            **warnings,
             "fault": fault and fault[:MAX_FAULT_CHARACTERS],
             "campus_version": self._campus.get("version", 0),
             "lacking_users": self._lacking_users[:MAX_LACKING_USERS],
@@ -158,6 +174,7 @@ class Agent:
         except Unreachable as error:
             log.warning("no answer from %s: %s", self._brief.service, error)
             return False
+        self._told = warnings
         self._lease.move_to(orders["lease_until"])
         self._announce_lease()
         self._slots.hear(orders.get("slots_used"), orders.get("counted_at"))

@@ -1,14 +1,19 @@
 """The listener that nodes talk to. Jobs can reach it too, so it serves nothing else."""
 
+from functools import partial
 from typing import Annotated
 
-from fastapi import Body, FastAPI
+from fastapi import Body, FastAPI, Request
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from gridburst.api import problems
+from gridburst.api.batching import Batcher
 from gridburst.api.context import Bearer, Name
-from gridburst.autoscaler import enrolment
+from gridburst.autoscaler import enrolment, heartbeats
 from gridburst.autoscaler.campus import Mail
+from gridburst.autoscaler.enrolment import Enrolment
+from gridburst.autoscaler.heartbeats import Heartbeat, HeartbeatReply, Sender
+from gridburst.common.errors import Unauthenticated
 from gridburst.site import Site
 
 MAX_BODY_BYTES = 32 * 1024
@@ -18,23 +23,30 @@ def create_listener(site: Site) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     problems.install(app)
-
-    @app.post("/nodes/{node}/enrol")
-    def enrol(
-        node: Name, token: Bearer, secret: Annotated[str, Body(embed=True, min_length=32)]
-    ) -> dict[str, str]:
-        enrolment.enrol(site.database, node, token, secret)
-        return {}
+    enrolments = Batcher(partial(enrolment.enrol, site))
+    beats = Batcher(partial(heartbeats.hear, site))
 
     @app.post("/nodes/{node}/heartbeat")
-    def heartbeat(
-        node: Name, secret: Bearer, beat: enrolment.Heartbeat
-    ) -> enrolment.HeartbeatReply:
-        return enrolment.hear(site, node, secret, beat)
+    async def heartbeat(node: Name, secret: Bearer, beat: Heartbeat) -> HeartbeatReply:
+        if not (reply := await beats.submit((Sender(node, secret), beat))):
+            raise Unauthenticated(heartbeats.UNKNOWN)
+        return reply
+
+    @app.post("/nodes/{node}/enrol")
+    async def enrol(
+        request: Request,
+        node: Name,
+        token: Bearer,
+        secret: Annotated[str, Body(embed=True, min_length=32)],
+    ) -> dict[str, str]:
+        address = request.client.host if request.client else ""
+        if not await enrolments.submit(Enrolment(node, token, secret, address)):
+            raise Unauthenticated("This enrolment token is wrong, used or out of date.")
+        return {}
 
     @app.post("/nodes/{node}/mail")
     def mail(node: Name, secret: Bearer, letter: Mail) -> dict[str, str]:
-        enrolment.relay_mail(site, node, secret, letter)
+        heartbeats.relay_mail(site, Sender(node, secret), letter)
         return {}
 
     return app

@@ -1,15 +1,25 @@
 """Routes for monitors: a health check, and Prometheus's metrics."""
 
+from collections.abc import Iterator, Mapping
+
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
 
 from gridburst.api.context import TheCaller, TheSite
 from gridburst.autoscaler import operations as autoscaler
+from gridburst.autoscaler import timings
 from gridburst.budget import operations as budgets
 from gridburst.common.states import NodeState
+from gridburst.store.database import site_row
 
 router = APIRouter(tags=["monitoring"])
+_TIMES = {
+    timings.TO_JOIN: "From the decision to launch a node until it was ready",
+    timings.TO_START: "From a task's submission to its start on a node, counted as it ends",
+}
 
 
 @router.get("/healthz")
@@ -47,4 +57,19 @@ def metrics(site: TheSite, caller: TheCaller) -> Response:
     for budget in budgets.budgets(site, caller):
         for kind in ("cap", "approved", "spent", "reserved"):
             amounts.labels(budget.scope, kind).set(float(getattr(budget, kind)))
+    with site.database.read() as session:
+        phases = gauge("tick_phase_seconds", "How long each part of the last tick took", "phase")
+        for phase, seconds in (site_row(session).report or {}).get("phases", {}).items():
+            phases.labels(phase).set(seconds)
+        registry.register(_Histograms({name: timings.read(session, name) for name in _TIMES}))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Histograms(Collector):
+    def __init__(self, stored: Mapping[str, timings.Histogram]) -> None:
+        self._stored = stored
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        for name, (counts, total) in self._stored.items():
+            buckets = list(zip([*map(str, timings.BOUNDS[:-1]), "+Inf"], counts, strict=True))
+            yield HistogramMetricFamily(f"gridburst_{name}", _TIMES[name], buckets, total)

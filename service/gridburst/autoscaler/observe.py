@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from gridburst.autoscaler import halts, requeue
 from gridburst.autoscaler.decision.health import is_stopped
 from gridburst.autoscaler.decision.snapshot import Node, PoolHealth, Snapshot
+from gridburst.autoscaler.enrolment import can_tell_nodes_apart
 from gridburst.autoscaler.extensions import Extension, gather_commitments
 from gridburst.autoscaler.halts import why_halt
 from gridburst.autoscaler.isolation import passed_over
@@ -17,6 +18,7 @@ from gridburst.budget import approvals, ledger
 from gridburst.budget.groups import check_groups, home_project
 from gridburst.clock import Clock
 from gridburst.cloud.ec2 import Listing
+from gridburst.cloud.limits import LAUNCHED_INSTANCES
 from gridburst.cluster.instances import Instance, Power, Tunnel
 from gridburst.cluster.queue import Activity, Queue, Request, Work
 from gridburst.common.alarms import Alarms
@@ -27,6 +29,9 @@ from gridburst.site import Site
 from gridburst.store.database import LIVE, live_nodes, site_row
 from gridburst.store.job_tables import JobRow
 from gridburst.store.tables import BackoffRow, NodeRow
+
+MOST_CALLS = 100
+"""EC2 takes two launch calls a second."""
 
 
 def observe(
@@ -80,6 +85,7 @@ def observe(
             failed_boots=row.failed_boots,
             boot_times={pool: median_high(each) for pool, each in (row.boot_times or {}).items()},
             warm=warm,
+            launch_limit=_launch_limit(session, site.settings, known.now),
             lacking_users=_lacking_users(row.lacking_users or {}, site.settings),
         )
     halted = row.paused_because
@@ -115,6 +121,12 @@ def _warm_nodes(settings: Settings, now: Moment) -> dict[str, int]:
     """Return the nodes to keep warm by pool, from a boot before each stretch of local time."""
     moments = [utc(at).astimezone() for at in (now, now + settings.scaling.boot_time)]
     return {pool.name: max(map(pool.warm_nodes, moments)) for pool in settings.pools if pool.warm}
+
+
+def _launch_limit(session: Session, settings: Settings, now: Moment) -> int:
+    """Return how many instances EC2 would launch now, and a tick has the time to ask for."""
+    allowed = LAUNCHED_INSTANCES.tokens(site_row(session).launches_empty_at or 0, now)
+    return allowed if can_tell_nodes_apart(session, settings.service) else min(allowed, MOST_CALLS)
 
 
 def _lacking_users(by_pool: Mapping[str, list[str]], settings: Settings) -> frozenset[str]:

@@ -1,41 +1,35 @@
 """Write a decision down, in one transaction, before any of it is carried out."""
 
-import secrets
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy.orm import Session
 
-from gridburst.autoscaler import halts
-from gridburst.autoscaler.decision.actions import Decision, Launch, Review, Transition
-from gridburst.autoscaler.decision.health import image_of, is_stopped
+from gridburst.autoscaler import halts, intents, timings
+from gridburst.autoscaler.decision.actions import Decision, Review, Transition
+from gridburst.autoscaler.decision.health import is_stopped
 from gridburst.autoscaler.decision.lifecycle import match_instances
 from gridburst.autoscaler.decision.snapshot import Snapshot
-from gridburst.autoscaler.enrolment import listener_identity, user_data
 from gridburst.autoscaler.extensions import Extension
 from gridburst.autoscaler.halts import BREAKER_FAILURES
-from gridburst.autoscaler.lease_tags import paid_until
 from gridburst.budget import approvals, traffic
 from gridburst.budget.ledger import Ledger
-from gridburst.cloud.ec2 import Request, bid_of
 from gridburst.cluster.configuration import host_name
 from gridburst.cluster.instances import Instance, Power
 from gridburst.cluster.permits import Permit
 from gridburst.common.alarms import Alarms
-from gridburst.common.billing import NOBODY, Payer, midnight
+from gridburst.common.billing import NOBODY
 from gridburst.common.errors import Conflict, Unavailable
 from gridburst.common.pools import Pool
 from gridburst.common.settings import Budget, Settings
 from gridburst.common.states import ApprovalState, NodeState
 from gridburst.common.units import Moment
-from gridburst.grid.accounting_files import Cursor
-from gridburst.grid.helpers import unix_account
 from gridburst.notify import outbox
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import live_nodes, site_row
-from gridburst.store.secrets import digest, new_secret
-from gridburst.store.tables import ApprovalRow, BackoffRow, NodeRow
+from gridburst.store.tables import ApprovalRow, NodeRow
 
 ORPHAN = (
     "EC2 has an instance of ours that the database does not know, so past spending may be "
@@ -48,16 +42,8 @@ REFUSED = (
 
 
 class Recorded(NamedTuple):
-    calls: Sequence[str]  # the nodes for which EC2 is to be called
+    calls: Sequence[Sequence[str]]  # the nodes of each call to make to EC2
     permits: Mapping[str, Sequence[Permit]]  # by node, where the ledger has granted their money
-
-
-class _Makings(NamedTuple):
-    """What a launch needs from outside, looked up before the transaction opens."""
-
-    root_volumes: Mapping[str, Request]  # by pool, for those whose image can be read
-    uids: dict[str, int]
-    accounting_end: Cursor  # the node's runs are recorded after this
 
 
 def record(
@@ -71,7 +57,7 @@ def record(
     """Store the decision, and return what is now to be done."""
     if epoch is None:
         raise Unavailable(f"Nothing can be recorded. {alarms.messages[0]}")
-    makings, now = _look_up(site, decision.launches, alarms), snapshot.now
+    makings, now = intents.look_up(site, decision.launches, alarms), snapshot.now
     with site.database.write() as session:
         if site_row(session).epoch != epoch:
             raise Conflict("Another controller has taken over, so this tick was dropped.")
@@ -103,35 +89,24 @@ def record(
         for row in rows.values():
             row.retire_margin = row.retire_margin or site.settings.scaling.retire_margin
 
-        calls = [rows[node] for node in decision.replays if node in seen]
+        funded = []
         for launch in decision.launches:
             if makings and launch.pool.name in makings.root_volumes:
                 held = launch.reservation
                 is_on = not held or any(e.release_hold(session, ledger, held) for e in extensions)
-                if is_on and (new := _intend(site, session, ledger, launch, makings, now)):
-                    calls.append(new)
+                if is_on and (new := intents.reserve(site.settings, session, ledger, launch, now)):
+                    funded.append((new, launch))
                     permits[new.id] = launch.permits
                 else:
                     alarms.raise_(REFUSED)
-        for row in calls:
+        calls = intents.repeatable(rows[node] for node in decision.replays if node in seen)
+        calls += intents.store_calls(site, session, funded, makings) if makings else []
+        for row in chain.from_iterable(calls):
             row.calls, row.called_at = row.calls + 1, now
         ledger.flush()
         _record_approvals(session, site.settings.budget, snapshot, decision)
         _forget_departed(session, snapshot)
-        return Recorded([row.id for row in calls], permits)
-
-
-def _look_up(site: Site, launches: Sequence[Launch], alarms: Alarms) -> _Makings | None:
-    if not launches:
-        return None
-    volumes = {}
-    for pool in {launch.pool.name: launch.pool for launch in launches}.values():
-        with alarms.catching():
-            volumes[pool.name] = site.cloud.root_volume(pool)
-    with alarms.catching():
-        uids = {user: unix_account(user).pw_uid for user in site.settings.nodes.required_users}
-        return _Makings(volumes, uids, site.grid.accounting_end() or Cursor())
-    return None
+        return Recorded([[row.id for row in call] for call in calls], permits)
 
 
 def identify(row: NodeRow, instance: Instance) -> None:
@@ -168,39 +143,10 @@ def transition_node(
             )
     elif row.state is NodeState.JOINING and transition.to is NodeState.READY:
         site.failed_boots = 0
+        timings.count(session, timings.TO_JOIN, [now - row.launched_at])
     if transition.to in (NodeState.TERMINATING, NodeState.VACATING, NodeState.TERMINATED):
         row.end_cause, row.request = row.end_cause or transition.reason, None
     events.transition(session, row, transition.to, transition.reason, now)
-
-
-def _intend(
-    site: Site, session: Session, ledger: Ledger, launch: Launch, makings: _Makings, now: Moment
-) -> NodeRow | None:
-    """Reserve the money and store the call. The ledger has the last word on what is affordable."""
-    row = _new_row(session, launch.pool, launch.subnet, launch.payer, now)
-    row.state, row.reason, row.reservation = NodeState.LAUNCHING, launch.reason, launch.reservation
-    row.resources, row.image = dict(launch.resources), image_of(launch.pool, site.settings.cloud)
-    row.retire_margin = site.settings.scaling.retire_margin
-    if not ledger.lease(row, launch.lease_until, launch.shares):
-        return None
-    token = new_secret()
-    row.told_until, row.enrolment_hash = launch.needed_until, digest(token)
-    script = user_data(
-        site.settings, row, token, listener_identity(session).certificate, makings.uids
-    )
-    backoff, types = session.get(BackoffRow, (row.pool, row.subnet)), launch.pool.instance_types
-    row.instance_type = types[backoff.refusals % len(types) if backoff else 0]
-    pool = launch.pool.model_copy(update={"instance_type": row.instance_type})
-    volume = makings.root_volumes[pool.name]
-    row.request = site.cloud.launch_request(
-        row.id, pool, launch.subnet, volume, script, paid_until(row)
-    )
-    row.bid = bid_of(row.request)
-    if not site_row(session).usage_cursor:
-        site_row(session).usage_cursor = makings.accounting_end._asdict()
-    session.add(row)
-    events.note(session, row.subject, row.reason, now, row.state)
-    return row
 
 
 def _adopt(
@@ -212,7 +158,7 @@ def _adopt(
     site_row(session).paused_because = ORPHAN
     if not pools:  # there is no price to book it at; its own lease will end it
         return
-    row = _new_row(session, pools[-1], "", NOBODY, min(instance.launched_at, now))
+    row = intents.new_row(session, pools[-1], "", NOBODY, min(instance.launched_at, now))
     row.state, row.pool = NodeState.TERMINATING, instance.pool
     row.reason = row.end_cause = "the database had no record of it"
     identify(row, instance)
@@ -221,34 +167,6 @@ def _adopt(
     ledger.settle(row, min(instance.ended_at or now, now), ended=instance.power is not Power.ON)
     session.add(row)
     events.note(session, row.subject, row.reason, now, row.state)
-
-
-def _new_row(
-    session: Session, pool: Pool, subnet: str, payer: Payer, launched_at: Moment
-) -> NodeRow:
-    site = site_row(session)
-    site.nodes_made += 1
-    return NodeRow(
-        number=site.nodes_made,
-        id=f"n-{secrets.token_hex(5)}",  # random, so that a restored database repeats none
-        pool=pool.name,
-        subnet=subnet,
-        slots=pool.slots,
-        resources={},
-        spot=pool.spot,
-        price_per_hour=pool.meter(launched_at).price_per_hour,
-        billing_seconds=pool.billing,
-        launched_at=launched_at,
-        calls=0,
-        called_at=launched_at,
-        payer_job=payer.job,
-        payer_user=payer.user,
-        payer_project=payer.project,
-        lease_until=launched_at,
-        told_until=launched_at,
-        settled_until=launched_at,
-        unshared_from=midnight(launched_at),
-    )
 
 
 def _record_approvals(

@@ -1,7 +1,9 @@
 """Trigger ticks: on the schedule, when something falls due, and on request."""
 
 import logging
+import math
 import threading
+import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
@@ -16,6 +18,12 @@ from gridburst.common.settings import Scaling
 from gridburst.config import cron_trigger
 from gridburst.site import Site
 
+GATHERING_SECONDS = 0.25
+"""A request waits this long for others, which the same tick then serves."""
+LEAST_REST_SECONDS = 1.0
+MOST_REST_SECONDS = 5.0
+"""After a tick, requests wait for as long as it took, within these bounds."""
+
 log = logging.getLogger(__name__)
 
 
@@ -27,7 +35,11 @@ class Scheduler:
         self._controller = Controller(site)
         self._leadership = ExitStack()
         self._leading = False
+        self._lock = threading.Lock()  # for the rest. Moments are on the monotonic clock
         self._alarm_clock: threading.Timer | None = None
+        self._alarm_at = math.inf
+        self._rested_at = 0.0
+        self._is_ticking = self._is_requested = False
         self._scheduler = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(1)},  # so ticks queue, and never overlap
             timezone=UTC,
@@ -41,12 +53,15 @@ class Scheduler:
             self._tick, trigger, misfire_grace_time=None, coalesce=True, max_instances=2
         )
         self._scheduler.start()
-        self._site.request_tick = self.tick_now
-        self.tick_now()
+        self._site.request_tick = self.request_tick
+        self._tick_now()
 
-    def tick_now(self) -> None:
-        if self._scheduler.running:
-            self._job.modify(next_run_time=datetime.now(UTC))
+    def request_tick(self) -> None:
+        """Have a tick begin within seconds. However many ask meanwhile, it is one tick."""
+        with self._lock:
+            self._is_requested = True
+            if not self._is_ticking:
+                self._wake_by(max(time.monotonic() + GATHERING_SECONDS, self._rested_at))
 
     def stop(self) -> None:
         self._site.request_tick = lambda: None
@@ -56,8 +71,16 @@ class Scheduler:
             self._alarm_clock.cancel()
         self._leadership.close()
 
+    def _tick_now(self) -> None:
+        if self._scheduler.running:
+            self._job.modify(next_run_time=datetime.now(UTC))
+
     def _tick(self) -> None:
-        site, wake_at = self._site, None
+        site, wake_at, began = self._site, None, time.monotonic()
+        with self._lock:
+            self._is_ticking, self._is_requested, self._alarm_at = True, False, math.inf
+            if self._alarm_clock:
+                self._alarm_clock.cancel()
         scaling = site.settings.scaling
         if scaling != self._scaling:
             self._scaling = scaling
@@ -71,10 +94,14 @@ class Scheduler:
             self._leadership.close()
             self._leading = False
         finally:
-            # APScheduler follows the wall clock. This timer does not, so it is a watchdog too.
-            watchdog = None if scaling.cron and self._leading else 2 * scaling.interval
-            due = None if wake_at is None else max(wake_at - site.clock.now(), 0)
-            self._set_alarm(min((s for s in (watchdog, due) if s is not None), default=None))
+            # APScheduler follows the wall clock. The alarm does not, so it is a watchdog too.
+            watchdog = math.inf if scaling.cron and self._leading else 2 * scaling.interval
+            due = math.inf if wake_at is None else wake_at - site.clock.now()
+            with self._lock:
+                self._is_ticking, now = False, time.monotonic()
+                rest = min(max(now - began, LEAST_REST_SECONDS), MOST_REST_SECONDS)
+                self._rested_at = now + rest
+                self._wake_by(now + min(watchdog, due, rest if self._is_requested else math.inf))
 
     def _lead(self) -> bool:
         if not self._leading:
@@ -86,13 +113,15 @@ class Scheduler:
                 log.info("Another service leads, so this one stands by.")
         return self._leading
 
-    def _set_alarm(self, seconds: int | None) -> None:
+    def _wake_by(self, moment: float) -> None:
+        if moment >= self._alarm_at:
+            return
         if self._alarm_clock:
             self._alarm_clock.cancel()
-        if seconds is not None:
-            self._alarm_clock = threading.Timer(seconds, self.tick_now)
-            self._alarm_clock.daemon = True
-            self._alarm_clock.start()
+        self._alarm_at = moment
+        self._alarm_clock = threading.Timer(moment - time.monotonic(), self._tick_now)
+        self._alarm_clock.daemon = True
+        self._alarm_clock.start()
 
 
 def _trigger(scaling: Scaling) -> BaseTrigger:

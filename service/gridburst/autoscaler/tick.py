@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gridburst.autoscaler import samples
-from gridburst.autoscaler.actuate import BATCH, LiveNodes, Teardown, terminate_unrecorded
+from gridburst.autoscaler.actuate import LiveNodes, Teardown, terminate_unrecorded
 from gridburst.autoscaler.campus import CampusReader
 from gridburst.autoscaler.decision.actions import Decision
 from gridburst.autoscaler.decision.decide import decide
@@ -15,13 +15,16 @@ from gridburst.autoscaler.decision.snapshot import LAUNCHES_PER_TICK, Snapshot
 from gridburst.autoscaler.extensions import load_extensions
 from gridburst.autoscaler.gate import Gate
 from gridburst.autoscaler.homecoming import Homecoming
+from gridburst.autoscaler.intents import NODES_PER_CALL
 from gridburst.autoscaler.isolation import decide_regardless
+from gridburst.autoscaler.joining import admit
 from gridburst.autoscaler.keeper import LeaseKeeper
 from gridburst.autoscaler.launcher import Launcher
 from gridburst.autoscaler.lease_tags import tag_leases
 from gridburst.autoscaler.observe import observe
-from gridburst.autoscaler.record import record
+from gridburst.autoscaler.record import Recorded, record
 from gridburst.autoscaler.requeue import evict, follow_interruptions
+from gridburst.autoscaler.timings import Stopwatch
 from gridburst.autoscaler.usage import follow_usage
 from gridburst.budget import approvals
 from gridburst.budget.chargeback import share_out
@@ -40,6 +43,7 @@ from gridburst.jobs.sync import sync_jobs
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row
+from gridburst.store.retention import prune
 
 
 class Controller:
@@ -71,27 +75,52 @@ class Controller:
             raise
 
     def _run(self, epoch: int | None, blind_seconds: Seconds, alarms: Alarms) -> Decision:
-        site, began = self._site, self._site.clock.now()
+        site, began, watch = self._site, self._site.clock.now(), Stopwatch()
         snapshot = observe(site, self.extensions, alarms)
-        snapshot = replace(snapshot, launch_limit=self._launch_limit, blind_seconds=blind_seconds)
+        limit = min(snapshot.launch_limit, self._launch_limit)
+        snapshot = replace(snapshot, launch_limit=limit, blind_seconds=blind_seconds)
+        watch.lap("observe")
         decision = decide_regardless(self._decide, snapshot, site.settings.scaling, alarms)
+        watch.lap("decide")
         try:
-            calls, permits = record(site, self.extensions, snapshot, decision, epoch, alarms)
+            todo = record(site, self.extensions, snapshot, decision, epoch, alarms)
         except Unavailable:
             terminate_unrecorded(site, snapshot, decision, alarms)
             raise
+        watch.lap("record")
+        self._act(snapshot, decision, todo, alarms)
+        watch.lap("act")
+        self._follow_up(snapshot, decision, began, alarms)
+        watch.lap("follow_up")
+        self._report(snapshot, decision, began, watch.laps, alarms)
+        return decision
+
+    def _act(self, snapshot: Snapshot, decision: Decision, todo: Recorded, alarms: Alarms) -> None:
+        site = self._site
         if snapshot.queue:
             with alarms.catching():
                 follow_interruptions(site, snapshot.queue, alarms)
         with alarms.catching():
             self._bar_local_work(snapshot)
-        if snapshot.queue and (snapshot.nodes or calls):
+        if snapshot.queue and (snapshot.nodes or todo.calls):
             with alarms.catching():
                 self._campus.refresh({work.request.owner for work in snapshot.queue.pending})
-        self._act(decision, calls, Gate(site, snapshot.queue, permits, self._campus.campus), alarms)
+        nodes, gate = LiveNodes(site), Gate(site, snapshot.queue, todo.permits, self._campus.campus)
+        # Nodes end before others are launched, so that a host name is freed before it is reused.
+        self._scale_down(snapshot, decision, nodes, gate, alarms)
+        with alarms.catching():
+            self._scale_up(todo.calls, nodes, gate, alarms)
+        if gate.is_in_force:
+            self._enforce(gate, nodes, alarms)
         if snapshot.instances:
             with alarms.catching():
                 tag_leases(site, snapshot.instances, LiveNodes(site))
+
+    def _follow_up(
+        self, snapshot: Snapshot, decision: Decision, began: Moment, alarms: Alarms
+    ) -> None:
+        """Bring the records of jobs and of money up to date."""
+        site = self._site
         with hurried():
             if snapshot.queue and not site.settings.scaling.shadow:
                 self._homecoming.send_back(snapshot.queue, alarms)
@@ -108,14 +137,14 @@ class Controller:
                 follow_plain_jobs(site, snapshot.queue, alarms)
         with alarms.catching():
             audit(site.database, site.clock, site.settings, alarms)
-        self._report(snapshot, decision, began, alarms)
-        return decision
+        with alarms.catching():
+            prune(site.database, site.settings.service.retention, site.clock.now())
 
-    def _act(self, decision: Decision, calls: Sequence[str], gate: Gate, alarms: Alarms) -> None:
-        """End nodes and then launch others, so that a host name is freed before it is reused."""
-        nodes = LiveNodes(self._site)
+    def _scale_down(
+        self, snapshot: Snapshot, decision: Decision, nodes: LiveNodes, gate: Gate, alarms: Alarms
+    ) -> None:
         teardown = Teardown(self._site, nodes, alarms)
-        teardown.end_leases()
+        teardown.end_leases(snapshot.instances or ())
         with alarms.catching():
             gate.change_bars(decision.bars, alarms)
         evicting = (nodes.rows[each.node] for each in decision.evictions)
@@ -128,13 +157,20 @@ class Controller:
             with alarms.catching():
                 evict(self._site, nodes.rows[eviction.node], eviction.job, eviction.reason)
         teardown.advance()
-        with alarms.catching():
-            made = Launcher(self._site, nodes, gate, alarms).advance(calls)
-            # The next tick records about as many launches as it will have time for.
-            limit = made if made < len(calls) else self._launch_limit + BATCH
-            self._launch_limit = min(max(limit, BATCH), LAUNCHES_PER_TICK)
-        if gate.is_in_force:
-            self._enforce(gate, nodes, alarms)
+
+    def _scale_up(
+        self, calls: Sequence[Sequence[str]], nodes: LiveNodes, gate: Gate, alarms: Alarms
+    ) -> None:
+        """Admit earlier nodes first, so that none are bought faster than Grid Engine takes them."""
+        site, earlier = self._site, nodes.in_state(NodeState.BOOTING, NodeState.REOPENING)
+        admit(site, nodes, earlier, gate, alarms)
+        is_behind = len(earlier) > NODES_PER_CALL and nodes.is_out_of_time()
+        if not Launcher(site, nodes, alarms).launch(calls, is_behind):
+            self._launch_limit = NODES_PER_CALL  # or each try would drop a thousand nodes
+        elif calls:
+            self._launch_limit = min(3 * self._launch_limit, LAUNCHES_PER_TICK)
+        launched = (nodes.rows[node] for call in calls for node in call)
+        admit(site, nodes, [r for r in launched if r.state is NodeState.BOOTING], gate, alarms)
 
     def _enforce(self, gate: Gate, nodes: LiveNodes, alarms: Alarms) -> bool:
         """Put the permits in force, and return whether that worked."""
@@ -170,7 +206,12 @@ class Controller:
         return None
 
     def _report(
-        self, snapshot: Snapshot, decision: Decision, began: Moment, alarms: Alarms
+        self,
+        snapshot: Snapshot,
+        decision: Decision,
+        began: Moment,
+        phases: dict[str, float],
+        alarms: Alarms,
     ) -> None:
         queue = snapshot.queue
         pending_reasons = pending.digest(queue, decision.pending_reasons, began) if queue else None
@@ -185,6 +226,7 @@ class Controller:
             report: dict[str, Any] = said | {
                 "queue": _tally(queue) if queue else None,
                 "tunnels": {tunnel.address: tunnel.up for tunnel in snapshot.tunnels},
+                "phases": phases,
             }
             warned = set(before.get("at_risk", ()))
             warn_of_risks(session, self._site.settings, decision.at_risk, warned, now)

@@ -11,6 +11,7 @@ from functools import cache, partial
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from gridburst.autoscaler import timings
 from gridburst.budget.chargeback import UNSHARED
 from gridburst.budget.groups import home_project
 from gridburst.cluster.queue import Queue
@@ -86,7 +87,7 @@ def _note_records(
     for each in nodes:
         by_host[each.host].append(each)
     ends = {node.id: node.ended_at for node in nodes if node.ended_at}
-    project_of = cache(partial(home_project, budget))
+    project_of, waits = cache(partial(home_project, budget)), []
     for record in records:
         master = by_host[(record.result.host or "").partition(".")[0]]
         if not (master or record.slots > 1):
@@ -103,5 +104,8 @@ def _note_records(
             run.user, run.project = record.owner, record.project or project_of(record.owner)
             run.slots = min(record.slots, node.slots)
             runs = [session.merge(run)]
+        if any(run.accounted_start is None for run in runs):
+            waits.append(start - record.submitted_at)
         for run in runs:
             run.accounted_start, run.ended_at = start, end
+    timings.count(session, timings.TO_START, waits)

@@ -1,4 +1,4 @@
-"""The append-only record of money: reserve, then settle or release.
+"""The record of money: reserve, then settle or release.
 
 The site's reservation for a node always covers its meter from `settled_until` to the end of the
 longest lease that it has or may believe in. Callers change those moments; this module books the

@@ -189,7 +189,7 @@ def ledger_csv(site: Site, caller: Caller, days: Days) -> str:
             moments = (utc(at).isoformat() if at else "" for at in (row.launched_at, row.ended_at))
             payer = (_as_text(row.project), _as_text(row.user), row.job or "")
             cost = dollars(int(row.cost))
-            writer.writerow((row.id, row.instance_id, _as_text(row.pool), *moments, *payer, cost))
+            writer.writerow((row.node, row.instance_id, _as_text(row.pool), *moments, *payer, cost))
     return text.getvalue()
 
 

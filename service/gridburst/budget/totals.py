@@ -130,16 +130,19 @@ def _charged_to(job: JobRow) -> ColumnElement[bool]:
 
 
 def costs_by_node(start: Moment, end: Moment) -> Select[*tuple[Any, ...]]:
-    """What each instance cost each payer on the days from `start` up to `end`."""
+    """What each instance cost each payer on the days from `start` up to `end`.
+
+    Of a node that is past its retention, only the id is known.
+    """
     row = NodeBalanceRow
     payer = (row.project, row.user, row.job)
-    node = (NodeRow.id, NodeRow.instance_id, NodeRow.pool, NodeRow.launched_at, NodeRow.ended_at)
+    node = (row.node, NodeRow.instance_id, NodeRow.pool, NodeRow.launched_at, NodeRow.ended_at)
     return (
         select(*node, *payer, func.sum(row.spent).label("cost"))
-        .join(NodeRow, NodeRow.id == row.node)
+        .outerjoin(NodeRow, NodeRow.id == row.node)
         .where(row.spent != 0, row.day >= start, row.day < end)
-        .group_by(*node, *payer)
-        .order_by(NodeRow.number, row.job)
+        .group_by(*node, NodeRow.number, *payer)
+        .order_by(NodeRow.number.nulls_first(), row.node, row.job)
     )
 
 

@@ -1,5 +1,6 @@
 """Launch, list and terminate this installation's instances, and no others."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from botocore.exceptions import ClientError, NoCredentialsError
 
 from gridburst.cloud.backstop import PAID_UNTIL_TAG
 from gridburst.cloud.images import check_licence, root_volume_of
+from gridburst.cloud.limits import LAUNCH_CALLS, TERMINATED_INSTANCES
 from gridburst.cloud.prices import Prices
 from gridburst.cloud.refusals import CONFIG, Blame, Refused, answering, refusal
 from gridburst.cluster.instances import Instance, Power, Tunnel
@@ -31,13 +33,10 @@ Request = dict[str, Any]
 
 CLUSTER_TAG = "gridburst:cluster"
 INSTALLATION_TAG = "gridburst:installation"
-NODE_TAG = "gridburst:node"
+NODE_TAG = "gridburst:node"  # the first node of the call that launched it
 POOL_TAG = "gridburst:pool"
 
 SHORTEST_MONTH_HOURS = 28 * 24
-LAUNCH_BURST = 5
-LAUNCHES_PER_SECOND = 2
-"""EC2's allowance of RunInstances calls, which the account's other tools share."""
 
 _POWER = {
     "pending": Power.ON,
@@ -69,12 +68,13 @@ class EC2:
         installation: str,
         client: "EC2Client | None" = None,
         sleep: Callable[[float], None] = time.sleep,
+        monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
         self._given_client = client
-        self._sleep = sleep
+        self._sleep, self._monotonic = sleep, monotonic
         self._settings = settings
         self._installation = installation
-        self._bucket_empty_at = 0.0
+        self._calls_empty_at = self._terminations_empty_at = -math.inf
 
     def configure(self, settings: Cloud) -> None:
         """Take up new settings for the same cluster and region."""
@@ -141,6 +141,7 @@ class EC2:
         root_volume: Request,
         user_data: str,
         paid_until: Moment,
+        count: int = 1,
     ) -> Request:
         """Build the whole launch call for storing, since a replay must not differ from it."""
         tags = {
@@ -157,7 +158,7 @@ class EC2:
             "ImageId": self._settings.image_of(pool),
             "InstanceType": pool.instance_type,
             "MinCount": 1,
-            "MaxCount": 1,
+            "MaxCount": count,
             "UserData": user_data,
             "NetworkInterfaces": [
                 {
@@ -188,10 +189,15 @@ class EC2:
         request["TagSpecifications"] = [{"ResourceType": kind, "Tags": pairs} for kind in tagged]
         return request
 
-    def launch(self, request: Request) -> Instance:
-        """Raises `Refused` if this call launched nothing, and `Unavailable` if it may have."""
-        self._pace()
-        with answering("launch an instance"):
+    def launch(self, request: Request) -> list[Instance]:
+        """Return all that the call has launched, which may be fewer than it asked for.
+
+        Raises `Refused` if this call launched nothing, and `Unavailable` if it may have.
+        """
+        now = self._monotonic()
+        self._calls_empty_at = LAUNCH_CALLS.after_taking(1, self._calls_empty_at, now)
+        self._sleep(max(self._calls_empty_at - now, 0))
+        with answering("launch instances"):
             try:
                 launched = self._client.run_instances(**request)["Instances"]
             except NoCredentialsError as error:
@@ -204,7 +210,7 @@ class EC2:
                 raise
         if not launched:
             raise Unavailable("EC2 accepted a launch but named no instance.")
-        return _instance(launched[0])
+        return list(map(_instance, launched))
 
     def tag_paid_until(self, instance_ids: Sequence[str], moment: Moment) -> None:
         with answering("tell the backstop of a lease"):
@@ -215,29 +221,13 @@ class EC2:
     def terminate(self, instance_ids: Sequence[str]) -> set[str]:
         """Terminate instances, and return those that stopped billing with this call.
 
-        One that had ended before is left out, since only the listing can say when.
+        One that had ended before is left out, since only the listing can say when. So are those at
+        the end of the list for which EC2's allowance does not reach.
         """
-        if not instance_ids:
-            return set()
-        with answering("terminate instances"):
-            try:
-                # An orderly shutdown would wait for a dead file server, and so would requeueing.
-                reply = self._client.terminate_instances(
-                    InstanceIds=instance_ids, SkipOsShutdown=True
-                )
-            except ClientError as error:
-                code = error.response.get("Error", {}).get("Code", "")
-                if len(instance_ids) > 1 and code != "RequestLimitExceeded":
-                    return self._terminate_singly(instance_ids)
-                if code == "InvalidInstanceID.NotFound":
-                    return set()
-                raise
-        return {
-            change["InstanceId"]
-            for change in reply["TerminatingInstances"]
-            if _POWER[change["PreviousState"]["Name"]] is Power.ON
-            and _POWER[change["CurrentState"]["Name"]] in (Power.GOING, Power.GONE)
-        }
+        bucket, empty_at, now = TERMINATED_INSTANCES, self._terminations_empty_at, self._monotonic()
+        allowed = instance_ids[: bucket.tokens(empty_at, now)]
+        self._terminations_empty_at = bucket.after_taking(len(allowed), empty_at, now)
+        return self._terminate(allowed) if allowed else set()
 
     def console_output(self, instance_id: str) -> str:
         with answering("read a console"):
@@ -250,23 +240,38 @@ class EC2:
         # Serial consoles emit NULs, and PostgreSQL refuses them.
         return reply.get("Output", "").replace("\0", "")
 
-    def _terminate_singly(self, instance_ids: Sequence[str]) -> set[str]:
-        """Terminate one by one, since one unknown or protected instance fails a whole batch."""
-        ended, failure = set(), None
-        for instance_id in instance_ids:
+    def _terminate(self, instance_ids: Sequence[str]) -> set[str]:
+        with answering("terminate instances"):
             try:
-                ended |= self.terminate([instance_id])
+                # An orderly shutdown would wait for a dead file server, and so would requeueing.
+                reply = self._client.terminate_instances(
+                    InstanceIds=instance_ids, SkipOsShutdown=True
+                )
+            except ClientError as error:
+                code = error.response.get("Error", {}).get("Code", "")
+                if len(instance_ids) > 1 and code != "RequestLimitExceeded":
+                    return self._terminate_by_halves(instance_ids)
+                if code == "InvalidInstanceID.NotFound":
+                    return set()
+                raise
+        return {
+            change["InstanceId"]
+            for change in reply["TerminatingInstances"]
+            if _POWER[change["PreviousState"]["Name"]] is Power.ON
+            and _POWER[change["CurrentState"]["Name"]] in (Power.GOING, Power.GONE)
+        }
+
+    def _terminate_by_halves(self, instance_ids: Sequence[str]) -> set[str]:
+        """Find the unknown or protected instances, any of which fails a whole call."""
+        ended, failure, middle = set(), None, len(instance_ids) // 2
+        for half in (instance_ids[:middle], instance_ids[middle:]):
+            try:
+                ended |= self._terminate(half)
             except Unavailable as error:
                 failure = error
         if failure and not ended:
             raise failure
         return ended
-
-    def _pace(self) -> None:
-        now = time.monotonic()
-        earliest = now - LAUNCH_BURST / LAUNCHES_PER_SECOND
-        self._bucket_empty_at = max(self._bucket_empty_at, earliest) + 1 / LAUNCHES_PER_SECOND
-        self._sleep(max(0, self._bucket_empty_at - now))
 
     @cached_property
     def prices(self) -> Prices:
@@ -298,7 +303,7 @@ def _instance(described: "InstanceTypeDef") -> Instance:
     ended = datetime.fromisoformat(stamp[1]).replace(tzinfo=UTC) if stamp else None
     return Instance(
         id=described["InstanceId"],
-        node=tags.get(NODE_TAG, ""),
+        batch=tags.get(NODE_TAG, ""),
         pool=tags.get(POOL_TAG, ""),
         power=_POWER[described["State"]["Name"]],
         launched_at=int(described["LaunchTime"].timestamp()),

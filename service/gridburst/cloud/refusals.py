@@ -17,7 +17,8 @@ CONFIG = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts
 
 class Blame(Enum):
     PLACE = auto()  # this type in this subnet: another subnet or pool may do
-    POOL = auto()  # a quota or the type itself: no subnet will do
+    POOL = auto()  # the type itself: no subnet will do
+    QUOTA = auto()  # the same, but fewer nodes may
     ACCOUNT = auto()  # credentials, settings or the rate of calls: nothing will do for now
 
 
@@ -37,9 +38,9 @@ _KNOWN = {
     "SpotMaxPriceTooLow": (Blame.PLACE, 5 * MINUTE),
     "InsufficientFreeAddressesInSubnet": (Blame.PLACE, 5 * MINUTE),
     "InvalidSubnetID.NotFound": (Blame.PLACE, 5 * MINUTE),
-    "VcpuLimitExceeded": (Blame.POOL, 10 * MINUTE),
-    "InstanceLimitExceeded": (Blame.POOL, 10 * MINUTE),
-    "MaxSpotInstanceCountExceeded": (Blame.POOL, 10 * MINUTE),
+    "VcpuLimitExceeded": (Blame.QUOTA, 10 * MINUTE),
+    "InstanceLimitExceeded": (Blame.QUOTA, 10 * MINUTE),
+    "MaxSpotInstanceCountExceeded": (Blame.QUOTA, 10 * MINUTE),
     "InvalidParameterValue": (Blame.POOL, 10 * MINUTE),
     "InvalidParameterCombination": (Blame.POOL, 10 * MINUTE),
     "AuthFailure": (Blame.ACCOUNT, 5 * MINUTE),
@@ -59,6 +60,12 @@ def refusal(code: str, status: int, message: str) -> Refused | None:
         return None
     # Even a missing permission may concern one pool alone, as the role for spot does.
     return Refused(f"{code}: {message}", Blame.POOL, 5 * MINUTE)
+
+
+def shortage(started: int, asked_for: int) -> Refused:
+    """Return what a call that was filled in part means for the rest."""
+    message = f"it had only {started} of the {asked_for} instances that were asked for"
+    return Refused(message, *_KNOWN["InsufficientInstanceCapacity"])
 
 
 @contextmanager

@@ -18,7 +18,7 @@ class Instance:
     """An EC2 instance that carries this installation's tags."""
 
     id: str
-    node: str
+    batch: str  # the first node of the call that launched it
     pool: str
     power: Power
     launched_at: Moment

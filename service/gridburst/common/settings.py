@@ -194,6 +194,12 @@ class Service(Section):
     state_dir: Path = Path("~/.local/state/gridburst")
     database: str | None = None
     url: WebAddress | None = None  # by which people reach the dashboard
+    # Longer than any budget period, whose balances are checked against the ledger.
+    retention: Annotated[Duration, Field(ge=35 * DAY)] = 400 * DAY
+
+    @property
+    def dialled(self) -> str:
+        return self.node_address or self.node_listen
 
     @property
     def link(self) -> str:

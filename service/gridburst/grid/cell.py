@@ -81,9 +81,16 @@ class Cell:
     def jobs_in_state(self, state: str) -> set[str]:
         return set(re.findall(r"(?m)^ *(\d+) ", self.run("qstat", "-s", state, "-u", "*")))
 
-    def load(self, flag: str, fields: Mapping[str, object]) -> None:
-        """Add or replace a configuration object, with `qconf -A…` or `-M…`."""
-        self.load_text(flag, "".join(f"{name} {value}\n" for name, value in fields.items()))
+    def load(self, flag: str, *objects: Mapping[str, object]) -> None:
+        """Add or replace configuration objects, with one `qconf -A…` or `-M…`.
+
+        If it fails for some, the others may have been loaded.
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            files = [Path(folder, str(number)) for number in range(len(objects))]
+            for file, fields in zip(files, objects, strict=True):
+                file.write_text("".join(f"{name} {value}\n" for name, value in fields.items()))
+            self.run("qconf", *(word for file in files for word in (flag, str(file))))
 
     def load_text(self, flag: str, text: str, *names: str) -> None:
         with tempfile.TemporaryDirectory() as folder:

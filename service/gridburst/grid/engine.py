@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from gridburst.cluster.queue import Activity, Queue, Request
@@ -18,7 +18,7 @@ from gridburst.grid.accounting import Record, records_after
 from gridburst.grid.accounting_files import Cursor, end_of
 from gridburst.grid.cell import Cell
 from gridburst.grid.configuration import tight_environments
-from gridburst.grid.helpers import HelperProcess, unix_account
+from gridburst.grid.helpers import Helpers, channel_to, unix_account
 from gridburst.grid.hosts import Hosts
 from gridburst.grid.permits import Permits
 from gridburst.grid.reader import QueueReader
@@ -56,10 +56,8 @@ class GridEngine:
         self._cell = Cell(settings.grid)
         self.permits = Permits(self._cell)
         self.configure(settings)
-        self._helpers: dict[str, HelperProcess] = {}
-        # A session reports its own finished jobs as "done" or "failed". This one submits
-        # nothing, so it answers for the queue alone, and "failed" can only mean Eqw.
-        self._poller = HelperProcess(self._cell, pwd.getpwuid(os.getuid()).pw_name)
+        self.helpers = Helpers(partial(channel_to, self._cell))
+        self._own_user = pwd.getpwuid(os.getuid()).pw_name
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings for the same cell."""
@@ -68,8 +66,7 @@ class GridEngine:
         self.reservations = Reservations(self._cell, settings.node_queues)
 
     def close(self) -> None:
-        for helper in (self._poller, *self._helpers.values()):
-            helper.close()
+        self.helpers.close()
 
     def read_queue(self, planned: Collection[Request] = ()) -> Queue:
         return self._reader.read(planned)
@@ -81,11 +78,11 @@ class GridEngine:
     def poll(self, tasks: Sequence[TaskId]) -> dict[TaskId, Activity]:
         """Ask DRMAA about our own tasks. Those that have left the queue are not in the answer."""
         ids = {_task_spec(task): task for task in tasks}
-        states = self._poller.call("status", ids=list(ids)) if ids else {}
+        states = self.helpers.call(self._own_user, "status", ids=list(ids)) if ids else {}
         return {ids[id_]: _ACTIVITIES.get(state, Activity.RUNNING) for id_, state in states.items()}
 
     def verify(self, user: str, submission: Submission) -> Understood:
-        understood = Understood(**self._helper(user).call("verify", **asdict(submission)))
+        understood = Understood(**self.helpers.call(user, "verify", **asdict(submission)))
         if (
             self._cell.flavour.zeroes_tight_status
             and (asked := understood.request(user, {}).environment)
@@ -100,11 +97,12 @@ class GridEngine:
         by_qsub = not self._cell.flavour.drmaa_keeps_errors
         if prefix := understood.status_prefix:
             submission = replace(submission, script=with_status_file(submission.script, prefix))
-        helper = self._helper(user)
-        return int(helper.call("submit", by_qsub=by_qsub, **options, **asdict(submission)))
+        return int(
+            self.helpers.call(user, "submit", by_qsub=by_qsub, **options, **asdict(submission))
+        )
 
     def cancel(self, user: str, job: int) -> None:
-        self._helper(user).call("cancel", job=job)
+        self.helpers.call(user, "cancel", job=job)
 
     def read_output(
         self,
@@ -138,13 +136,13 @@ class GridEngine:
         return None
 
     def remove_status_files(self, user: str, job: Understood) -> None:
-        self._helper(user).call("remove", folder=job.directory, pattern=f"{job.status_prefix}*")
+        self.helpers.call(user, "remove", folder=job.directory, pattern=f"{job.status_prefix}*")
 
     def file_size(self, user: str, path: str) -> int:
-        return int(self._helper(user).call("size", path=path))
+        return int(self.helpers.call(user, "size", path=path))
 
     def make_folder(self, user: str, path: str) -> None:
-        self._helper(user).call("make_folder", path=path)
+        self.helpers.call(user, "make_folder", path=path)
 
     def carries_key(self, job: int, key: str) -> bool:
         """Whether a job in the queue is the one that was submitted under this key."""
@@ -233,11 +231,8 @@ class GridEngine:
             self._cell.run("qalter", "-ac", context, *sorted({str(job) for job, _ in tasks}))
 
     def _read(self, user: str, **which: object) -> Part:
-        text, offset, size = self._helper(user).call("read", **which)
+        text, offset, size = self.helpers.call(user, "read", **which)
         return Part(text.encode("latin-1"), offset, size)
-
-    def _helper(self, user: str) -> HelperProcess:
-        return self._helpers.setdefault(user, HelperProcess(self._cell, user))
 
     def _details(self, job: int, field: str) -> list[str]:
         return re.findall(rf"(?m)^{field}: +(.*)$", self._reader.report([job]))

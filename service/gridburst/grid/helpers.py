@@ -27,6 +27,9 @@ WAIT_AFTER_HANG_SECONDS = 0.2
 """A hurried caller waits this long for a kind of call that hung the last time."""
 BACKOFF_SECONDS = 5.0
 """After a hang, calls fail for this long, so that those queued behind it do not hang in turn."""
+IDLE_SECONDS = 300.0
+MOST_RUNNING = 50
+"""Past this many helpers, those that have been idle for longest are ended at once."""
 
 _ERRORS = {kind.__name__: kind for kind in (Invalid, NotFound, Unavailable)}
 # libdrmaa links jemalloc, which can be loaded late only if thread-local room was set aside.
@@ -57,33 +60,53 @@ def hurried() -> Iterator[None]:
         _is_hurried.reset(token)
 
 
-class HelperProcess:
-    """One user's helper. A second one cancels jobs, so that a hung file cannot keep one running."""
+class Helpers:
+    """Every user's helper. A second one cancels jobs, so that a hung file keeps none running."""
 
-    def __init__(self, cell: Cell, user: str) -> None:
-        self._cell = cell
-        self._user = user
-        self._main = Channel(user, self._start_with, cell.settings.timeout)
-        self._cancelling = Channel(user, self._start_with, cell.settings.timeout)
+    def __init__(
+        self,
+        open_channel: Callable[[str], "Channel"],
+        idle_seconds: float = IDLE_SECONDS,
+        most_running: int = MOST_RUNNING,
+    ) -> None:
+        self._open_channel = open_channel
+        self._idle_seconds = idle_seconds
+        self._most_running = most_running
+        self._channels: dict[tuple[str, str], Channel] = {}  # by user and purpose
 
-    def call(self, name: str, /, **arguments: Any) -> Any:
-        channel = self._cancelling if name == "cancel" else self._main
+    def call(self, user: str, name: str, /, **arguments: Any) -> Any:
+        # A session reports its own finished jobs as "done" or "failed". The one for `status`
+        # submits nothing, so it answers for the queue alone, and "failed" can only mean Eqw.
+        key = user, name if name in ("cancel", "status") else ""
+        channel = self._channels.setdefault(key, self._open_channel(user))
+        if not channel.is_running:
+            self.reap(room=1)
         # `status` is never hurried: it waits only for qmaster, like any reading of the queue.
         return channel.call(name, arguments, _is_hurried.get() and name != "status")
 
-    def close(self) -> None:
-        self._main.close()
-        self._cancelling.close()
+    def reap(self, room: int = 0) -> None:
+        """End the helpers that have long been idle, or that leave no room for so many more."""
+        running = [each for each in list(self._channels.values()) if each.is_running]
+        excess, now = len(running) + room - self._most_running, time.monotonic()
+        for channel in sorted(running, key=lambda each: each.used_at):
+            if excess > 0 or now - channel.used_at >= self._idle_seconds:
+                excess -= channel.end_if_idle()
 
-    def _start_with(self) -> tuple[list[str], dict[str, Any]]:
-        uid = unix_account(self._user).pw_uid
-        sudo = [] if os.getuid() in (0, uid) else ["sudo", "-n", "-u", self._user]
+    def close(self) -> None:
+        for channel in list(self._channels.values()):
+            channel.close()
+
+
+def channel_to(cell: Cell, user: str) -> "Channel":
+    def start_with() -> tuple[list[str], dict[str, Any]]:
+        sudo = [] if os.getuid() in (0, unix_account(user).pw_uid) else ["sudo", "-n", "-u", user]
         python = [_PYTHON, "-I", "-X", "utf8", "-m", "gridburst.grid.helper"]
-        library = str(self._cell.settings.drmaa_library)
         return (
             ["/usr/bin/env", *sudo, "/usr/bin/env", "-i", _TUNABLES, *python],
-            {"user": self._user, "library": library, "cell": self._cell.environment()},
+            {"user": user, "library": str(cell.settings.drmaa_library), "cell": cell.environment()},
         )
+
+    return Channel(user, start_with, cell.settings.timeout)
 
 
 class Channel:
@@ -112,6 +135,11 @@ class Channel:
         self._hung: _Process | None = None
         self._backoff_until = 0.0
         self._hurried_waits: dict[str, float] = {}  # in seconds, by kind of call
+        self.used_at = time.monotonic()
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
 
     def call(self, name: str, arguments: dict[str, Any], is_hurried: bool = False) -> Any:
         wait_seconds = self._hurried_waits.get(name, self._slow_seconds) if is_hurried else None
@@ -132,6 +160,14 @@ class Channel:
         if running := self._running:
             running.end()
 
+    def end_if_idle(self) -> bool:
+        with self._condition:
+            if self._busy_since is not None or not (running := self._running):
+                return False
+            self._running = None
+        threading.Thread(target=running.end, daemon=True).start()
+        return True
+
     def _acquire(self, within_seconds: float) -> None:
         give_up_at = time.monotonic() + within_seconds
         with self._condition:
@@ -151,7 +187,7 @@ class Channel:
 
     def _release(self) -> None:
         with self._condition:
-            self._busy_since = None
+            self._busy_since, self.used_at = None, time.monotonic()
             self._condition.notify_all()
 
     def _serve(self, name: str, arguments: dict[str, Any], outcome: Future[Any]) -> None:

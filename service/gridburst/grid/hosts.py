@@ -34,20 +34,23 @@ class Hosts:
             "qconf", "-rattr", "exechost", "xprojects", self._exclusions["xprojects"], *hosts
         )
 
-    def create(self, host: str, resources: Mapping[str, object]) -> None:
-        """Create the execution host for a node, so that the node need never be an admin host.
+    def create(self, resources: Mapping[str, Mapping[str, object]]) -> dict[str, str]:
+        """Create the execution hosts for nodes, so that a node need never be an admin host.
 
-        It is created with its exclusions, so if they cannot be set, it never gets a job.
+        Each is created with its exclusions, so if they cannot be set, it never gets a job. Return
+        why, for each host that Grid Engine refused.
         """
         self._write_list(LOCAL_USERS, self._local_users)
-        unset = ("load_scaling", "user_lists", "projects", "usage_scaling", "report_variables")
-        fields = {
-            "hostname": host,
-            "complex_values": ",".join(f"{name}={value}" for name, value in resources.items()),
-            **self._exclusions,
-            **dict.fromkeys((*unset, *self._cell.flavour.host_fields), "NONE"),
-        }
-        self._add_or_replace("e", fields)
+        objects = {host: self._host_object(host, own) for host, own in resources.items()}
+        try:
+            self._cell.load("-Ae", *objects.values())
+        except Unavailable as error:
+            # Any that exist may be left from an earlier node, with its resources.
+            existing = {name.partition(".")[0] for name in self._cell.names("-sel")}
+            if again := [fields for host, fields in objects.items() if host in existing]:
+                self._cell.load("-Me", *again)
+            return dict.fromkeys(objects.keys() - existing, str(error))
+        return {}
 
     def admit(self, hosts: Sequence[str], pool: str) -> None:
         """Put hosts that have been created into their pool's queues, and open them."""
@@ -74,19 +77,26 @@ class Hosts:
                 self._cell.run("qconf", "-ke", ",".join(hosts))
             raise
 
-    def _write_list(self, name: str, users: Collection[str]) -> None:
-        if self._written.get(name) != frozenset(users):
-            self._written.pop(name, None)
-            self._add_or_replace("u", user_list(name, users))
-            self._written[name] = frozenset(users)
+    def _host_object(self, host: str, resources: Mapping[str, object]) -> dict[str, object]:
+        unset = ("load_scaling", "user_lists", "projects", "usage_scaling", "report_variables")
+        return {
+            "hostname": host,
+            "complex_values": ",".join(f"{name}={value}" for name, value in resources.items()),
+            **self._exclusions,
+            **dict.fromkeys((*unset, *self._cell.flavour.host_fields), "NONE"),
+        }
 
-    def _add_or_replace(self, kind: str, fields: Mapping[str, object]) -> None:
+    def _write_list(self, name: str, users: Collection[str]) -> None:
+        if self._written.get(name) == frozenset(users):
+            return
+        self._written.pop(name, None)
         try:
-            self._cell.load(f"-A{kind}", fields)
+            self._cell.load("-Au", user_list(name, users))
         except Unavailable as error:
             if "already exists" not in str(error):
                 raise
-            self._cell.load(f"-M{kind}", fields)
+            self._cell.load("-Mu", user_list(name, users))
+        self._written[name] = frozenset(users)
 
     def _group(self, flag: str, hosts: Sequence[str], pool: str) -> None:
         self._cell.run("qconf", flag, "hostgroup", "hostlist", " ".join(hosts), host_group(pool))

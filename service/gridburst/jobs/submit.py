@@ -106,7 +106,9 @@ def submit(
             row = session.get_one(JobRow, row.id)
             row.reason = f"Grid Engine may or may not have it, and it will be looked for. {error}"
         return row
-    return _accept(site, row.id, grid_id)
+    row = _accept(site, row.id, grid_id)
+    site.request_tick()
+    return row
 
 
 def recover(site: Site, job: int, queue: Queue, records: Sequence[Record], now: Moment) -> None:

@@ -152,6 +152,10 @@ def live_nodes(session: Session) -> Sequence[NodeRow]:
     return session.scalars(_LIVE_NODES).all()
 
 
+def nodes_by_id(session: Session, ids: Sequence[str]) -> Sequence[NodeRow]:
+    return session.scalars(select(NodeRow).where(NodeRow.id.in_(ids))).all()
+
+
 def latest_settlement(session: Session) -> Moment:
     return session.scalar(select(func.max(NodeRow.settled_until)).where(LIVE)) or 0
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, text, true
+from sqlalchemy import ForeignKey, Index, false, text, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.common.billing import Meter, Payer, Shares
@@ -53,12 +53,17 @@ class SiteRow(Row):
     campus_version: Mapped[int | None]
     lacking_users: Mapped[dict[str, Any] | None]  # by pool, as its latest node reported
     lacking_epoch: Mapped[int | None]  # at which one was last added
+    launches_empty_at: Mapped[float | None]  # see `cloud.limits.LAUNCHED_INSTANCES`
+    shows_sources: Mapped[dict[str, Any] | None]  # see `autoscaler.enrolment.can_tell_nodes_apart`
+    histograms: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)  # see `timings`
+    pruned_at: Mapped[int | None]  # see `store.retention`
 
 
 class NodeRow(Row):
     """A node, stored before it is launched. `decision.snapshot.Node` explains the fields."""
 
     __tablename__ = "nodes"
+    __table_args__ = (Index(None, "is_summed", "ended_at"),)
 
     id: Mapped[str] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(index=True)  # in order of creation
@@ -72,11 +77,12 @@ class NodeRow(Row):
     price_per_hour: Mapped[int]
     billing_seconds: Mapped[int]
     launched_at: Mapped[int]
-    request: Mapped[dict[str, Any] | None]  # kept only while it may be replayed
+    batch: Mapped[str | None]
+    request: Mapped[dict[str, Any] | None]  # on a call's first node, while it may be replayed
     calls: Mapped[int]
     called_at: Mapped[int]
     instance_id: Mapped[str | None] = mapped_column(index=True)
-    host: Mapped[str | None]
+    host: Mapped[str | None] = mapped_column(index=True)
     payer_job: Mapped[int]
     payer_user: Mapped[str]
     payer_project: Mapped[str | None]
@@ -86,7 +92,7 @@ class NodeRow(Row):
     ended_at: Mapped[int | None]
     end_cause: Mapped[str | None]
     enrolment_hash: Mapped[str | None]
-    secret_hash: Mapped[str | None]
+    secret_hash: Mapped[str | None] = mapped_column(index=True)
     beats: Mapped[int] = mapped_column(default=0)
     heard_at: Mapped[int | None]
     reports_busy: Mapped[bool] = mapped_column(default=False)
@@ -114,6 +120,7 @@ class NodeRow(Row):
     lacking_users: Mapped[list[str] | None]
     sent_bytes: Mapped[int | None]  # as it last reported
     counted_bytes: Mapped[int | None]  # see `budget.traffic`
+    is_summed: Mapped[bool] = mapped_column(server_default=false())  # see `store.retention`
 
     def could_have_run(self, started_at: int) -> bool:
         """Whether a task that started then on its host did so here, and not on an earlier node."""
@@ -178,7 +185,10 @@ _HAS_SCOPE = text("scope IS NOT NULL")
 
 
 class LedgerRow(Row):
-    """An entry, never changed or deleted. Grants and holds have a scope; others have a node."""
+    """An entry. Grants and holds have a scope; others have a node.
+
+    Only `store.retention` ever changes one, long after its node has ended.
+    """
 
     __tablename__ = "ledger"
     __table_args__ = (
@@ -190,7 +200,7 @@ class LedgerRow(Row):
     entry: Mapped[Entry]
     amount: Mapped[int]
     day: Mapped[int] = mapped_column(index=True)  # the UTC day on which the cost falls
-    node: Mapped[str | None] = mapped_column(ForeignKey("nodes.id"))
+    node: Mapped[str | None] = mapped_column(ForeignKey("nodes.id"), index=True)
     job: Mapped[int | None]
     user: Mapped[str | None]
     project: Mapped[str | None]
@@ -292,6 +302,7 @@ class BackoffRow(Row):
     subnet: Mapped[str] = mapped_column(primary_key=True)
     until: Mapped[int]
     refusals: Mapped[int]
+    most_nodes: Mapped[int | None]  # in the next call, since a larger one was over a quota
     reason: Mapped[str]
 
 

@@ -89,7 +89,7 @@ class Decision:
     leases: tuple[Lease, ...]
     launches: tuple[Launch, ...] = ()
     deferred: Mapping[str, int] = field(default_factory=dict)  # launches for later ticks, by pool
-    replays: tuple[str, ...] = ()  # nodes whose launch request is to be sent again, unchanged
+    replays: tuple[str, ...] = ()  # nodes for which a launch call is worth sending again
     overruns: tuple[OverrunRequest, ...] = ()
     closed_approvals: tuple[CloseApproval, ...] = ()
     offered_at: Mapping[str, Moment] = field(default_factory=dict)  # for the next snapshot

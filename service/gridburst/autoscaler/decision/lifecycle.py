@@ -3,6 +3,7 @@
 These rules need no reading of the queue, so they hold the cap when Grid Engine is down.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -42,13 +43,22 @@ def check_nodes(snapshot: Snapshot, scaling: Scaling) -> NodeChecks:
 
 
 def match_instances(snapshot: Snapshot) -> tuple[dict[str, Instance], tuple[Instance, ...]]:
-    """Return each node's instance, and the orphans: instances that belong to no node."""
+    """Return each node's instance, and the orphans: instances that belong to no node.
+
+    The instances of a batch are alike, so they go to its nodes in order, as they are listed.
+    """
     unmatched = {instance.id: instance for instance in snapshot.instances or ()}
-    tagged = {instance.node: instance.id for instance in unmatched.values()}
-    matched = {}
+    matched = {
+        node.id: unmatched.pop(node.instance_id)
+        for node in snapshot.nodes
+        if node.instance_id in unmatched
+    }
+    by_batch = defaultdict[str, deque[str]](deque)
+    for instance in unmatched.values():
+        by_batch[instance.batch].append(instance.id)
     for node in snapshot.nodes:
-        if instance := unmatched.pop(node.instance_id or tagged.get(node.id, ""), None):
-            matched[node.id] = instance
+        if not node.instance_id and (spare := by_batch.get(node.batch or node.id)):
+            matched[node.id] = unmatched.pop(spare.popleft())
     return matched, tuple(unmatched.values())
 
 

@@ -16,8 +16,8 @@ from gridburst.common.states import NodeState, Usefulness
 from gridburst.common.units import Micros, Moment, Seconds
 
 MISSED_BEATS = 4
-LAUNCHES_PER_TICK = 100
-"""EC2 takes two launches a second, and a tick should not keep the next one waiting."""
+LAUNCHES_PER_TICK = 1000
+"""EC2 launches no more at once, and a tick should not keep the next one waiting."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,6 +34,7 @@ class Node:
     told_until: Moment  # the longest lease that it may still believe in
     settled_until: Moment
     called_at: Moment  # when EC2 was last asked to launch it
+    batch: str | None = None  # the first node of its launch call, if that was for several
     instance_id: str | None = None
     host: str | None = None
     ended_at: Moment | None = None  # when it stopped billing

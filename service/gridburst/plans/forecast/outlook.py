@@ -77,7 +77,7 @@ class Outlook:
     def runs(self, host: str) -> bool:
         """Whether EC2 lists this node's instance as running."""
         node, instances = self.cloud_hosts()[host], self._snapshot.instances or ()
-        return any(each.node == node.id and each.power is Power.ON for each in instances)
+        return any(each.id == node.instance_id and each.power is Power.ON for each in instances)
 
     def cloud_hosts(self) -> dict[str, Node]:
         return {node.host: node for node in self._snapshot.nodes if node.host}

@@ -1,0 +1,28 @@
+"""Nodes that are launched together, and what finding and pruning old nodes needs."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0011"
+down_revision = "0010"
+
+INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.add_column("site", sa.Column("launches_empty_at", sa.Double()))
+    op.add_column("site", sa.Column("shows_sources", sa.JSON()))
+    op.add_column("site", sa.Column("histograms", sa.JSON()))
+    op.add_column("site", sa.Column("pruned_at", INTEGER))
+    op.add_column("rests", sa.Column("most_nodes", INTEGER))
+    op.add_column("nodes", sa.Column("batch", sa.Text()))
+    op.add_column(
+        "nodes", sa.Column("is_summed", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    for table, *columns in (
+        ("nodes", "host"),
+        ("nodes", "secret_hash"),
+        ("nodes", "is_summed", "ended_at"),
+        ("ledger", "node"),
+    ):
+        op.create_index("_".join(("ix", table, *columns)), table, columns)
