@@ -1,80 +1,80 @@
-"""Time whole ticks under load, as a part of the default interval: `python -m benchmarks.tick`.
+"""Time whole ticks under load: `python -m benchmarks.tick`.
 
-One runs on a real Grid Engine with a long queue, and the others on the in-memory cloud and cluster
-with a large fleet. The stand-ins' own time is included.
+Two run on the in-memory cloud and cluster, whose own time is included, at two sizes. The others run
+on a real Grid Engine with a long queue.
 """
 
 import getpass
+import statistics
 import time
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import long_ledger
+from benchmarks import fleets
 from gridburst.autoscaler.tick import Controller
-from gridburst.common.settings import Scaling
+from gridburst.common.units import MINUTE
 from gridburst.grid.script import Submission
 from gridburst.site import Site
 from tests.e2e.sandbox import running_sandbox, settings_inside
-from tests.world.world import POOL, World
+from tests.world.world import World
 
-JOBS = 10_000
-NODES = 1_000
+SIZES = (1000, 10_000)
+WAITING_PER_NODE = 10
+TICKS = 5
+REAL_JOBS = 10_000
 
 
 def main() -> None:
     from benchmarks.tick import long_queue  # under its own name, so that the sandbox finds it
 
     with TemporaryDirectory() as folder:
-        ageing = long_ledger.compare(Path(folder))
-        rows = large_fleet(Path(folder))
+        compare_sizes(Path(folder))
         settings = {"scaling": {"interval": "1h", "shadow": True}, "jobs": {"allow_root": True}}
         with running_sandbox(Path(folder), quiet=True, **settings) as sandbox:
-            rows |= sandbox.call(long_queue)
-    print("| Tick | Seconds | Part of the interval |\n|---|---:|---:|")
-    for name, seconds in rows.items():
-        print(f"| {name} | {seconds:.1f} | {seconds / Scaling().interval:.1%} |")
-    print(
-        f"\n| CPU time of | No ledger | {long_ledger.ROWS:,} rows | Ratio |\n|---|---:|---:|---:|"
-    )
-    for name, (new, old) in ageing.items():
-        print(f"| {name} | {new * 1000:.0f} ms | {old * 1000:.0f} ms | {old / new:.2f} |")
+            new, seen = sandbox.call(long_queue)
+    print(f"\n{REAL_JOBS:,} waiting in a real Grid Engine: {new:.1f} s if new, then {seen:.1f} s")
 
 
-def large_fleet(folder: Path) -> dict[str, float]:
-    pool = POOL | {"max_nodes": NODES}
-    world = World({"state_dir": str(folder)}, pool=[pool], budget={"cap": 10**5})
-    world.grid.qsub()  # proves the image, so that launches are not held to ten
-    world.run_until(world.settled)
-    world.grid.qsub(2 * NODES, runtime=3000, h_rt=3600)
-    launching = max(timed(world.tick) for _ in range(NODES // 100))
-    world.run_until(lambda: all(job.running for job in world.grid.queued()))
-    world.run(60)
-    assert len(world.ec2.running()) == NODES
-    world.now += 60
-    return {
-        f"launching 100 nodes, on the way to {NODES:,}": launching,
-        f"{NODES:,} busy nodes": timed(world.tick),
-    }
+def compare_sizes(folder: Path) -> None:
+    print("| Busy nodes | Waiting jobs | CPU seconds | Ratio |\n|---:|---:|---:|---:|")
+    means = []
+    for nodes in SIZES:
+        world = crowded_site(folder / str(nodes), nodes)
+        means.append(statistics.mean(next_tick(world) for _ in range(TICKS)))
+        assert len(world.ec2.running()) == nodes and not world.status().alarms
+        figures = f"{means[-1]:.2f} | {means[-1] / means[0]:.1f}"
+        print(f"| {nodes:,} | {WAITING_PER_NODE * nodes:,} | {figures} |", flush=True)
+        world.close()
 
 
-def long_queue() -> dict[str, float]:
+def crowded_site(folder: Path, nodes: int) -> World:
+    world = fleets.proven_site(folder, nodes)
+    fleets.submit(world, nodes)
+    fleets.fill(world, nodes)
+    fleets.submit(world, WAITING_PER_NODE * nodes)
+    for _ in range(WAITING_PER_NODE):  # a tick takes in only so many new jobs
+        next_tick(world)
+    return world
+
+
+def next_tick(world: World) -> float:
+    world.now += MINUTE
+    world.beat(*world.ec2.running())
+    return fleets.cpu_seconds(world.tick)
+
+
+def long_queue() -> list[float]:
     site = Site.open(settings_inside())
     user, job = getpass.getuser(), Submission("", "#$ -l h_rt=600", "/", "j", [], {})
     understood = site.grid.verify(user, job)
-    for _ in range(JOBS):
+    for _ in range(REAL_JOBS):
         site.grid.submit(user, job, understood)
-    controller = Controller(site)
-    return {
-        f"{JOBS:,} waiting jobs, all new": timed(controller.tick),
-        f"{JOBS:,} waiting jobs, seen before": timed(controller.tick),
-    }
-
-
-def timed(action: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    action()
-    return time.perf_counter() - began
+    controller, seconds = Controller(site), []
+    for _ in range(2):
+        began = time.perf_counter()
+        controller.tick()
+        seconds.append(time.perf_counter() - began)
+    return seconds
 
 
 if __name__ == "__main__":

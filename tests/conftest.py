@@ -1,14 +1,10 @@
 import gc
 import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.world.scratch import empty_database
+from tests.world.scratch import empty_database, private_postgres
 from tests.world.world import World
 
 gc.set_threshold(20_000)  # as the `gridburst` command does; the default wastes CPU
@@ -48,21 +44,8 @@ def _expected_seconds(item):
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    """Start a private PostgreSQL on a Unix socket, and give its URL."""
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
-    as_user = {"user": "nobody"} if os.getuid() == 0 else {}  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if as_user:
-            shutil.chown(folder, "nobody")
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, **as_user)
-
-        run("initdb", "--username=test", "--auth=trust", "--no-sync", "-E", "UTF8", "--locale=C")
-        run("pg_ctl", "-w", "-o", f"-k {folder} -c listen_addresses= -c fsync=off", "start")
-        yield f"postgresql://test@/postgres?host={folder}"
-        run("pg_ctl", "-m", "immediate", "stop")
+    with private_postgres("-c fsync=off") as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -49,7 +49,7 @@ def test_a_thousand_nodes_take_ten_calls_and_the_rest_keep_to_ec2s_allowance(lar
 
 def test_jobs_of_every_length_share_a_few_calls_and_each_node_gets_its_own_lease(large):
     jobs = [large.grid.qsub(slots=2, runtime=600, h_rt=3600 - 60 * n) for n in range(30)]
-    large.run(120)
+    large.run_until(lambda: all(job.running for job in jobs))
     assert sizes(large) == [30]
     boxes = {box.host: box for box in large.ec2.running()}
     assert all(boxes[job.host].off_at >= job.started_at + job.h_rt for job in jobs)

@@ -58,6 +58,7 @@ class Box:
     def __post_init__(self):
         self.tags = {t["Key"]: t["Value"] for t in self.request["TagSpecifications"][0]["Tags"]}
         self.host = "ip-" + self.address.replace(".", "-")
+        self.secret = f"secret of {self.id}"
         self.brief = json.loads(self.request["UserData"].splitlines()[2])
         self.lease_until = self.brief["lease_until"]
         self.needed_at = self.started_at

@@ -4,6 +4,7 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from gridburst.cluster.complexes import Complex
 from gridburst.cluster.configuration import ClusterConfig, Environment
@@ -106,6 +107,7 @@ class FakeGrid:
         self.lost_requests = 0
         self.output = b""  # of every job
         self._accounting = []
+        self._placed = defaultdict(dict)  # by host and id, the jobs that have ever started there
 
     # What the cluster does by itself.
 
@@ -138,14 +140,13 @@ class FakeGrid:
         return [job for job in self.jobs.values() if not job.ending]
 
     def on(self, host):
-        return [job for job in self.queued() if job.host == host or host in job.shares]
+        ever = (job for _, job in sorted(self._placed[host].items()) if not job.ending)
+        return [job for job in ever if job.host == host or host in job.shares]
 
-    def _by_host(self):
-        by_host = defaultdict(list)
-        for job in self.queued():
-            for host in job.shares or [job.host]:
-                by_host[host].append(job)
-        return by_host
+    def place(self, job, host):
+        job.host, job.started_at, job.running = host, self.world.now, True
+        for each in job.shares or [host]:
+            self._placed[each][job.id] = job
 
     def _in_order(self):
         return sorted((job for job in self.queued() if not job.host), key=lambda job: -job.priority)
@@ -155,16 +156,23 @@ class FakeGrid:
             return
         self.reservations.schedule()
         waiting = [job for job in self._in_order() if job.startable]
-        for name in self.exec_hosts if waiting else ():
-            free = self._usable(name)
-            for job in waiting if free else ():
-                fits = not (job.host or job.spans_hosts) and job.slots <= free
-                if fits and self._may_start(job) and job.slots <= self._permitted(job, name):
-                    self._start(job, name)
-                    free -= job.slots
+        left = {job.id: job for job in waiting if not job.spans_hosts}
+        for name in self.exec_hosts if left else ():
+            for job in self._fill(name, left.values()):
+                del left[job.id]
         for job in waiting:
             if job.spans_hosts:
                 self._fill_up(job)
+
+    def _fill(self, host, waiting):
+        free, started = self._usable(host), []
+        for job in takewhile(lambda _: free, waiting):
+            fits = job.slots <= free and self._may_start(job)
+            if fits and job.slots <= self._permitted(job, host):
+                self._start(job, host)
+                free -= job.slots
+                started.append(job)
+        return started
 
     def finish_jobs(self):
         for job in self.queued():
@@ -202,13 +210,13 @@ class FakeGrid:
 
     def read_listing(self):
         self._enter("read_queue")
-        hosts, by_host = {}, self._by_host()
+        hosts = {}
         for name, host in self.exec_hosts.items():
-            usable = self._usable(name, by_host[name])
+            usable = self._usable(name)
             hosts[name] = Host(
                 usable,
                 host.up,
-                tuple(_work(job, name) for job in by_host[name]),
+                tuple(_work(job, name) for job in self.on(name)),
                 states={"all.q": "E" * host.in_error + "a" * host.in_alarm},
                 unusable_because=host.unusable_because,
                 offers={"all.q": Offer(host.slots, usable)},
@@ -403,7 +411,8 @@ class FakeGrid:
     def _start(self, job, host):
         if job.running:
             self.world.violations.append(f"job {job.id} ran twice at once")
-        job.host, job.started_at, job.running, job.cut_short = host, self.world.now, True, False
+        self.place(job, host)
+        job.cut_short = False
         job.starts += 1
         self.runs.append(Run(job, job.shares or {host: job.slots}, self.world.now))
         self.world.on_start(job)
@@ -434,12 +443,11 @@ class FakeGrid:
         host = self.exec_hosts[job.host]
         return 0 if host.black_hole else job.runtime * host.slowness
 
-    def _usable(self, name, jobs=None):
+    def _usable(self, name):
         host = self.exec_hosts[name]
         if not host.up or host.unusable_because:
             return 0
-        jobs = self.on(name) if jobs is None else jobs
-        used = sum(job.slots_on(name) for job in jobs if not job.reservation)
+        used = sum(job.slots_on(name) for job in self.on(name) if not job.reservation)
         # As for a job with no h_rt, a reservation is in the way long before it starts.
         reserved = self.reservations.slots_on(name, end=math.inf)
         return 0 if host.closed else max(host.slots - used - reserved, 0)

@@ -31,7 +31,7 @@ class FakeReservations:
                 used = sum(each.reservation == job.reservation for each in grid.on(name))
                 may = (wanted.start or 0) <= now and job.owner in wanted.users and not job.host
                 if may and host and host.up and not host.closed and used < most:
-                    job.host, job.started_at, job.running = name, now, True
+                    self._grid.place(job, name)
 
     # What the service calls.
 

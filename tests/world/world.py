@@ -272,47 +272,59 @@ class World:
         self.grid.finish_jobs()
         if moment >= self._beat_at:
             self._beat_at = moment + BEAT_SECONDS
-            for box in self.ec2.running():
-                if not box.hung and box.started_at + self.boot_seconds <= moment < box.off_at:
-                    self.beat(box)
+            booted = (b for b in self.ec2.running() if b.started_at + self.boot_seconds <= moment)
+            self.beat(*(box for box in booted if not box.hung and moment < box.off_at))
         self.grid.schedule()
 
-    def beat(self, box):
-        """One round of the node agent."""
-        busy = any(job.running for job in self.grid.on(box.host))
-        if busy:
+    def beat(self, *boxes):
+        """One round of each node's agent. The service hears them together."""
+        for box in filter(self._is_busy, boxes):
             box.needed_at = self.now
-        if self.alive and not box.cut_off:
+        if self.alive:
             with self.surviving():
-                self._report(box, busy)
-        if self.now - box.needed_at > box.brief["patience_seconds"]:
-            self.ec2.end(box, "Client.InstanceInitiatedShutdown")
+                self._report([box for box in boxes if not box.cut_off])
+        for box in boxes:
+            if self.now - box.needed_at > box.brief["patience_seconds"]:
+                self.ec2.end(box, "Client.InstanceInitiatedShutdown")
 
     def enrol(self, box, secret, address):
         """Use a box's user data from some address, and return whether that was accepted."""
-        asked = enrolment.Enrolment(box.brief["node"], box.brief["token"], secret, address)
-        return enrolment.enrol(self.site, [asked])[0]
+        return enrolment.enrol(self.site, [self._enrolment(box, secret, address)])[0]
 
     def hear(self, box, beat, secret=None):
-        sender = heartbeats.Sender(box.brief["node"], secret or f"secret of {box.id}")
+        sender = heartbeats.Sender(box.brief["node"], secret or box.secret)
         return heartbeats.hear(self.site, [(sender, beat)])[0]
 
-    def _report(self, box, busy):
-        address = self.proxy_address or box.address
-        box.enrolled = box.enrolled or self.enrol(box, f"secret of {box.id}", address)
-        if not box.enrolled:
+    def _is_busy(self, box):
+        return any(job.running for job in self.grid.on(box.host))
+
+    def _report(self, boxes):
+        if new := [box for box in boxes if not box.enrolled]:
+            asked = [self._enrolment(b, b.secret, self.proxy_address or b.address) for b in new]
+            for box, holds in zip(new, enrolment.enrol(self.site, asked), strict=True):
+                box.enrolled = holds
+        if not (boxes := [box for box in boxes if box.enrolled]):
             return
+        beats = [(heartbeats.Sender(b.brief["node"], b.secret), self._next_beat(b)) for b in boxes]
+        for box, orders in zip(boxes, heartbeats.hear(self.site, beats), strict=True):
+            if orders:
+                self._obey(box, orders)
+
+    def _enrolment(self, box, secret, address):
+        return enrolment.Enrolment(box.brief["node"], box.brief["token"], secret, address)
+
+    def _next_beat(self, box):
         box.beats += 1
-        beat = heartbeats.Heartbeat(
+        return heartbeats.Heartbeat(
             number=box.beats,
             lease_until=box.lease_until,
-            busy=busy,
+            busy=self._is_busy(box),
             spot_notice=box.spot_notice,
             fault=box.fault,
             **box.reports,
         )
-        if not (orders := self.hear(box, beat)):
-            return
+
+    def _obey(self, box, orders):
         box.orders = orders
         self.step("heard")
         box.lease_until, box.needed_at = orders.lease_until, self.now

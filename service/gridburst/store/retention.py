@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from gridburst.common.units import DAY, HOUR, Moment, Seconds
 from gridburst.store.database import LIVE, Database, site_row
+from gridburst.store.job_tables import InterruptionRow
 from gridburst.store.tables import EventRow, LedgerRow, NodeRow
 
 INTERVAL: Seconds = HOUR
@@ -58,7 +59,8 @@ def _sum_ledger(session: Session, ended_before: Moment) -> bool:
 
 def _delete_nodes(session: Session, ended_before: Moment) -> bool:
     if nodes := _ended(session, ended_before, is_summed=True):
-        session.execute(delete(LedgerRow).where(LedgerRow.node.in_(nodes)))
+        for table in (LedgerRow, InterruptionRow):
+            session.execute(delete(table).where(table.node.in_(nodes)))
         session.execute(delete(NodeRow).where(NodeRow.id.in_(nodes)))
     return len(nodes) < MOST_NODES
 
@@ -77,6 +79,11 @@ def _ended(session: Session, before: Moment, is_summed: bool) -> Sequence[str]:
     """Return some nodes that ended by then, and that no tick has any more to do with."""
     row = NodeRow
     # As one expression, or SQLite would search an index under which nearly all nodes are alike.
-    is_in_use = or_(LIVE, row.unshared_from.is_not(None), row.host_left.is_not(None))
+    is_in_use = or_(
+        LIVE,
+        row.unshared_from.is_not(None),
+        row.host_left.is_not(None),
+        row.id.in_(select(InterruptionRow.node).where(InterruptionRow.closed_at.is_(None))),
+    )
     ended = select(row.id).where(row.is_summed == is_summed, row.ended_at < before, ~is_in_use)
     return session.scalars(ended.limit(MOST_NODES)).all()

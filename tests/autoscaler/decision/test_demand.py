@@ -47,8 +47,8 @@ def test_a_huge_array_stops_at_max_nodes():
 
 
 def test_a_very_large_purchase_is_spread_over_ticks():
-    result = decision([job(tasks="1-500")], pool=[POOL | {"max_nodes": 1000}], budget={"cap": 999})
-    assert (len(result.launches), result.wake_at) == (100, NOON + 10)
+    result = decision([job(tasks="1-2500")], pool=[POOL | {"max_nodes": 2000}], budget={"cap": 999})
+    assert (len(result.launches), result.wake_at) == (1000, NOON + 10)
 
 
 def test_max_nodes_limits_the_whole_plan_and_not_each_job():

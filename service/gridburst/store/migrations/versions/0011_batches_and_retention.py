@@ -24,5 +24,6 @@ def upgrade() -> None:
         ("nodes", "secret_hash"),
         ("nodes", "is_summed", "ended_at"),
         ("ledger", "node"),
+        ("interruptions", "node"),
     ):
         op.create_index("_".join(("ix", table, *columns)), table, columns)
