@@ -82,9 +82,16 @@ def add_past(old: World, new: World) -> None:
     summed = Database(Service(database=f"sqlite:///{folder}/summed.db"))
     for hour in range(NODES):
         retention.prune(summed, AGE, new.now + retention.SUMMED_AFTER + hour * HOUR)
-    kept = old.settings.service.retention
+    kept, listed = old.settings.service.retention, old.settings.jobs.qsub_retention
+    with closing(sqlite3.connect(folder / "summed.db")) as db, db:
+        # The jobs came by qsub. For every tenth to be kept for good, it must be Gridburst's own.
+        db.execute("UPDATE jobs SET number = id")
+        db.execute("DELETE FROM jobs WHERE id % 10")
+        db.execute("DELETE FROM results WHERE job % 10")
     spans = [
-        *(("summed", table, AGE, 0) for table in ("jobs", "node_balances", "traffic")),
+        *(("summed", table, AGE, 0) for table in ("node_balances", "traffic")),
+        *(("summed", table, AGE, listed) for table in ("jobs", "results")),
+        *(("fresh", table, listed, 0) for table in ("jobs", "results")),
         ("summed", "events", kept, 0),
         ("fresh", "samples", samples.KEPT, 0),
         *(("summed", table, kept, retention.SUMMED_AFTER) for table in ("nodes", "ledger")),
@@ -110,14 +117,15 @@ def add_past(old: World, new: World) -> None:
 def copy(db: sqlite3.Connection, source: str, table: str, shifts_ago: range) -> None:
     """Repeat a table's rows for earlier shifts, each with its own times, numbers and names."""
     columns = [name for _, name, *_ in db.execute(f"PRAGMA main.table_info({table})")]
-    columns = [name for name in columns if name != "id" or table == "nodes"]
+    columns = [name for name in columns if name != "id" or table in ("nodes", "jobs")]
     serial = f"({AGE // SHIFT + 1} - :ago) * {APART}"
     changed = {
         **{name: f"{name} - :ago * {SHIFT}" for name in MOMENTS},
         **{name: f"{name} + ({name} != 0) * {serial}" for name in JOB_NUMBERS},
-        **{name: f"{name} || :ago" for name in ("id", "node", "instance_id", "secret_hash")},
+        **{name: f"{name} || :ago" for name in ("node", "instance_id", "secret_hash")},
+        "id": f"id + {serial}" if table == "jobs" else "id || :ago",
         "day": f"(day - :ago * {SHIFT}) / {DAY} * {DAY}",
-        "number": f"number - :ago * {APART}",
+        "number": f"number + {serial}" if table == "jobs" else f"number - :ago * {APART}",
         "subject": "iif(subject = 'site', subject, subject || :ago)",
     }
     values = ", ".join(changed.get(name, f'"{name}"') for name in columns)

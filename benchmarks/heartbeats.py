@@ -47,7 +47,7 @@ def main() -> None:
 
 
 def measure(world: World) -> str:
-    server._allow_a_connection_for_each_node()
+    server._make_room_for_nodes()
     site, ticks = world.open_site(), list[float]()
     scheduler = Scheduler(site)
     tick = scheduler._controller.tick
@@ -96,7 +96,7 @@ def measure(world: World) -> str:
     return (
         f"{answers.total():,} | {answers[False]} | {len(ticked)} | {sum(ticked) / SECONDS:.1%} | "
         f"{(whole - sum(ticked)) / SECONDS:.1%} | {slowest:.2f} s | "
-        f"{returned[True]:,} in {seconds:.1f} s"
+        f"{seconds:.1f} s, {returned[False]} on a second try"
     )
 
 
@@ -132,8 +132,13 @@ def be_nodes(pipe: Connection, briefs: list[tuple[Brief, str]], api: str, token:
     nodes, together = [Node(*each) for each in briefs], threading.Barrier(len(briefs))
 
     def come_back(node: Node) -> bool:
+        """Return whether its first try was answered. Else it tries again as the agent would."""
         together.wait()
-        return node.is_answered()
+        if node.is_answered():
+            return True
+        time.sleep(briefs[0][0].heartbeat_seconds)
+        assert node.is_answered()
+        return False
 
     with ThreadPoolExecutor(len(nodes) + 1) as pool:
         pipe.recv()

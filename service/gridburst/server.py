@@ -7,6 +7,7 @@ import logging
 import resource
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -36,6 +37,7 @@ SIGNAL_SECONDS = 0.5
 KEPT_OPEN_SECONDS = 60  # four heartbeats
 OPEN_FILES = 65_536
 TLS_RECORD_BYTES = 16 * 1024
+TURN_SECONDS = 0.001
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ def serve(settings: Settings, file: Path | None, autoscale: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     _log_as_json()
-    _allow_a_connection_for_each_node()
+    _make_room_for_nodes()
 
     with closing(Site.open(settings)) as site, ExitStack() as stack:
         site.settings_file = file and file.absolute()
@@ -105,19 +107,34 @@ def _listener_config(site: Site) -> uvicorn.Config:
     with tempfile.NamedTemporaryFile("w") as file:  # the ssl module reads keys from files only
         file.write(identity.key + identity.certificate)
         file.flush()
-        return _config(
+        config = _config(
             create_listener(site),
+            http=_HangingUp,
             ssl_certfile=file.name,
             proxy_headers=False,  # a node is known by its address, so no header may stand for that
             timeout_keep_alive=KEPT_OPEN_SECONDS,
         )
+    if config.ssl:
+        config.ssl.num_tickets = 0  # no agent resumes a session
+    return config
 
 
-def _allow_a_connection_for_each_node() -> None:
+def _make_room_for_nodes() -> None:
+    """Allow a connection for each, and let the listener have its turns during a long tick."""
+    sys.setswitchinterval(TURN_SECONDS)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
     # asyncio gives each TLS connection a buffer of 256 KiB, and no record is larger than this.
     asyncio.sslproto.SSLProtocol.max_size = TLS_RECORD_BYTES
+
+
+class _HangingUp(H11Protocol):
+    """Stop at once. TLS would wait for each node's goodbye, which it sends only as it next beats."""
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        if self.transport.is_closing():
+            self.transport.abort()
 
 
 class _KnowingPeers(H11Protocol):

@@ -163,10 +163,26 @@ def test_a_jobs_name_stays_text_and_a_member_gets_no_buttons(client):
     assert "formaction" not in page.text
 
 
+def metrics_of(http):
+    families = text_string_to_metric_families(http.get("http://testserver/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
+
+
+def test_metrics_time_ticks_joins_and_starts(world, client):
+    world.run_until(world.settled)
+    world.run(120)
+    samples = metrics_of(client("daemon"))
+    phases = {key[1] for key in samples if key[0] == "gridburst_tick_phase_seconds"}
+    assert phases == {"observe", "decide", "record", "act", "follow_up"}
+    joins = [samples["gridburst_node_join_seconds_bucket", le] for le in ("30", "180", "+Inf")]
+    assert joins == [0, 1, 1]
+    waits = [job.started_at - job.submitted_at for job in world.grid.jobs.values()]
+    assert samples["gridburst_task_start_seconds_count",] == 4
+    assert samples["gridburst_task_start_seconds_sum",] == sum(waits)
+
+
 def test_health_and_metrics(world, client):
-    member = client("daemon")
-    families = text_string_to_metric_families(member.get("http://testserver/metrics").text)
-    samples = {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
+    samples = metrics_of(member := client("daemon"))
     assert samples["gridburst_nodes", "joining"] == samples["gridburst_pending_approvals",] == 1
     assert samples["gridburst_budget_dollars", "reserved", "site"] == 1
     assert member.get("http://testserver/healthz").status_code == 200

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from gridburst.autoscaler.scheduler import Scheduler
-from tests.world.world import BUGS
+from gridburst.autoscaler.scheduler import LEAST_REST_SECONDS, Scheduler
+from tests.world.world import BEAT_SECONDS, BUGS
 
 
 class Counted:
@@ -51,3 +51,38 @@ def test_a_tick_that_raises_does_not_stop_the_next(new_world):
     assert service.ticked() and service.ticked()
     service.autoscaler.stop()
     assert "RuntimeError: a bug" in BUGS.take()[0]
+
+
+def test_a_burst_of_requests_is_served_by_one_tick(new_world):
+    service = Counted(new_world(scaling={"interval": "1h"}))
+    assert service.ticked()
+    with service.site.database.lock("tick", wait=True):  # so that the first tick has ended
+        for _ in range(100):
+            service.site.request_tick()
+    assert service.ticked()
+    assert not service.ticked(within=2 * LEAST_REST_SECONDS)
+    service.autoscaler.stop()
+
+
+@pytest.mark.sql_matters
+def test_a_request_to_a_standby_reaches_the_leader(new_world):
+    world = new_world(scaling={"interval": "1h"})
+    leader = Counted(world)
+    assert leader.ticked()
+    standby = Counted(world)
+    standby.site.request_tick()
+    assert leader.ticked()
+    for service in (standby, leader):
+        service.autoscaler.stop()
+
+
+def test_a_submission_an_approval_and_a_new_node_do_not_wait_for_the_poll(new_world):
+    world = new_world(scaling={"interval": "10m", "retire_margin": "30m"}, budget={"cap": "0"})
+    world.run(30)
+    job = world.submit(h_rt=200)
+    world.run(5)
+    world.answer()
+    world.run(5)
+    assert len(world.ec2.running()) == 1
+    world.run(world.boot_seconds + 2 * BEAT_SECONDS)
+    assert world.grid.jobs[world.job(job).grid_id].running

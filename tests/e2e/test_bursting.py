@@ -44,7 +44,8 @@ def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(
     sandbox = new_sandbox(sandbox={"local_slots": 2}, pool=PERIODIC)
     fill_local_slots(sandbox)
     assert sandbox.instances() == []
-    jobs = sandbox.qsub("sleep 25", "-l h_rt=30", times=20)
+    jobs = sandbox.qsub("sleep 25", "-h -l h_rt=30", times=20)
+    sandbox.sh(f"qrls {','.join(map(str, jobs))}")  # so that one tick sees all, and makes one call
 
     until(lambda: sandbox.running() == 22)
     assert sandbox.sh("qconf -sh") == "master"
@@ -65,6 +66,7 @@ def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(
     until(sandbox.is_clean)
     instances = sandbox.instances()
     assert len(instances) == 10
+    assert len({each["ClientToken"] for each in instances}) == 1
     assert all(30 < lifetime(instance) < 60 for instance in instances)
     assert {each["StateReason"]["Code"] for each in instances} == {"Client.UserInitiatedShutdown"}
     assert (sandbox.money()["spent"], sandbox.money()["reserved"]) == (10 * PERIOD_COST, 0)

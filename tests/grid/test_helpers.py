@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from gridburst.common.errors import Unavailable
-from gridburst.grid.helpers import Channel
+from gridburst.grid.helpers import Channel, Helpers
 from tests.e2e.sandbox import until
 
 # It answers with its process id. A child in another session stands for one that no signal ends.
@@ -106,3 +106,28 @@ def test_a_hurried_caller_learns_to_wait_for_a_helper_that_is_only_slow(new_chan
     channel = new_channel(600, slow_seconds=0.1)
     assert not answer(channel, is_hurried=True, seconds=1)
     until(lambda: answer(channel, is_hurried=True, seconds=1), within=30)
+
+
+def test_an_idle_helper_is_reaped_and_started_again_when_needed(new_channel):
+    helpers = Helpers(lambda _: new_channel(60), idle_seconds=0)
+    first = helpers.call("ann", "verify")
+    helpers.reap()
+    until(lambda: has_gone(first))
+    assert helpers.call("ann", "verify") != first
+
+
+def test_past_the_bound_the_helper_that_was_idle_longest_makes_room(new_channel):
+    helpers = Helpers(lambda _: new_channel(60), most_running=2)
+    ann, bob, _ = (helpers.call(user, "verify") for user in ("ann", "bob", "ann"))
+    helpers.call("cat", "verify")
+    until(lambda: has_gone(bob))
+    assert helpers.call("ann", "verify") == ann
+
+
+def test_a_helper_is_not_reaped_during_a_call(new_channel, tmp_path):
+    helpers, mark = Helpers(lambda _: new_channel(60), idle_seconds=0), tmp_path / "mark"
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(helpers.call, "ann", "verify", mark=str(mark), seconds=1)
+        until(mark.exists, every=0.01)
+        helpers.reap()
+        assert call.result() == int(mark.read_text())

@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import Body, FastAPI, Request
+from fastapi import Body, FastAPI, Request, Response
+from fastapi.security.utils import get_authorization_scheme_param
+from pydantic import ValidationError
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from gridburst.api import problems
@@ -12,8 +14,8 @@ from gridburst.api.context import Bearer, Name
 from gridburst.autoscaler import enrolment, heartbeats
 from gridburst.autoscaler.campus import Mail
 from gridburst.autoscaler.enrolment import Enrolment
-from gridburst.autoscaler.heartbeats import Heartbeat, HeartbeatReply, Sender
-from gridburst.common.errors import Unauthenticated
+from gridburst.autoscaler.heartbeats import Heartbeat, Sender
+from gridburst.common.errors import Invalid, Unauthenticated
 from gridburst.site import Site
 
 MAX_BODY_BYTES = 32 * 1024
@@ -26,11 +28,18 @@ def create_listener(site: Site) -> FastAPI:
     enrolments = Batcher(partial(enrolment.enrol, site))
     beats = Batcher(partial(heartbeats.hear, site))
 
-    @app.post("/nodes/{node}/heartbeat")
-    async def heartbeat(node: Name, secret: Bearer, beat: Heartbeat) -> HeartbeatReply:
-        if not (reply := await beats.submit((Sender(node, secret), beat))):
+    async def heartbeat(request: Request) -> Response:
+        """A plain route, because FastAPI's injection would double what a heartbeat costs."""
+        _, secret = get_authorization_scheme_param(request.headers.get("Authorization"))
+        try:
+            beat = Heartbeat.model_validate_json(await request.body())
+        except ValidationError as error:
+            raise Invalid(problems.describe(error.errors())) from error
+        if not (reply := await beats.submit((Sender(request.path_params["node"], secret), beat))):
             raise Unauthenticated(heartbeats.UNKNOWN)
-        return reply
+        return Response(reply.model_dump_json(), media_type="application/json")
+
+    app.add_route("/nodes/{node}/heartbeat", heartbeat, ["POST"])
 
     @app.post("/nodes/{node}/enrol")
     async def enrol(

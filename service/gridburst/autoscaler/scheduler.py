@@ -4,25 +4,32 @@ import logging
 import math
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
+from sqlalchemy import select
 
 from gridburst.autoscaler.tick import Controller
-from gridburst.common.errors import GridburstError
+from gridburst.common.errors import GridburstError, Unavailable
 from gridburst.common.settings import Scaling
 from gridburst.config import cron_trigger
 from gridburst.site import Site
+from gridburst.store.database import site_row
+from gridburst.store.tables import SiteRow
 
 GATHERING_SECONDS = 0.25
 """A request waits this long for others, which the same tick then serves."""
 LEAST_REST_SECONDS = 1.0
 MOST_REST_SECONDS = 5.0
 """After a tick, requests wait for as long as it took, within these bounds."""
+RELAY_SECONDS = 2
+"""How often the leader looks for a standby's request."""
+
+_IS_TICK_WANTED = select(SiteRow.tick_wanted_after == SiteRow.epoch)
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +48,8 @@ class Scheduler:
         self._rested_at = 0.0
         self._is_ticking = self._is_requested = False
         self._scheduler = BackgroundScheduler(
-            executors={"default": ThreadPoolExecutor(1)},  # so ticks queue, and never overlap
+            # One thread for ticks, so that they queue and never overlap.
+            executors={"default": ThreadPoolExecutor(1), "relay": ThreadPoolExecutor(1)},
             timezone=UTC,
         )
 
@@ -51,6 +59,10 @@ class Scheduler:
         # One tick may wait behind the one that runs, and however late it is, it is not dropped.
         self._job = self._scheduler.add_job(
             self._tick, trigger, misfire_grace_time=None, coalesce=True, max_instances=2
+        )
+        looks = IntervalTrigger(seconds=RELAY_SECONDS)
+        self._scheduler.add_job(
+            self._hear_standby, looks, executor="relay", misfire_grace_time=None
         )
         self._scheduler.start()
         self._site.request_tick = self.request_tick
@@ -78,6 +90,7 @@ class Scheduler:
     def _tick(self) -> None:
         site, wake_at, began = self._site, None, time.monotonic()
         with self._lock:
+            was_requested = self._is_requested
             self._is_ticking, self._is_requested, self._alarm_at = True, False, math.inf
             if self._alarm_clock:
                 self._alarm_clock.cancel()
@@ -88,6 +101,9 @@ class Scheduler:
         try:
             if self._lead():
                 wake_at = self._controller.tick().wake_at
+            elif was_requested:
+                with site.database.write() as session:
+                    site_row(session).tick_wanted_after = site_row(session).epoch
         except GridburstError as error:
             log.error("The tick failed. %s", error)
             # If the database was the cause, the lock may have gone with its connection.
@@ -102,6 +118,11 @@ class Scheduler:
                 rest = min(max(now - began, LEAST_REST_SECONDS), MOST_REST_SECONDS)
                 self._rested_at = now + rest
                 self._wake_by(now + min(watchdog, due, rest if self._is_requested else math.inf))
+
+    def _hear_standby(self) -> None:
+        with suppress(Unavailable), self._site.database.read() as session:
+            if self._leading and session.scalar(_IS_TICK_WANTED):
+                self.request_tick()
 
     def _lead(self) -> bool:
         if not self._leading:

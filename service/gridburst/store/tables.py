@@ -36,6 +36,7 @@ class SiteRow(Row):
     listener_key: Mapped[str | None]
     listener_certificate: Mapped[str | None]
     epoch: Mapped[int] = mapped_column(default=0)  # of the one tick that may spend
+    tick_wanted_after: Mapped[int | None]  # an epoch, as a standby asks the leader
     nodes_made: Mapped[int] = mapped_column(default=0)
     paused_because: Mapped[str | None]
     failed_boots: Mapped[int] = mapped_column(default=0)

@@ -14,6 +14,7 @@ def upgrade() -> None:
     op.add_column("site", sa.Column("shows_sources", sa.JSON()))
     op.add_column("site", sa.Column("histograms", sa.JSON()))
     op.add_column("site", sa.Column("pruned_at", INTEGER))
+    op.add_column("site", sa.Column("tick_wanted_after", INTEGER))
     op.add_column("rests", sa.Column("most_nodes", INTEGER))
     op.add_column("nodes", sa.Column("batch", sa.Text()))
     op.add_column(
