@@ -25,6 +25,7 @@ from gridburst.site import Site
 from gridburst.store import retention
 from gridburst.store.database import Database
 from tests.api.clients import client_of
+from tests.world.grid import Job
 from tests.world.world import ADMIN, NOON, World
 
 NODES = 200
@@ -36,6 +37,7 @@ RUNS = 9
 PAGES = (
     *("/", "/?span=30d", "/jobs", "/jobs?search=job", "/jobs/{job}", "/nodes", "/nodes?all=true"),
     *("/nodes/{node}", "/log", "/approvals", "/plans", "/spend", "/submit", "/metrics"),
+    "/spend?since=2026-03-28",
 )
 MOMENTS = {"at", "first_at", "last_at", "launched_at", "ended_at", "submitted_at", "finished_at"}
 JOB_NUMBERS = {"job", "grid_id", "payer_job"}
@@ -52,8 +54,8 @@ def main() -> None:
             print(f"| {what} | {young * 1000:.0f} ms | {aged * 1000:.0f} ms | {aged / young:.2f} |")
         with closing(sqlite3.connect(file_of(old))) as db:
             sizes = db.execute(
-                "SELECT tbl_name, sum(pgsize) FROM dbstat('main', 1) JOIN sqlite_schema USING (name)"
-                " GROUP BY 1 ORDER BY 2 DESC LIMIT 7"
+                "SELECT tbl_name, sum(pgsize) FROM dbstat('main', 1)"
+                " JOIN sqlite_schema USING (name) GROUP BY 1 ORDER BY 2 DESC LIMIT 7"
             ).fetchall()
             print(f"\nThe database has {file_of(old).stat().st_size / 2**20:,.0f} MiB.")
             for table, size in sizes:
@@ -63,6 +65,12 @@ def main() -> None:
 
 def started(folder: Path) -> World:
     world = fleets.proven_site(folder, NODES, start=START)
+
+    def send_bytes(job: Job) -> None:
+        box = next(box for box in world.ec2.running() if box.host == job.host)
+        box.reports = {"sent_bytes": 1000 * (world.now - box.started_at)}
+
+    world.on_start = send_bytes
     if folder.name == "new":
         fleets.submit(world, JOBS_PER_NODE * NODES, SHIFT // JOBS_PER_NODE - 10 * MINUTE)
         world.run(START + SHIFT - world.now)
@@ -93,7 +101,8 @@ def add_past(old: World, new: World) -> None:
         *(("summed", table, AGE, listed) for table in ("jobs", "results")),
         *(("fresh", table, listed, 0) for table in ("jobs", "results")),
         ("summed", "events", kept, 0),
-        ("fresh", "samples", samples.KEPT, 0),
+        ("summed", "samples", samples.KEPT, retention.THINNED_AFTER),
+        ("fresh", "samples", retention.THINNED_AFTER, 0),
         *(("summed", table, kept, retention.SUMMED_AFTER) for table in ("nodes", "ledger")),
         *(("fresh", table, retention.SUMMED_AFTER, 0) for table in ("nodes", "ledger")),
     ]

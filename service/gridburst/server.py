@@ -129,7 +129,7 @@ def _make_room_for_nodes() -> None:
 
 
 class _HangingUp(H11Protocol):
-    """Stop at once. TLS would wait for each node's goodbye, which it sends only as it next beats."""
+    """Stop at once. TLS would wait for each node's goodbye, which comes only as it next beats."""
 
     def shutdown(self) -> None:
         super().shutdown()

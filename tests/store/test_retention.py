@@ -2,18 +2,20 @@
 
 import csv
 import io
+import re
 from datetime import date
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import event, func, select
 
+from gridburst.autoscaler.operations import past
 from gridburst.budget import operations as budgets
 from gridburst.budget import totals
 from gridburst.common.billing import midnight
 from gridburst.common.units import DAY, HOUR
 from gridburst.store import retention
 from gridburst.store.job_tables import InterruptionRow
-from gridburst.store.tables import EventRow, LedgerRow, NodeRow
+from gridburst.store.tables import EventRow, LedgerRow, NodeRow, SampleRow
 from tests.api.clients import client_of
 from tests.world.world import ADMIN, NOON
 
@@ -94,3 +96,37 @@ def test_a_backlog_is_pruned_a_part_at_each_tick(used, monkeypatch):
     assert rows(used, NodeRow) == 2
     used.run(180)
     assert rows(used, NodeRow) == 0
+
+
+def test_after_a_day_samples_are_thinned_and_keep_their_peaks(used):
+    assert rows(used, SampleRow) > 60
+    skip(used, 2 * DAY)
+    assert rows(used, SampleRow) <= 5
+    assert max(each.nodes for each in past(used.site, 7 * DAY)) == 2
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_no_query_of_a_tick_or_a_page_reads_all_of_a_table_that_grows(new_world):
+    world, queries = new_world(budget={"users": {"*": {"cap": 50}}}), {}
+
+    def note(connection, cursor, statement, parameters, context, is_many):
+        if statement.startswith("SELECT"):
+            queries[statement] = parameters
+
+    world.tick()  # has this hour's audit, which does read a day of the ledger
+    event.listen(engine := world.database.engine, "before_cursor_execute", note)
+    world.submit(cap=10**7)
+    world.grid.qsub()
+    world.run_until(world.settled)
+    for page in ("/", "/nodes", "/spend", "/metrics"):
+        client_of(world, ADMIN).get(page).raise_for_status()
+    event.remove(engine, "before_cursor_execute", note)
+    whole = re.compile(
+        r"SCAN (ledger|balances|node_balances|nodes|events)\b(?! USING .*ix_nodes_number_)"
+        r"|INDEX ix_ledger_day "
+    )
+    with engine.connect() as connection:
+        explain = connection.exec_driver_sql
+        plans = {q: explain(f"EXPLAIN QUERY PLAN {q}", given).all() for q, given in queries.items()}
+    steps = [(query, step.detail) for query, plan in plans.items() for step in plan]
+    assert [(query[-150:], step) for query, step in steps if whole.search(step)] == []

@@ -4,7 +4,6 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from gridburst.cluster.complexes import Complex
 from gridburst.cluster.configuration import ClusterConfig, Environment
@@ -166,7 +165,9 @@ class FakeGrid:
 
     def _fill(self, host, waiting):
         free, started = self._usable(host), []
-        for job in takewhile(lambda _: free, waiting):
+        for job in waiting:
+            if not free:
+                break
             fits = job.slots <= free and self._may_start(job)
             if fits and job.slots <= self._permitted(job, host):
                 self._start(job, host)

@@ -48,7 +48,7 @@ _DAY = case(
 _TOTALS = (
     select(BalanceRow.scope, _DAY.label("first_day"))
     .add_columns(*map(func.sum, (BalanceRow.spent, BalanceRow.reserved, BalanceRow.booked)))
-    .where(BalanceRow.day >= bindparam("since"))
+    .where(BalanceRow.day.between(bindparam("since"), 2**62))  # or SQLite would read every day
     .group_by(BalanceRow.scope, "first_day")
 )
 _SITE_TOTALS = _TOTALS.where(BalanceRow.scope == SITE)

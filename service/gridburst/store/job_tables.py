@@ -2,17 +2,13 @@
 
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, Text, text
+from sqlalchemy import ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.common.states import JobState
-from gridburst.store.columns import Row
+from gridburst.store.columns import Row, partial_index
 
 _BYTEWISE = Text().with_variant(Text(collation="C"), "postgresql")  # so that a prefix is a range
-
-
-def _partial(condition: str, *columns: str) -> Index:
-    return Index(None, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
 class JobRow(Row):
@@ -33,9 +29,9 @@ class JobRow(Row):
         Index(None, "project", "name_key"),
         Index(None, "user", "state", "name_key"),
         Index(None, "user", "project", "name_key"),
-        _partial("listed_as IS NOT NULL", "listed_as", "grid_id", "user"),
-        _partial("number IS NOT NULL", "number"),
-        _partial("number IS NULL", "finished_at"),
+        partial_index("listed_as IS NOT NULL", "listed_as", "grid_id", "user"),
+        partial_index("number IS NOT NULL", "number"),
+        partial_index("number IS NULL", "finished_at"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -7,16 +7,18 @@ sums, and what it cost stays in the balances.
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, func, insert, or_, select, update
+from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
-from gridburst.common.units import DAY, HOUR, Moment, Seconds
+from gridburst.common.units import DAY, HOUR, MINUTE, Moment, Seconds
 from gridburst.store.database import LIVE, Database, site_row
 from gridburst.store.job_tables import InterruptionRow
-from gridburst.store.tables import EventRow, LedgerRow, NodeRow
+from gridburst.store.tables import EventRow, LedgerRow, NodeRow, SampleRow
 
 INTERVAL: Seconds = HOUR
 SUMMED_AFTER: Seconds = 7 * DAY
+THINNED_AFTER: Seconds = DAY
+THINNED_TO: Seconds = 30 * MINUTE
 MOST_ROWS = 20_000
 MOST_NODES = 1000
 """A tick takes on about this much of each kind of work, and leaves the rest to the next."""
@@ -27,6 +29,7 @@ def prune(database: Database, retention: Seconds, now: Moment) -> None:
         if (site_row(session).pruned_at or 0) // INTERVAL == now // INTERVAL:
             return
     with database.write() as session:
+        _thin_samples(session, now - THINNED_AFTER)
         are_done = (
             _sum_ledger(session, now - SUMMED_AFTER),
             _delete_nodes(session, now - retention),
@@ -34,6 +37,20 @@ def prune(database: Database, retention: Seconds, now: Moment) -> None:
         )
         if all(are_done):
             site_row(session).pruned_at = now
+
+
+def _thin_samples(session: Session, before: Moment) -> None:
+    """Leave one sample for each stretch, with its highest figures. A week's chart shows no more."""
+    row = SampleRow
+    highest = select(*(func.max(column).label(column.name) for column in row.__table__.columns))
+    crowded = highest.where(row.at < before).group_by(row.at // THINNED_TO).having(func.count() > 1)
+    if kept := [dict(each) for each in session.execute(crowded).mappings()]:
+        spans = [
+            {"first": each["at"] // THINNED_TO * THINNED_TO, "last": each["at"]} for each in kept
+        ]
+        merged = delete(row).where(row.at.between(bindparam("first"), bindparam("last")))
+        session.connection().execute(merged, spans)
+        session.execute(insert(row), kept)
 
 
 def _sum_ledger(session: Session, ended_before: Moment) -> bool:

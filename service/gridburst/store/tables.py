@@ -3,12 +3,12 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, false, text, true
+from sqlalchemy import ForeignKey, Index, false, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.common.billing import Meter, Payer, Shares
 from gridburst.common.states import ApprovalState, NodeState, Usefulness
-from gridburst.store.columns import Row, Value
+from gridburst.store.columns import Row, Value, partial_index
 
 
 class Entry(StrEnum):
@@ -64,7 +64,11 @@ class NodeRow(Row):
     """A node, stored before it is launched. `decision.snapshot.Node` explains the fields."""
 
     __tablename__ = "nodes"
-    __table_args__ = (Index(None, "is_summed", "ended_at"),)
+    __table_args__ = (
+        Index(None, "is_summed", "ended_at"),
+        partial_index("host_left IS NOT NULL", "number", "host_left"),
+        partial_index("unshared_from IS NOT NULL", "number", "unshared_from"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(index=True)  # in order of creation
@@ -104,11 +108,11 @@ class NodeRow(Row):
     image: Mapped[str | None]
     usefulness: Mapped[Usefulness | None] = mapped_column("worth")
     retire_margin: Mapped[int | None]
-    host_left: Mapped[str | None] = mapped_column(index=True)  # why Grid Engine still has its host
+    host_left: Mapped[str | None]  # why Grid Engine still has its host
     _shares: Mapped[list[tuple[Payer, int]] | None] = mapped_column(
         "shares", Value(list[tuple[Payer, int]])
     )
-    unshared_from: Mapped[int | None] = mapped_column(index=True)  # see `budget.chargeback`
+    unshared_from: Mapped[int | None]  # see `budget.chargeback`
     charged_until: Mapped[int | None]  # if jobs have been charged for time past `settled_until`
     instance_type: Mapped[str | None]
     zone: Mapped[str | None]
@@ -182,9 +186,6 @@ class PoolRow(Row):
     incident: Mapped[str | None]
 
 
-_HAS_SCOPE = text("scope IS NOT NULL")
-
-
 class LedgerRow(Row):
     """An entry. Grants and holds have a scope; others have a node.
 
@@ -193,7 +194,8 @@ class LedgerRow(Row):
 
     __tablename__ = "ledger"
     __table_args__ = (
-        Index(None, "scope", "day", sqlite_where=_HAS_SCOPE, postgresql_where=_HAS_SCOPE),
+        partial_index("scope IS NOT NULL", "scope", "day"),
+        partial_index("scope IS NOT NULL", "day", "scope"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

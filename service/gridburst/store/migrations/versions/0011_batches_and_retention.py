@@ -28,3 +28,12 @@ def upgrade() -> None:
         ("interruptions", "node"),
     ):
         op.create_index("_".join(("ix", table, *columns)), table, columns)
+    for table, first, second in (
+        ("ledger", "day", "scope"),
+        ("nodes", "number", "host_left"),
+        ("nodes", "number", "unshared_from"),
+    ):
+        name, is_set = f"ix_{table}_{first}_{second}", sa.text(f"{second} IS NOT NULL")
+        op.create_index(name, table, [first, second], sqlite_where=is_set, postgresql_where=is_set)
+    for column in ("host_left", "unshared_from"):
+        op.drop_index(f"ix_nodes_{column}", "nodes")
