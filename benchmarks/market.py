@@ -1,7 +1,7 @@
 """Time the clearing of 1,000 orders over 24 slots: `python -m benchmarks.market`.
 
-Each book is cleared until its proven gap is 1%, or for 14 s. The time is the wall time of `clear`,
-from the book to the priced fills, so run it on a quiet machine.
+Each book is cleared until its proven gap is 1%, with a limit of 15 s. The times are those of
+`clear`, from the book to the priced fills. With `--gap 0`, only the limit stops the search.
 """
 
 import argparse
@@ -15,7 +15,6 @@ from gridburst.market.auction.solver import Effort
 
 SLOTS = 24
 SERVICES = "ABCDE"
-EFFORT = Effort(seconds=14, gap=0.01)
 WINDOWS = {"tight": (0, False), "flexible": (4, False), "contiguous": (4, True)}
 """The most spare slots in a window, and whether the work must run unbroken."""
 
@@ -25,22 +24,25 @@ def main() -> None:
     parser.add_argument("--orders", type=int, default=1000)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--windows", choices=WINDOWS, nargs="+", default=list(WINDOWS))
+    parser.add_argument("--time-limit", type=float, default=15, metavar="SECONDS")
+    parser.add_argument("--gap", type=float, default=1, metavar="PERCENT")
     options = parser.parse_args()
-    print("| Windows | Seed | Time | Proven gap | Buys that win | Greedy's welfare |")
-    print("|---|---:|---:|---:|---:|---:|")
+    effort = Effort(seconds=options.time_limit, gap=options.gap / 100)
+    print("| Windows | Seed | Time | CPU | Proven gap | Buys that win | Greedy's welfare |")
+    print("|---|---:|---:|---:|---:|---:|---:|")
     for windows in options.windows:
         for seed in options.seeds:
             book = make_book(Random(seed), options.orders, *WINDOWS[windows])
-            print(f"| {windows} | {seed} | {measure(book)} |", flush=True)
+            print(f"| {windows} | {seed} | {measure(book, effort)} |", flush=True)
 
 
-def measure(book: Book) -> str:
-    began = time.perf_counter()
-    outcome = clear(book, EFFORT)
-    seconds = time.perf_counter() - began
+def measure(book: Book, effort: Effort) -> str:
+    began, cpu_before = time.perf_counter(), time.process_time()
+    outcome = clear(book, effort)
+    seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_before
     greedy = clear(book, Effort(seconds=0))
     return (
-        f"{seconds:.1f} s | {outcome.gap:.2%} | "
+        f"{seconds:.1f} s | {cpu:.1f} s | {outcome.gap:.2%} | "
         f"{len(outcome.payments) / len(book.buys):.0%} | {greedy.welfare / outcome.welfare:.1%}"
     )
 

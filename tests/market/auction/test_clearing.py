@@ -1,4 +1,6 @@
+import math
 import sys
+import time
 from decimal import Decimal
 from random import Random
 
@@ -6,10 +8,11 @@ import pytest
 
 from benchmarks.market import make_book
 from gridburst.common.errors import GridburstError
+from gridburst.market.auction import search
 from gridburst.market.auction.clearing import clear
 from gridburst.market.auction.outcome import Loss, unit_prices
 from gridburst.market.auction.pricing import settle
-from gridburst.market.auction.solver import Effort
+from gridburst.market.auction.solver import Effort, Program, Solution
 from gridburst.market.auction.supply import Supply
 from tests.market.builders import book, buy, item, knapsack, sell
 
@@ -72,6 +75,35 @@ def test_a_search_that_is_cut_short_reports_its_gap_and_keeps_greedys_welfare():
     rough, greedy = clear(orders, Effort(seconds=600, gap=0.2)), clear(orders, Effort(seconds=0))
     assert greedy.welfare <= rough.welfare < rough.bound < greedy.bound
     assert rough.gap <= 0.2
+
+
+@pytest.mark.parametrize("contiguous", [False, True])
+def test_prices_alone_bring_a_large_book_near_a_proven_optimum(contiguous, monkeypatch):
+    monkeypatch.setattr(search, "solve", None)
+    orders = make_book(Random(1), 2000, most_spare=4, contiguous=contiguous)
+    outcome, greedy = clear(orders, Effort(seconds=600, gap=0.01)), clear(orders, Effort(seconds=0))
+    assert outcome.gap <= 0.01 and outcome.welfare > greedy.welfare
+
+
+def test_the_solver_gets_a_part_of_a_large_book_and_must_end_before_the_limit(monkeypatch):
+    calls = []
+
+    def solve(program, start, effort, until):
+        calls.append((len(program.columns), until - time.monotonic()))
+        return Solution(start, math.inf)
+
+    monkeypatch.setattr(search, "solve", solve)
+    orders = make_book(Random(1), 2000, most_spare=4, contiguous=False)
+    clear(orders, Effort(seconds=600))
+    whole = len(Program(orders.buys, Supply(orders.sells)).columns)
+    assert calls and all(size < whole and seconds < 570 for size, seconds in calls)
+
+
+def test_a_service_at_cost_earns_its_ask_and_the_others_what_they_would_have():
+    bundle = buy("b", 10, item(1), item(1, service="B"))
+    orders = book(sell("own", 1, 1), sell("cloud", 1, 3, service="B"), bundle)
+    assert clear(orders).earnings == {"own": 1_750_000, "cloud": 5_250_000}
+    assert clear(orders, at_cost={"B"}).earnings == {"own": 1_750_000, "cloud": 3_000_000}
 
 
 @pytest.mark.parametrize(("contiguous", "slots"), [(False, [0, 2]), (True, [2, 3])])

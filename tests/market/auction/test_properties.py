@@ -1,3 +1,4 @@
+import math
 from collections import Counter
 from decimal import Decimal
 from itertools import combinations, product
@@ -5,9 +6,12 @@ from random import Random
 
 import pytest
 
+from gridburst.market.auction import search
 from gridburst.market.auction.clearing import clear
+from gridburst.market.auction.relaxation import relax
 from gridburst.market.auction.solver import Effort
 from gridburst.market.auction.spot import SpotMarket
+from gridburst.market.auction.supply import Supply
 from tests.market.builders import book, buy, item, sell
 
 DOLLAR = 1_000_000
@@ -100,6 +104,18 @@ def test_small_books_reach_the_brute_force_optimum():
         assert greedy.welfare <= best <= greedy.bound, seed
         greedy_failures += greedy.welfare < best
     assert greedy_failures > 10, "these books are too easy to test the solver"
+
+
+def test_the_search_for_large_books_keeps_the_rules_and_its_bound_is_true(monkeypatch):
+    monkeypatch.setattr(search, "SMALL", 4)
+    monkeypatch.setattr(search, "MEDIUM", 4)
+    for seed in range(60):
+        orders = random_book(seed)
+        best, outcome = brute_force(orders), clear(orders)
+        check_rules(orders, outcome.fills)
+        assert outcome.welfare == outcome.bound == best, seed
+        bound = relax(orders.buys, Supply(orders.sells), 0, math.inf).bound
+        assert round(bound * DOLLAR) >= best, seed
 
 
 @pytest.mark.parametrize("unit", [1, Decimal("0.333")])

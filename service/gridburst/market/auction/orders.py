@@ -10,7 +10,7 @@ MAX_ORDERS = 10_000
 MAX_ITEMS = 100
 MAX_WINDOW_SLOTS = 10_000
 MAX_BOOK_SLOTS = 250_000
-"""The limit over all orders. Work outside the solver's time limit grows with this number."""
+"""The limit over all orders. The work that no time limit can cut grows with this number."""
 
 
 def _places(most: int) -> AfterValidator:
@@ -78,6 +78,11 @@ class Item(_Window):
         ]
 
     @property
+    def choices(self) -> int:
+        """Return the slots of all its runs together."""
+        return (len(self.slots) - self.run_length + 1) * self.run_length
+
+    @property
     def runs_needed(self) -> int:
         return self.length // self.run_length
 
@@ -121,9 +126,7 @@ class Book(_Value):
     @model_validator(mode="after")
     def _is_small_enough(self) -> Self:
         size = sum(len(sell.slots) for sell in self.sells) + sum(
-            (len(item.slots) - item.run_length + 1) * item.run_length
-            for buy in self.buys
-            for item in buy.items
+            item.choices for buy in self.buys for item in buy.items
         )
         if size > MAX_BOOK_SLOTS:
             raise ValueError(

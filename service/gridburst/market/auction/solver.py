@@ -49,9 +49,10 @@ class Program:
             wins = self._wins[buy.id] = self._column(buy.value)
             self._runs[buy.id] = [self._place(item, wins) for item in buy.items]
         for good, demand in self._demand.items():
+            within_reach = supply.curve(*good).parts(Decimal(sum(demand.values())) + 1)
             sales = {
-                self._column(-sell.unit_price, float(sell.quantity), is_integer=False): -1.0
-                for sell in supply.curve(*good).sells
+                self._column(-sell.unit_price, float(quantity), is_integer=False): -1.0
+                for sell, quantity in within_reach
             }
             self.rows.append(Row(demand | sales, is_equality=True))
 
@@ -108,16 +109,25 @@ class Solution(NamedTuple):
     bound: float  # in dollars; infinite if none was proved in time
 
 
-def solve(program: Program, start: Schedule, effort: Effort, began: float) -> Solution:
-    """Improve on `start`. Time counts from `began`, on the monotonic clock."""
-    scale = max(1, _LEAST_TOP_GAIN / max(column.gain for column in program.columns))
+def require_solver() -> None:
+    try:
+        import highspy  # noqa: F401
+    except ImportError as error:
+        raise GridburstError(
+            "Clearing needs the HiGHS solver. In Gridburst's checkout: pip install '.[market]'"
+        ) from error
+
+
+def solve(program: Program, start: Schedule, effort: Effort, until: float) -> Solution:
+    """Improve on `start`, until a time on the monotonic clock."""
+    scale = max(1, _LEAST_TOP_GAIN / (max(column.gain for column in program.columns) or 1))
     highs = _load(program, scale)
     choices = program.choices(start)
     highs.setSolution(len(choices), list(choices), list(choices.values()))
     highs.setOptionValue("mip_rel_gap", float(effort.gap))
     if effort.nodes is not None:
         highs.setOptionValue("mip_max_nodes", effort.nodes)
-    highs.setOptionValue("time_limit", max(began + effort.seconds - time.monotonic(), 0.0))
+    highs.setOptionValue("time_limit", max(until - time.monotonic(), 0.0))
     highs.run()
     found, info = highs.getSolution(), highs.getInfo()
     proved = info.valid and found.value_valid and math.isfinite(info.mip_dual_bound)
@@ -128,12 +138,7 @@ def solve(program: Program, start: Schedule, effort: Effort, began: float) -> So
 
 
 def _load(program: Program, scale: float) -> "Highs":
-    try:
-        import highspy
-    except ImportError as error:
-        raise GridburstError(
-            "Clearing needs the HiGHS solver. In Gridburst's checkout: pip install '.[market]'"
-        ) from error
+    import highspy
 
     columns, rows, kinds = program.columns, program.rows, highspy.HighsVarType
     model = highspy.HighsLp()

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import accumulate
 from operator import attrgetter
@@ -35,6 +35,11 @@ class Curve:
             return UNAVAILABLE
         return self._cost_of_first(self.sold + quantity) - self._cost_of_first(self.sold)
 
+    def cost_of_sales(self) -> Decimal:
+        if self.sold > self._edges[-1]:
+            return UNAVAILABLE
+        return self._cost_of_first(self.sold) if self.sold else Decimal(0)
+
     def parts(self, quantity: Decimal) -> Iterator[tuple[Sell, Decimal]]:
         """Yield each seller's share of the next `quantity`, as far as supply lasts."""
         edges, start, end = self._edges, self.sold, self.sold + quantity
@@ -57,12 +62,26 @@ class Supply:
     def curve(self, service: str, slot: int) -> Curve:
         return self._curves[Good(service, slot)]
 
-    def cheapest(self, item: Item) -> tuple[Decimal, list[int]]:
-        """Return an item's least cost, and the slots that give it. Ties go to earlier slots."""
+    def cheapest(
+        self, item: Item, prices: Mapping[Good, float] | None = None
+    ) -> tuple[Decimal, list[int]]:
+        """Return an item's cheapest slots, and their cost. Ties go to earlier slots.
+
+        `prices` are added for the choice alone, to steer it away from what others want.
+        """
         costs = {slot: self.curve(item.service, slot).cost(item.quantity) for slot in item.slots}
-        runs = sorted(item.runs, key=lambda run: sum(costs[slot] for slot in run))
+        weights = costs
+        if prices:
+            weights = {
+                slot: cost + item.quantity * Decimal(prices[Good(item.service, slot)])
+                for slot, cost in costs.items()
+            }
+        runs = sorted(item.runs, key=lambda run: sum(weights[slot] for slot in run))
         slots = sorted(slot for run in runs[: item.runs_needed] for slot in run)
         return sum((costs[slot] for slot in slots), Decimal(0)), slots
+
+    def cost_of_sales(self) -> Decimal:
+        return sum((curve.cost_of_sales() for curve in self._curves.values()), Decimal(0))
 
     def take(self, item: Item, slots: Iterable[int]) -> None:
         for slot in slots:

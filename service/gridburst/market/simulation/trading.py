@@ -7,10 +7,11 @@ from types import MappingProxyType
 from typing import Literal
 
 from gridburst.common.units import MICROS_PER_DOLLAR
-from gridburst.market.auction.clearing import clear, schedule_greedily
+from gridburst.market.auction.clearing import clear
 from gridburst.market.auction.orders import Book, Buy, Sell
 from gridburst.market.auction.outcome import Fill, unit_prices
 from gridburst.market.auction.pricing import settle
+from gridburst.market.auction.search import schedule_greedily
 from gridburst.market.auction.solver import Effort
 from gridburst.market.auction.spot import SpotMarket, unsold
 from gridburst.market.auction.supply import Supply

@@ -1,0 +1,118 @@
+"""Find a schedule with much welfare, and prove a bound on what any other could have.
+
+HiGHS solves a small book whole. On a large one it would spend all its time on the first linear
+program. There, prices give the bound and a first schedule, and HiGHS decides ever more of the bids
+again, the most doubtful first, while the rest stay as they are.
+"""
+
+import math
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import accumulate
+
+from gridburst.market.auction.orders import Book, Buy
+from gridburst.market.auction.outcome import Good
+from gridburst.market.auction.solver import Effort, Program, Solution, require_solver, solve
+from gridburst.market.auction.supply import Schedule, Supply
+
+# Sizes count the time slots that the bids may choose from.
+SMALL = 1000
+"""A book of this size goes straight to HiGHS. It is also the size of a large one's first part."""
+MEDIUM = 4000
+"""A book of this size is priced, and then goes to HiGHS whole."""
+LARGEST_PART = 16_000
+"""HiGHS looks at the clock too seldom in a program with more."""
+PART_NODES = 20
+
+
+def schedule_greedily(
+    buys: Iterable[Buy], supply: Supply, prices: Mapping[Good, float] | None = None
+) -> Schedule:
+    """Give each order in turn the cheapest slots left in `supply`, if it can pay for them."""
+    schedule: Schedule = {}
+    for buy in buys:
+        total, placement = Decimal(0), []
+        for item in buy.items:
+            cost, slots = supply.cheapest(item, prices)
+            supply.take(item, slots)
+            placement.append(slots)
+            total += cost
+        if total <= buy.value:
+            schedule[buy.id] = placement
+        else:
+            supply.give_back(buy, placement)
+    return schedule
+
+
+def search(
+    book: Book, buys: Sequence[Buy], start: Schedule, effort: Effort, until: float
+) -> Solution:
+    """Improve on `start` with these bids of the book, until a time on the monotonic clock."""
+    require_solver()
+    if (size := sum(map(_size, buys))) <= SMALL:
+        return solve(Program(buys, Supply(book.sells)), start, effort, until)
+
+    from gridburst.market.auction.relaxation import relax  # NumPy comes with the solver
+
+    best = _Best(book, start)
+    halfway = (time.monotonic() + until) / 2
+    bound, prices, margins = relax(buys, Supply(book.sells), best.welfare, halfway)
+    if time.monotonic() < until:
+        keenest = sorted(buys, key=lambda buy: -margins[buy.id])
+        best.consider(schedule_greedily(keenest, Supply(book.sells), prices))
+
+    most, last_seconds = size if size <= MEDIUM else SMALL, 0.0
+    while most <= LARGEST_PART and best.welfare < bound * (1 - effort.gap):
+        if (began := time.monotonic()) + last_seconds >= until:
+            break
+        if most >= size:
+            whole = solve(Program(buys, Supply(book.sells)), best.schedule, effort, until)
+            best.consider(whole.schedule)
+            return Solution(best.schedule, min(bound, whole.bound))
+        part = _most_doubtful(buys, margins, best.schedule, most)
+        best.solve_again(part, replace(effort, gap=0, nodes=PART_NODES), (began + until) / 2)
+        most, last_seconds = most * 2, time.monotonic() - began
+    return Solution(best.schedule, bound)
+
+
+class _Best:
+    """The best schedule so far, and its welfare in dollars."""
+
+    def __init__(self, book: Book, start: Schedule) -> None:
+        self._book = book
+        self.schedule, self.welfare = start, -math.inf
+        self.consider(start)
+
+    def consider(self, schedule: Schedule) -> None:
+        value = sum(buy.value for buy in self._book.buys if buy.id in schedule)
+        if (welfare := float(value - self._left_by(schedule).cost_of_sales())) > self.welfare:
+            self.schedule, self.welfare = schedule, welfare
+
+    def solve_again(self, buys: Sequence[Buy], effort: Effort, until: float) -> None:
+        kept = dict(self.schedule)
+        start = {buy.id: kept.pop(buy.id) for buy in buys if buy.id in kept}
+        if buys:
+            program = Program(buys, self._left_by(kept))
+            self.consider(kept | solve(program, start, effort, until).schedule)
+
+    def _left_by(self, schedule: Schedule) -> Supply:
+        supply = Supply(self._book.sells)
+        for buy in self._book.buys:
+            for item, slots in zip(buy.items, schedule.get(buy.id, ()), strict=False):
+                supply.take(item, slots)
+        return supply
+
+
+def _most_doubtful(
+    buys: Sequence[Buy], margins: Mapping[str, float], schedule: Schedule, most: int
+) -> list[Buy]:
+    """Return the winners that gain least at the prices, and the losers that would gain most."""
+    ranked = sorted(buys, key=lambda buy: margins[buy.id] * (1 if buy.id in schedule else -1))
+    sizes = accumulate(map(_size, ranked))
+    return [buy for buy, size in zip(ranked, sizes, strict=True) if size <= most]
+
+
+def _size(buy: Buy) -> int:
+    return sum(item.choices for item in buy.items)
