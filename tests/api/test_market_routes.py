@@ -3,12 +3,15 @@ from fastapi.testclient import TestClient
 from sqlalchemy import event, func, select
 
 from gridburst.auth import tokens
+from gridburst.common.units import HOUR
+from gridburst.market import projects
 from gridburst.server import create_app
 from gridburst.store.columns import Row
 from gridburst.store.tables import Role
+from tests.api.clients import client_of, form_on
 from tests.api.test_http import browser, form_token
 from tests.world.trading import SETTINGS, Trading
-from tests.world.world import World
+from tests.world.world import ADMIN, World
 
 ONE = "2026-03-10T13:00:00Z"
 ITEM = {"slots": 1, "start": ONE}
@@ -77,6 +80,7 @@ def item(**fields):
             422,
             "Narrow its windows",
         ),
+        (BUY | {"items": [ITEM, ITEM | {"length": "2h"}]}, 422, "Item 2: The length"),
         (SELL, 409, "holds 0 slots"),
         (SELL | {"service": "small"}, 422, "service"),
     ],
@@ -93,6 +97,8 @@ def test_only_an_admin_grants_and_only_to_what_exists(clients):
     for grant, message in [
         ({"project": "alchemy"}, "no project alchemy"),
         ({"project": "climate", "traders": ["nosuchuser"]}, "no Unix user"),
+        ({"project": "climate", "remove_traders": ["bin"]}, "bin does not trade"),
+        ({"project": "climate", "traders": ["bin"], "remove_traders": ["bin"]}, "not both"),
         ({"project": "climate", "credits": "-101"}, "Only $100.00"),
     ]:
         assert message in admin.post("grants", json=grant).json()["detail"]
@@ -112,6 +118,41 @@ def test_a_bid_is_sealed_and_escrowed_until_it_is_cancelled(clients):
     for who in (ann, admin):
         assert who.post(f"orders/{order['id']}/cancel").json()["state"] == "cancelled"
     assert escrowed() == [("genomics", "0.00")]
+
+
+@pytest.fixture
+def market(tmp_path):
+    """Its one member trades for a buyer and for the seller."""
+    market = Trading(World({"state_dir": str(tmp_path)}, **SETTINGS))
+    projects.grant(market.world.site, ADMIN, "physics", users=["daemon"])
+    return market
+
+
+@pytest.mark.parametrize("order", [BUY, SELL | {"project": "physics"}], ids=["bid", "offer"])
+def test_an_order_is_placed_once_for_each_idempotency_key(market, order):
+    http = client_of(market.world)
+
+    def place(key, **changes):
+        headers = {"Idempotency-Key": key}
+        return http.post("/api/v1/market/orders", json=order | changes, headers=headers)
+
+    assert [place(key).json()["id"] for key in "aab"] == ["o1", "o1", "o2"]
+    assert market.balances()["genomics"][1] == (10 if order is BUY else 0)
+    assert "a different order, o1" in place("a", project="climate").json()["detail"]
+    market.skip_to(market.world.now + 3 * HOUR)
+    assert place("a").json()["id"] == "o1"
+
+
+@pytest.mark.parametrize(("side", "project"), [("buy", "genomics"), ("sell", "physics")])
+def test_a_double_tap_places_one_order(market, side, project):
+    http = client_of(market.world)
+    typed = {"side": side, "project": project, "dollars": "5", "start": ONE}
+    form = form_on(http.get("/market"), "/market") | typed
+    pages = [http.post("/market", data=form) for _ in range(2)]
+    assert all("Order o1 is open." in page.text for page in pages)
+    assert market.balances()["genomics"][1] == (5 if side == "buy" else 0)
+    again = form_on(pages[1], "/market") | typed
+    assert "Order o2 is open." in http.post("/market", data=again).text
 
 
 def test_the_page_keeps_what_was_typed_as_text(clients):

@@ -82,8 +82,8 @@ def test_two_projects_bid_for_a_slot_and_a_cloud_contract_is_delivered(sandbox):
     assert {each["project"]: Decimal(each["available"]) for each in others} == {
         "physics": 4,
         "genomics": 6,
-        "climate": Decimal("9.47"),
-        "(cloud)": Decimal("0.53"),
+        "climate": Decimal("9.94"),
+        "(cloud)": Decimal("0.06"),
     }
     # The job that waited for its reservation bought nothing.
     assert len(sandbox.instances()) == 1
@@ -102,7 +102,7 @@ def test_a_bid_from_the_page_wins_a_reservation_that_the_page_says_how_to_use(sa
         form.get_by_label("Project").select_option("optics")
         form.get_by_label("At most").fill(dollars)
         form.get_by_label("From").select_option(last_slot)
-        form.get_by_role("button").click()
+        form.get_by_role("button", name="Place bid").click()
 
     bid("11")
     expect(page.get_by_role("alert")).to_be_visible()
@@ -122,10 +122,40 @@ def test_a_bid_from_the_page_wins_a_reservation_that_the_page_says_how_to_use(sa
     expect(page.locator("#chart-prices .legend")).to_contain_text("local, forward")
 
 
-def trading(new_sandbox):
-    sandbox = new_sandbox(**SETTINGS | {"sandbox": {"local_slots": 2}})
+@pytest.mark.slow
+@pytest.mark.lasts(60)
+def test_a_live_reservation_follows_its_projects_traders(as_root):
+    market = {"enabled": True, "slot": "1h", "grace": "10s"}
+    with open_to_all() as folder, running_sandbox(folder, **SETTINGS | {"market": market}) as box:
+        box.sh(SET_UP)
+        until(lambda: time.time() % 3600 < 3540)
+        for command in (
+            "grant physics --slots 2",
+            "grant genomics --credits 10 --trader alice",
+            "sell physics --slots 2 --price 1",
+            "buy genomics --slots 2 --value 5",
+        ):
+            box.sh(f"gridburst market {command}")
+        use = f"-ar {contract(box, 'genomics', 'delivered')['reservation']}"
+        assert qsub(box, "bob", use).returncode and not qsub(box, "alice", f"-h {use}").returncode
+
+        assert "Traders: alice, bob." in box.sh("gridburst market grant genomics --trader bob")
+        assert qsub(box, "bob", f"-h {use}").returncode == 0
+        box.sh("gridburst market grant genomics --remove-trader alice")
+        assert "no suitable queues" in qsub(box, "alice", use).stderr
+        box.sh("qrls -u alice,bob")
+        until(lambda: (folder / "bob.out").exists())
+        assert "qw" in box.sh("qstat -u alice") and not (folder / "alice.out").exists()
+
+        # qmaster would abort if the list went while a reservation names it.
+        assert "still referenced" in box.run("qconf -dul $(qconf -sul | grep _traders)").stderr
+        assert "sold 2 local slots" in box.sh("COLUMNS=200 gridburst market contracts")
+
+
+def trading(new_sandbox, slots=2):
+    sandbox = new_sandbox(**SETTINGS | {"sandbox": {"local_slots": slots}})
     sandbox.sh(SET_UP)
-    post(sandbox, "grants", project="physics", slots=2)
+    post(sandbox, "grants", project="physics", slots=slots)
     for project in ("genomics", "climate", "optics"):
         post(sandbox, "grants", project=project, credits=10, traders=[sandbox.sh("id -un")])
     return sandbox
@@ -196,6 +226,55 @@ def test_qmaster_survives_part_done_arrays_at_a_contracts_end_with_the_service_d
     until(lambda: sandbox.run("pgrep -xf 'sleep 6001'").returncode and sandbox.is_clean())
     sandbox.sh("timeout 60 qsub -sync y -cwd -l h_rt=10 -pe smp 2 -b y true")
     assert len(sandbox.instances()) == 1  # the job that was moved in bought nothing
+
+
+@pytest.mark.slow
+@pytest.mark.lasts(100)
+@pytest.mark.parametrize("service", ["running", "stopped"])
+def test_qmaster_survives_parallel_jobs_and_a_busy_array_at_a_contracts_end(new_sandbox, service):
+    sandbox = trading(new_sandbox, slots=4)
+    start = (int(time.time()) // SLOT + 3) * SLOT
+    four = item(start, end := start + 2 * SLOT) | {"slots": 4}
+    post(sandbox, "orders", side="sell", project="physics", price=1, **four)
+    for project, wanted in (("genomics", four), ("climate", four | {"service": "small"})):
+        post(sandbox, "orders", side="buy", project=project, value=1, items=[wanted])
+    local, cloud = (
+        contract(sandbox, p, "delivered")["reservation"] for p in ("genomics", "climate")
+    )
+    on_each_host = "for h in $(cut -d' ' -f1 $PE_HOSTFILE); do qrsh -inherit $h sleep 6002 & done"
+    (wide,) = sandbox.qsub(f"{on_each_host}; wait", f"-S /bin/sh -ar {cloud} -pe mpi 4")
+    (narrow,) = sandbox.qsub("exec sleep 6003", f"-ar {local} -pe smp 2")
+    array = int(sandbox.sh(f"qsub -terse -cwd -j y -ar {local} -t 1-999", "sleep 1").split(".")[0])
+    until(lambda: sandbox.run("pgrep -cxf 'sleep 6002'").stdout.strip() == "2")
+    qmaster = sandbox.sh("pgrep -x sge_qmaster")
+
+    if service == "stopped":
+        sandbox.sh("kill $GRIDBURST_PID")
+        until(lambda: time.time() > end and not sandbox.instances("running"))
+        assert len(sandbox.sh("qrstat | tail -n +3").splitlines()) == 2
+        sandbox.start_service()
+    for project in ("genomics", "climate"):
+        contract(sandbox, project, "fulfilled")
+    until(lambda: not sandbox.sh("qrstat") and sandbox.is_clean())
+
+    jobs = queue(sandbox)
+    assert jobs.keys() == {wide, narrow, array}
+    assert all(states <= {"hRq", "hqw"} and not named for states, named in jobs.values()), jobs
+    sandbox.sh("timeout 60 qsub -sync y -cwd -l h_rt=10 -pe smp 4 -b y true")
+    assert sandbox.sh("pgrep -x sge_qmaster") == qmaster
+    until(lambda: "_traders" not in sandbox.sh("qconf -sul; qconf -sql"))
+
+
+@pytest.mark.slow
+@pytest.mark.lasts(40)
+def test_a_refund_names_the_job_that_has_no_h_rt(new_sandbox):
+    sandbox = trading(new_sandbox)
+    (job,) = sandbox.qsub("sleep 600")
+    until(sandbox.running)
+    win(sandbox, "genomics", (int(time.time()) // SLOT + 2) * SLOT)
+    assert (
+        f"job {job}, running with no `h_rt`" in contract(sandbox, "genomics", "refunded")["reason"]
+    )
 
 
 @pytest.mark.slow

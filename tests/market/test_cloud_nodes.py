@@ -10,7 +10,7 @@ import pytest
 from gridburst.budget.ledger import Ledger, read_balances
 from gridburst.budget.scopes import SITE
 from gridburst.common.units import DAY
-from gridburst.market import cloud
+from gridburst.market import cloud, reports
 from gridburst.market.tables import ContractRow
 from gridburst.market.timetable import ItemRequest
 from tests.world import checker
@@ -64,7 +64,9 @@ def test_a_booking_keeps_its_money_and_its_nodes_from_other_jobs(new_world):
     assert [job for job in world.grid.jobs.values() if job.host in booked] == [own]
 
     market.run_to(END + 120)
-    assert market.balances()["(cloud)"] == (Decimal("2.60"), 0)
+    # The nodes ended before their closing time was up, and the buyer has the difference back.
+    paid = Decimal(market.contracts()[0].amount)
+    assert market.balances()["(cloud)"] == (paid, 0) and 2 * Decimal("0.90") < paid < 2 * NODE
     assert not checker.leaks(world) and not checker.unbooked(world, world.budget()["spent"])
 
 
@@ -111,6 +113,37 @@ def test_the_ask_is_all_that_a_node_will_bill(new_market, value, state):
     order = market.buy("genomics", Decimal(value), ItemRequest(1, ONE, service="small"))
     market.step()
     assert market.order(order).state == state
+
+
+@pytest.mark.parametrize("value", ["2.60", "100"])
+@pytest.mark.parametrize("end", [ONE + 2700, ONE + 3600])
+def test_a_buyer_pays_for_one_boot_and_no_share_of_its_bid(new_market, value, end):
+    market = new_market()
+    item = ItemRequest(2, ONE, end, "small", length=2700, contiguous=True)
+    order = market.buy("genomics", Decimal(value), item)
+    market.step()
+    assert market.order(order).reason == "it pays $2.60"
+    assert market.world.budget()["reserved"] == Decimal("2.60")
+
+
+def test_a_buyer_pays_no_more_than_its_node_billed(new_market):
+    market = new_market()
+    going = reports.terms(market.world.site).going_prices[1]
+    assert (going.service, going.price, going.node_cost) == ("small", "1.50", str(NODE))
+    order = market.buy("genomics", 50, nodes(1))
+    market.run_to(END + 300)
+    paid = 100 - market.balances()["genomics"][0]
+    assert paid == pytest.approx(market.world.budget()["spent"], abs=Decimal("0.05"))
+    assert paid <= market.world.budget()["spent"]
+    assert market.order(order).reason == f"it pays ${paid:.2f}"
+
+
+def test_in_a_bundle_only_the_local_slots_are_marked_up(new_market):
+    market = new_market()
+    market.sell(price=Decimal("1.10"))
+    market.buy("genomics", Decimal("6.20"), ItemRequest(4, ONE), nodes(1))
+    market.step()
+    assert [each.amount for each in market.contracts()] == ["2.10", "1.10"]
 
 
 def test_money_is_held_in_the_period_of_the_slot(new_market):

@@ -6,13 +6,14 @@ import pytest
 from sqlalchemy import delete, select
 
 from gridburst.common.errors import Conflict, TooOften
-from gridburst.common.units import HOUR
+from gridburst.common.units import HOUR, micros
 from gridburst.market import orders, projects, reports, rounds
 from gridburst.market.settlement import settle
 from gridburst.market.tables import ContractRow, TradeRow
 from gridburst.market.timetable import ItemRequest
+from gridburst.store.tables import NoticeRow
 from tests.world.trading import FOUR, ONE, SETTINGS, THREE, TWO, Trading
-from tests.world.world import ADMIN, MEMBER, World
+from tests.world.world import ADMIN, EVERYTHING, MEMBER, OTHER_MEMBER, World
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def test_the_better_bid_gets_a_reservation_and_the_seller_is_paid_at_its_end(new
     market.step()
     assert (market.order(winner).state, market.order(loser).state) == ("won", "open")
     (reservation,) = market.reservations()
-    assert reservation[2:] == (4, ONE, TWO, ["daemon"])
+    assert reservation[2:5] == (4, ONE, TWO) and allowed(market) == ["daemon"]
     assert market.balances() == {"genomics": (93, 7), "climate": (94, 6), "physics": (0, 0)}
 
     market.skip_to(TWO)
@@ -50,9 +51,104 @@ def test_an_offer_says_what_it_has_sold_refunds_apart(market):
     market.step()
     assert market.order(offer).reason == "75% of it has sold, for $10.00"
     with market.world.database.write() as session:
-        session.scalars(select(ContractRow).filter_by(start=ONE)).one().impaired_since = 1
+        first = session.scalars(select(ContractRow).filter_by(start=ONE)).one()
+        first.impaired_since, first.reason = 1, "a host failed"
     settle(market.world.site)
-    assert market.order(offer).reason == "25% of it has sold, for $3.00"
+    assert market.order(offer).reason == (
+        "25% of it has sold, for $3.00; contract c1 was refunded (a host failed)"
+    )
+
+
+def test_a_seller_sees_its_own_part_of_a_sale_and_what_is_due_even_after_cancelling(market):
+    site = market.world.site
+    projects.grant(site, ADMIN, "physics", slots=3)
+    projects.grant(site, ADMIN, "climate", slots=1)
+    market.sell(3)
+    offer = orders.sell(site, OTHER_MEMBER, "climate", micros(1), ItemRequest(1, ONE, THREE))
+    market.buy("genomics", 12, ItemRequest(4, ONE))
+    market.step()
+    cancelled = orders.cancel(site, OTHER_MEMBER, offer.id)
+    assert cancelled.reason == "by nobody; 50% of it has sold, for $2.00"
+
+    bought, sold = (
+        reports.list_contracts(site, each, None, EVERYTHING).items[0]
+        for each in (MEMBER, OTHER_MEMBER)
+    )
+    assert (bought.project, bought.amount, bought.sales) == ("genomics", "8.00", [])
+    assert (sold.project, sold.order, sold.reservation, sold.amount) == (None, None, None, "2.00")
+    assert [(each.order, each.slots, each.amount) for each in sold.sales] == [("o2", 1, "2.00")]
+    assert [each.due for each in projects.balances(site, OTHER_MEMBER)] == ["2.00"]
+    market.skip_to(TWO)
+    market.step()
+    assert [(b.available, b.due) for b in projects.balances(site, OTHER_MEMBER)] == [
+        ("102.00", "0.00")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("h_rt", "cause"),
+    [(None, "job 1, running with no `h_rt`"), (9999, "job 1, whose `h_rt` ends after its start")],
+)
+def test_a_refund_names_its_cause_to_both_sides_and_leaves_no_price(new_world, h_rt, cause):
+    notify = {"smtp": "127.0.0.1:9", "domain": "example.org"}
+    market = Trading(world := new_world(**SETTINGS, notify=notify))
+    projects.grant(world.site, ADMIN, "physics", users=["bin"])
+    world.grid.qsub(runtime=9000, h_rt=h_rt)
+    world.run(30)
+    offer, bid = market.sell(), market.buy("genomics", 10, ItemRequest(4, ONE))
+    market.step()
+    assert reports.prices(world.site) and reports.terms(world.site).going_prices[0].price == "1.75"
+    market.run_to(ONE + 240)
+
+    bid = market.order(bid)
+    assert bid.state == "refunded" and bid.reason.startswith("it pays nothing")
+    assert cause in bid.reason and cause in market.order(offer).reason
+    assert not reports.prices(world.site) and not reports.terms(world.site).going_prices[0].price
+    with world.database.read() as session:
+        told = session.scalars(select(NoticeRow).filter_by(event="contract.refunded")).all()
+    assert sorted(each.to for each in told) == ["bin@example.org", "daemon@example.org"]
+    assert cause in told[0].text
+
+
+def test_a_bid_that_is_refunded_in_part_says_what_it_still_pays(market):
+    market.sell(end=FOUR)
+    bid = market.buy("genomics", 6, ItemRequest(1, ONE), ItemRequest(1, THREE))
+    market.step()
+    market.skip_to(TWO)
+    market.step()
+    market.world.grid.down = True
+    market.skip_to(THREE)
+    market.run_to(THREE + 180)
+    assert states(market) == ["fulfilled", "refunded"] and market.order(bid).state == "won"
+    assert market.order(bid).reason.startswith("it pays $2.00; contract c2 was refunded (")
+
+
+def allowed(market):
+    (reservation,) = market.reservations()
+    return market.world.grid.reservations.access_lists[reservation.access_list]
+
+
+def test_a_grant_adds_and_removes_traders_and_a_live_reservation_follows(market):
+    site, grid, number = market.world.site, market.world.grid, delivered(market)
+    assert projects.grant(site, ADMIN, "genomics", users=["bin"]).traders == ["bin", "daemon"]
+    assert allowed(market) == ["bin", "daemon"]
+    grid.down = True
+    with pytest.raises(Conflict, match="deamon does not trade"):
+        projects.grant(site, ADMIN, "genomics", removed=["deamon"])
+    projects.grant(site, ADMIN, "genomics", removed=["daemon"])
+    grid.down = False
+    market.step()
+    assert allowed(market) == ["bin"] and market.contracts()[0].reservation == number
+    market.skip_to(TWO)
+    market.step()
+    assert grid.reservations.access_lists == {}
+
+
+def test_an_owner_of_the_budget_cannot_be_removed_by_a_grant(new_world):
+    budget = {"projects": {"genomics": {"cap": "5", "owners": ["daemon"]}}}
+    market = Trading(new_world(**SETTINGS, budget=budget))
+    with pytest.raises(Conflict, match="`owners`"):
+        projects.grant(market.world.site, ADMIN, "genomics", removed=["daemon"])
 
 
 def test_forward_bids_wait_for_the_round_and_spot_bids_clear_on_arrival(market):
@@ -110,9 +206,9 @@ def test_a_round_is_dropped_if_an_order_is_cancelled_under_it(market, monkeypatc
     placed = {"sell": market.sell(), "buy": market.buy("genomics", 10, ItemRequest(4, ONE))}
     solve = rounds.clear
 
-    def overtaken(book, effort):
+    def overtaken(book, effort, at_cost):
         orders.cancel(market.world.site, ADMIN, placed[side].id)
-        return solve(book, effort)
+        return solve(book, effort, at_cost)
 
     monkeypatch.setattr(rounds, "clear", overtaken)
     market.step()
@@ -145,7 +241,7 @@ def test_a_bundle_that_cannot_be_delivered_is_refunded_whole(market):
     market.step()
     first, second = market.contracts()
     assert (first.state, second.state) == ("refunded", "refunded")
-    assert "no suitable queues" in first.reason and "contract c1" in second.reason
+    assert "no `h_rt`" in first.reason and "contract c1" in second.reason
     assert market.reservations() == [] and market.balances()["genomics"] == (100, 0)
 
 

@@ -14,6 +14,7 @@ class FakeReservations:
         self.made = {}  # by number, each with the slots that it has on each host
         self.expiring = set()  # as earlier versions made them
         self.waiting = {}  # by job, the contract in its context
+        self.access_lists = {}
         self.qmaster_started_at = 0
 
     def slots_on(self, host, end=None):
@@ -29,7 +30,8 @@ class FakeReservations:
             for name, most in slots.items():
                 host = grid.exec_hosts.get(name)
                 used = sum(each.reservation == job.reservation for each in grid.on(name))
-                may = (wanted.start or 0) <= now and job.owner in wanted.users and not job.host
+                may = (wanted.start or 0) <= now and not job.host
+                may = may and job.owner in self.access_lists[wanted.access_list]
                 if may and host and host.up and not host.closed and used < most:
                     job.host, job.started_at, job.running = name, now, True
 
@@ -56,6 +58,13 @@ class FakeReservations:
             raise Unavailable("qrsub failed: no suitable queues")
         self.made[next(self._numbers)] = wanted, slots
         self._grid.world.step("reserved")
+
+    def allow(self, access_list, users, keeper):
+        self._grid._enter("allow")
+        self.access_lists[access_list] = users
+
+    def delete_access_lists(self, keeper):
+        self.access_lists.clear()
 
     def evict(self, reservations):
         self._grid._enter("evict")
@@ -85,7 +94,7 @@ class FakeReservations:
         return empty
 
     def in_use(self):
-        return {job.reservation for job in self._grid.queued() if job.running}
+        return {j.number: j.reservation for j in self._grid.queued() if j.running and j.reservation}
 
     def qmaster_uptime(self):
         self._grid._enter("qping")

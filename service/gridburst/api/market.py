@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Depends
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from gridburst.api.context import Name, TheCaller, TheSite, TheWindow
+from gridburst.api.context import IdempotencyKey, Name, TheCaller, TheSite, TheWindow
 from gridburst.auth.tokens import Caller
 from gridburst.common import fields
 from gridburst.common.units import Moment, micros
@@ -43,7 +43,8 @@ class Grant(_Body):
         default=Decimal(0), ge=-(10**9), le=10**9, decimal_places=6, description="dollars to add"
     )
     slots: Slots | None = Field(default=None, description="the local slots that it now holds")
-    traders: list[User] | None = Field(default=None, max_length=MOST_TRADERS)
+    traders: list[User] | None = Field(default=None, max_length=MOST_TRADERS, description="to add")
+    remove_traders: list[User] = Field(default=[], max_length=MOST_TRADERS)
 
 
 class _Stretch(_Body):
@@ -73,9 +74,9 @@ class NewBuy(_Body):
     value: Dollars = Field(description="the most that it pays for all of the items")
     items: list[NewItem] = Field(min_length=1, max_length=MOST_ITEMS)
 
-    def place(self, site: Site, caller: Caller) -> views.Order:
+    def place(self, site: Site, caller: Caller, key: str | None = None) -> views.Order:
         requests = [item.request() for item in self.items]
-        return orders.buy(site, caller, self.project, micros(self.value), requests)
+        return orders.buy(site, caller, self.project, micros(self.value), requests, key)
 
 
 class NewSell(_Stretch):
@@ -83,8 +84,8 @@ class NewSell(_Stretch):
     project: fields.Name
     price: Dollars = Field(le=10_000, description="the least that it takes for a slot-hour")
 
-    def place(self, site: Site, caller: Caller) -> views.Order:
-        return orders.sell(site, caller, self.project, micros(self.price), self.request())
+    def place(self, site: Site, caller: Caller, key: str | None = None) -> views.Order:
+        return orders.sell(site, caller, self.project, micros(self.price), self.request(), key)
 
 
 @_trading.get("")
@@ -95,9 +96,9 @@ def get_market(site: TheSite) -> views.Market:
 
 @_trading.post("/grants")
 def grant(site: TheSite, caller: TheCaller, grant: Grant) -> views.Balance:
-    """`credits` add up, and may be negative. `slots` and `traders` replace what the project had."""
-    amount = micros(grant.credits)
-    return projects.grant(site, caller, grant.project, amount, grant.slots, grant.traders)
+    """`credits` and `traders` are added, and `credits` may be negative. `slots` are replaced."""
+    amount, added, removed = micros(grant.credits), grant.traders or (), grant.remove_traders
+    return projects.grant(site, caller, grant.project, amount, grant.slots, added, removed)
 
 
 @_lasting.get("/balances")
@@ -110,9 +111,13 @@ def place_order(
     site: TheSite,
     caller: TheCaller,
     order: Annotated[NewBuy | NewSell, Body(discriminator="side")],
+    idempotency_key: IdempotencyKey = None,
 ) -> views.Order:
-    """An order for the current time slot is cleared before the answer."""
-    return order.place(site, caller)
+    """An order for the current time slot is cleared before the answer.
+
+    A repeated `Idempotency-Key` returns the first order.
+    """
+    return order.place(site, caller, idempotency_key)
 
 
 @_trading.get("/orders")

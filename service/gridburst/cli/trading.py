@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 from gridburst.cli import client
 from gridburst.cli.amounts import dollars_option
 from gridburst.cli.output import Json, cell, say, show_list
+from gridburst.cli.submit import post_once
 from gridburst.common.deadlines import parse_deadline
 from gridburst.common.errors import Invalid
 from gridburst.common.units import counted, duration, utc
@@ -35,13 +37,16 @@ def grant(
     credits: Annotated[str, dollars_option("Add so many.")] = "0",
     slots: Annotated[int | None, typer.Option(help="The local slots that it now holds.")] = None,
     trader: Annotated[
-        list[str] | None, typer.Option(metavar="USER", help="Repeat it, to name them all.")
+        list[str] | None, typer.Option(metavar="USER", help="Add a trader. It can be repeated.")
+    ] = None,
+    remove_trader: Annotated[
+        list[str] | None, typer.Option(metavar="USER", help="Remove one, from reservations too.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Give a project credits, slots to sell, and traders. For admins."""
     body = {"project": project, "credits": credits, "slots": slots, "traders": trader or None}
-    balance = client.post("/market/grants", body)
+    balance = client.post("/market/grants", body | {"remove_traders": remove_trader or []})
     has = f"${balance['available']} available and {counted(balance['slots'], 'slot')}"
     traders = ", ".join(balance["traders"]) or "none"
     say(as_json, balance, cell("", f"{project} has {has}. Traders: {traders}."))
@@ -102,26 +107,27 @@ def cancel(
 ) -> None:
     """Withdraw an order. What it has already sold stays sold."""
     answer = client.post(f"/market/orders/{client.segment(order)}/cancel")
-    sold = " What it has sold stays sold." if answer["side"] == "sell" else ""
-    say(as_json, answer, f"Order {answer['id']} is cancelled.{sold}")
+    text = f"Order {answer['id']} is cancelled: {answer['reason']}."
+    if answer["side"] == "sell":
+        text += " What it has sold stays sold: see `gridburst market contracts`."
+    say(as_json, answer, cell("", text))
 
 
 @app.command()
 def contracts(everything: Everything = False, as_json: Json = False) -> None:
-    """List what your projects have won, and the `qsub` options that use it."""
+    """List what your projects have bought and sold, and the `qsub` options that use it."""
     states = (None,) if everything else ("delivered", "agreed")
     found = [each for state in states for each in client.get_list("/market/contracts", state=state)]
     columns = ("id", "state", "project", "what", "amount", "use", "reason")
-    show_list(
-        as_json, found, columns, "There is no contract.", what=_describe_item, use=_qsub_command
-    )
+    rows = found if as_json else [side for each in found for side in _sides(each)]
+    show_list(as_json, rows, columns, "There is no contract.", use=_qsub_command)
 
 
 @app.command()
 def balances(as_json: Json = False) -> None:
     """Show each project's credits, and the slots that it holds."""
     found = client.get_list("/market/balances")
-    columns = ("project", "available", "escrowed", "slots", "traders")
+    columns = ("project", "available", "escrowed", "due", "slots", "traders")
     cells = {"traders": lambda each: ", ".join(each["traders"]) or None}
     show_list(as_json, found, columns, "You trade for no project.", **cells)
 
@@ -133,6 +139,10 @@ def prices(as_json: Json = False) -> None:
     columns = ("start", "service", "market", "slots", "price")
     cells = {"start": lambda row: cell("at", row["start"]), "price": lambda row: f"${row['price']}"}
     show_list(as_json, found, columns, "Nothing has been traded.", **cells)
+    for pool in () if as_json else client.get("/market")["going_prices"]:
+        if pool["node_cost"]:
+            node = f"A {pool['service']} node of {counted(pool['node_slots'], 'slot')}"
+            print(cell("", f"{node} costs at most ${pool['node_cost']} for one time slot."))
 
 
 def _window(start: str | None, end: str | None) -> dict[str, Any]:
@@ -159,7 +169,7 @@ def _read_items(path: Path) -> Any:
 
 
 def _place(body: dict[str, Any], as_json: bool) -> None:
-    order = client.post("/market/orders", body)
+    order = post_once("/market/orders", body)
     reason = f": {order['reason']}" if order["reason"] else ""
     text = f"Order {order['id']} ({_describe_order(order)}): {order['state']}{reason}"
     if (order["state"], order["market"]) == ("open", "forward"):
@@ -175,6 +185,15 @@ def _describe_item(item: Any) -> str:
     slots = counted(item["slots"], f"{item['service']} slot")
     length = f" for {duration(item['length'])}" if "length" in item else ""
     return f"{slots}{length}, {cell('at', item['start'])} to {cell('at', item['end'])}"
+
+
+def _sides(contract: Any) -> Iterator[Any]:
+    """Yield a row for the purchase and for each sale, of those that the caller may see."""
+    if contract["project"]:
+        yield contract | {"what": f"bought {_describe_item(contract)}"}
+    for sale in contract["sales"]:
+        row = contract | sale
+        yield row | {"what": f"sold {_describe_item(row)}", "reservation": None}
 
 
 def _limit(order: Any) -> str:

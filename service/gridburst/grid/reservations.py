@@ -3,6 +3,8 @@
 Son of Grid Engine's qmaster aborts if a reservation expires, or is deleted, while it has an array
 of which some tasks have ended and others have not. It aborts again at each restart. So ours never
 expire, and are deleted only once no job names them.
+
+A reservation cannot be altered, so it names its users by an access list, which can.
 """
 
 import os
@@ -13,7 +15,8 @@ from typing import NamedTuple
 
 from gridburst.common.errors import Unavailable
 from gridburst.common.units import DAY, HOUR, Moment, Seconds, utc
-from gridburst.grid.cell import Cell
+from gridburst.grid.cell import Cell, fields_of
+from gridburst.grid.hosts import user_list
 
 ENDLESS: Seconds = 20 * 365 * DAY
 CONTRACT_TAG = "gridburst_contract"
@@ -46,7 +49,7 @@ class Reservation(NamedTuple):
     slots: int
     start: Moment | None  # None for now
     end: Moment
-    users: Collection[str]
+    access_list: str  # of the users who may submit to it
 
 
 class Granted(NamedTuple):
@@ -82,6 +85,29 @@ class Reservations:
     def make(self, wanted: Reservation) -> None:
         """Submit a reservation that lasts beyond its end, until it is deleted."""
         self._cell.run("qrsub", *_options(wanted._replace(end=wanted.end + ENDLESS)))
+
+    def allow(self, access_list: str, users: Collection[str], keeper: str) -> None:
+        """Set an access list's users, and name the list in `keeper`, a queue with no host.
+
+        Unless a queue names the list, an admin can delete it, which aborts qmaster. The scheduler
+        would also take members' jobs and others' for alike, and start neither.
+        """
+        cell = self._cell
+        shown = fields_of(cell.run("qconf", "-su", access_list, harmless=("does not exist",)))
+        if set(re.findall(r"[^,\s]+", shown.get("entries", ""))) == set(users or ["NONE"]):
+            return
+        if "entries" not in shown:
+            cell.load("-Au", user_list(access_list, ()))
+        if keeper not in cell.names("-sql"):
+            cell.load("-Aq", cell.show("-sq") | {"qname": keeper, "pe_list": "NONE"})
+        cell.run("qconf", "-aattr", "queue", "user_lists", access_list, keeper)
+        cell.load("-Mu", user_list(access_list, users))
+
+    def delete_access_lists(self, keeper: str) -> None:
+        """Delete that queue, and the lists whose names start with its name."""
+        if lists := [name for name in self._cell.names("-sul") if name.startswith(keeper)]:
+            self._attempt("qconf", "-dq", keeper)
+            self._attempt("qconf", "-dul", ",".join(lists))
 
     def evict(self, reservations: Collection[int]) -> None:
         """Stop their jobs and hold them outside, so that none is lost or looks finished."""
@@ -121,10 +147,11 @@ class Reservations:
             self._cell.run("qrdel", *map(str, empty), harmless=("does not exist",))
         return empty
 
-    def in_use(self) -> set[int]:
-        """Return the reservations in which some job is running."""
+    def in_use(self) -> dict[int, int]:
+        """Return the reservation of each job that is running in one."""
         running = self._cell.jobs_in_state("rs")
-        return {job.reservation for job in self._jobs(",".join(running))} if running else set()
+        jobs = self._jobs(",".join(running)) if running else []
+        return {int(job.number): job.reservation for job in jobs if job.reservation}
 
     def qmaster_uptime(self) -> Seconds:
         grid = self._cell.settings
@@ -183,7 +210,7 @@ def _options(wanted: Reservation) -> list[str]:
     options = {
         "-N": wanted.name,
         "-q": ",".join(f"{each.queue}@{each.host}" for each in wanted.places),
-        "-u": ",".join(wanted.users),
+        "-u": f"@{wanted.access_list}",
         "-e": _stamp(wanted.end),
         **({"-a": _stamp(wanted.start)} if wanted.start else {}),
     }

@@ -1,6 +1,7 @@
 """Put the open orders into the mechanism's terms, and its fills into contracts.
 
-A pool is traded in whole nodes there, so that no two buyers share one.
+A pool is traded in whole nodes there, so that no two buyers share one. Each time slot's ask
+includes a node's boot, but a contract pays for only one.
 """
 
 from collections import defaultdict
@@ -12,10 +13,10 @@ from typing import NamedTuple
 from sqlalchemy.orm import Session
 
 from gridburst.common.units import HOUR, Micros, Moment, dollars, round_up
-from gridburst.market.auction.orders import Book, Buy, Item, Sell
+from gridburst.market.auction.orders import MAX_DOLLARS, Book, Buy, Item, Sell
 from gridburst.market.auction.outcome import Fill
 from gridburst.market.capacity import open_orders, unsold
-from gridburst.market.cloud import Cloud
+from gridburst.market.cloud import Cloud, reprice
 from gridburst.market.credits import CLOUD
 from gridburst.market.tables import (
     LOCAL,
@@ -76,7 +77,19 @@ class OrderBook:
         items = tuple(filter(None, map(self._item, order.items)))
         if len(items) < len(order.items):
             return None
-        return Buy(id=str(order.id), value=Decimal(dollars(order.value or 0)), items=items)
+        value = Decimal(dollars((order.value or 0) + sum(map(self._overstated, items))))
+        return Buy(id=str(order.id), value=min(value, Decimal(MAX_DOLLARS)), items=items)
+
+    def _overstated(self, item: Item) -> Micros:
+        """Return how far the asks are sure to exceed the cost of an item's nodes."""
+        if item.service not in self._cloud.pools or item.run_length == 1:
+            return 0
+        start = self._timetable.start(item.first_slot)
+        one, whole = (
+            sum(self._cloud.cost(item.service, start, end).values())
+            for end in (self._timetable.start(item.first_slot + n) for n in (1, item.length))
+        )
+        return int(item.quantity) * (one * item.length - whole)
 
     def _item(self, lot: Lot) -> Item | None:
         window = self._timetable.within(lot.start, lot.end)
@@ -126,6 +139,7 @@ class OrderBook:
         if service != LOCAL:
             contract.nodes = contract.holds = contract.slots // self._unit(service)
             contract.hold = self._cloud.cost(service, start, end)
+            reprice(contract, trades, contract.nodes * sum(contract.hold.values()))
         return Deal(contract, trades)
 
     def _trade(self, fill: Fill) -> TradeRow:

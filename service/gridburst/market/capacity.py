@@ -65,15 +65,21 @@ def promised(session: Session, timetable: Timetable, project: str) -> Counter[in
 
 
 def note_sales(session: Session, contracts: Iterable[ContractRow]) -> None:
-    """Update each sell order's reason with what it has sold, not counting refunds."""
+    """Make each offer behind these contracts say what has sold, and what was refunded."""
     behind = select(TradeRow.sell).where(TradeRow.contract.in_([each.id for each in contracts]))
-    offers = select(OrderRow).where(OrderRow.id.in_(behind), OrderRow.state != OrderState.CANCELLED)
-    standing = select(TradeRow).join(ContractRow).where(ContractRow.state != ContractState.REFUNDED)
-    for offer in session.scalars(offers).all():
-        trades = session.scalars(standing.where(TradeRow.sell == offer.id)).all()
-        (lot,), seconds = offer.items, sum(each.slots * (each.end - each.start) for each in trades)
-        part, takings = seconds / (lot.slots * lot.length), sum(each.amount for each in trades)
-        offer.reason = f"{part:.0%} of it has sold, for {about(takings)}" if trades else None
+    for offer in session.scalars(select(OrderRow).where(OrderRow.id.in_(behind))).all():
+        query = select(TradeRow, ContractRow).join(ContractRow).where(TradeRow.sell == offer.id)
+        sales = session.execute(query.order_by(ContractRow.id)).all()
+        kept = [trade for trade, contract in sales if contract.state is not ContractState.REFUNDED]
+        lost = [contract for _, contract in sales if contract.state is ContractState.REFUNDED]
+        (lot,), seconds = offer.items, sum(each.slots * (each.end - each.start) for each in kept)
+        part, takings = seconds / (lot.slots * lot.length), sum(each.amount for each in kept)
+        clauses = [f"{part:.0%} of it has sold, for {about(takings)}"] if kept else []
+        offer.reason = "; ".join(clauses + [as_refunded(each) for each in lost[-1:]])
+
+
+def as_refunded(contract: ContractRow) -> str:
+    return f"{contract.subject} was refunded ({contract.reason})"
 
 
 def _binding_trades(session: Session) -> Iterable[TradeRow]:

@@ -15,7 +15,8 @@ from gridburst.common.billing import NOBODY, Payer
 from gridburst.common.pools import Pool
 from gridburst.common.settings import Settings
 from gridburst.common.units import Micros, Moment
-from gridburst.market.tables import BINDING, LOCAL, ContractRow, ContractState
+from gridburst.market.auction.pricing import apportion
+from gridburst.market.tables import BINDING, LOCAL, ContractRow, ContractState, TradeRow
 from gridburst.store.database import live_nodes, site_row
 from gridburst.store.tables import NodeRow
 
@@ -124,6 +125,18 @@ def hold(row: ContractRow, ledger: Ledger) -> bool:
 def release(row: ContractRow, ledger: Ledger, nodes: int) -> None:
     ledger.release(row.id, payer(row.project), _cost(row, nodes))
     row.holds -= nodes
+
+
+def reprice(row: ContractRow, trades: Sequence[TradeRow], amount: Micros) -> None:
+    row.amount = amount
+    for trade, share in zip(trades, apportion(amount, [1] * len(trades)), strict=True):
+        trade.amount = share
+
+
+def billed(session: Session, row: ContractRow, now: Moment) -> Micros:
+    """Return what a contract's nodes have cost so far."""
+    nodes = (node for node in nodes_of(session, row) if node.instance_id)
+    return sum(node.meter.cost(node.ended_at or now) for node in nodes)
 
 
 def payer(project: str) -> Payer:

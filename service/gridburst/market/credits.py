@@ -1,13 +1,13 @@
 """The append-only record of the market's credits. They are granted, and then only change hands."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from gridburst.common.units import Micros, Moment
-from gridburst.market.tables import CreditRow
+from gridburst.market.tables import BINDING, ContractRow, CreditRow, TradeRow
 
 CLOUD = "(cloud)"
 """The account that is paid for cloud nodes. No project can have this name."""
@@ -22,6 +22,13 @@ def balances(session: Session) -> dict[str, Balance]:
     sums = select(CreditRow.project, func.sum(CreditRow.available), func.sum(CreditRow.escrowed))
     rows = session.execute(sums.group_by(CreditRow.project))
     return defaultdict(Balance, {name: Balance(int(free), int(held)) for name, free, held in rows})
+
+
+def due(session: Session) -> Counter[str]:
+    """Return what each seller earns if the contracts that have not ended are kept."""
+    sums = select(TradeRow.seller, func.sum(TradeRow.amount)).join(ContractRow)
+    rows = session.execute(sums.where(ContractRow.state.in_(BINDING)).group_by(TradeRow.seller))
+    return Counter({seller: int(amount) for seller, amount in rows})
 
 
 def grant(session: Session, project: str, amount: Micros, now: Moment) -> None:

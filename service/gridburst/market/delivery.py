@@ -6,7 +6,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from gridburst.common.errors import Unavailable
-from gridburst.market import settlement
+from gridburst.market import projects, settlement
 from gridburst.market.reserving import Reserved, arrange, reserved
 from gridburst.market.tables import BINDING, ContractRow, ContractState
 from gridburst.site import Site
@@ -40,6 +40,10 @@ def deliver(site: Site) -> bool:
         site.grid.reservations.admit(new)
     if binding:
         _record(site, whole)
+    for project in {row.project for row in rows if row.label in found}:
+        projects.allow_traders(site, project)
+    if not (binding or found):
+        projects.delete_access_lists(site)
     return bool(binding or found)
 
 

@@ -1,5 +1,6 @@
 """Place, list and cancel orders. One that is refused changes nothing."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,10 +16,11 @@ from gridburst.market import credits, projects, views
 from gridburst.market.capacity import promised
 from gridburst.market.rounds import clear_round
 from gridburst.market.tables import LOCAL, OrderRow, OrderState, Side, Venue
-from gridburst.market.timetable import ItemRequest, Timetable, as_lot, last_call, venue_of
+from gridburst.market.timetable import ItemRequest, Timetable, as_lot, as_lots, last_call, venue_of
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.paging import Page, Window
+from gridburst.store.secrets import digest
 
 MOST_OPEN = 1000
 MOST_OPEN_PER_PROJECT = 100
@@ -29,14 +31,21 @@ _IS_OPEN = OrderRow.state == OrderState.OPEN
 
 
 def buy(
-    site: Site, caller: Caller, project: str, value: Micros, requests: Sequence[ItemRequest]
+    site: Site,
+    caller: Caller,
+    project: str,
+    value: Micros,
+    requests: Sequence[ItemRequest],
+    key: str | None = None,
 ) -> views.Order:
     """Bid for all of the items or none, at no more than `value`, which goes into escrow."""
     settings, timetable = site.settings, Timetable.of(site)
-    lots = [as_lot(request, timetable, settings.pools) for request in requests]
-    venue, expires_at = venue_of(lots, timetable)
-    row = OrderRow(side=Side.BUY, market=venue, items=lots, value=value, expires_at=expires_at)
+    row = _new(Side.BUY, key, project, value, requests)
     with site.database.write() as session:
+        if earlier := _earlier(settings, session, caller, row):
+            return earlier
+        row.items = lots = as_lots(requests, timetable, settings.pools)
+        row.value, (row.market, row.expires_at) = value, venue_of(lots, timetable)
         buyer = projects.acting_for(site.settings, session, caller, project)
         if not projects.traders(settings.budget, buyer):
             raise Conflict(f"{project} has no trader who could use a reservation. Grant it one.")
@@ -53,15 +62,22 @@ def buy(
 
 
 def sell(
-    site: Site, caller: Caller, project: str, price: Micros, request: ItemRequest
+    site: Site,
+    caller: Caller,
+    project: str,
+    price: Micros,
+    request: ItemRequest,
+    key: str | None = None,
 ) -> views.Order:
     """Offer any part of some local slots, for at least `price` a slot-hour."""
     timetable = Timetable.of(site)
-    lot = as_lot(request, timetable, ())
-    venue = Venue.SPOT if lot.start <= timetable.now else Venue.FORWARD
-    expires_at = last_call(lot, timetable)
-    row = OrderRow(side=Side.SELL, market=venue, items=[lot], price=price, expires_at=expires_at)
+    row = _new(Side.SELL, key, project, price, [request])
     with site.database.write() as session:
+        if earlier := _earlier(site.settings, session, caller, row):
+            return earlier
+        lot = as_lot(request, timetable, ())
+        row.items, row.price, row.expires_at = [lot], price, last_call(lot, timetable)
+        row.market = Venue.SPOT if lot.start <= timetable.now else Venue.FORWARD
         held = projects.acting_for(site.settings, session, caller, project).slots
         taken = promised(session, timetable, project)
         most = max(taken[slot] for slot in timetable.within(lot.start, lot.end))
@@ -79,7 +95,7 @@ def cancel(site: Site, caller: Caller, order: str) -> views.Order:
     with site.database.write() as session:
         row = _find(site.settings, session, caller, order)
         if row.state is not OrderState.CANCELLED:
-            _close(session, row, OrderState.CANCELLED, f"by {caller.user}", site.clock.now())
+            _withdraw(session, row, f"by {caller.user}", site.clock.now())
     return views.Order.model_validate(row)
 
 
@@ -96,7 +112,7 @@ def expire(site: Site) -> None:
             if row.expires_at <= now:
                 _close(session, row, OrderState.EXPIRED, row.reason or "its time has passed", now)
             else:
-                _close(session, row, OrderState.CANCELLED, "the market was turned off", now)
+                _withdraw(session, row, "the market was turned off", now)
 
 
 def get_order(site: Site, caller: Caller, order: str) -> views.Order:
@@ -114,6 +130,27 @@ def list_orders(
     with site.database.read() as session:
         query = query.where(projects.visible(site.settings, session, caller, OrderRow.project))
         return window.of_query(session, query, views.Order.model_validate)
+
+
+def _new(
+    side: Side, key: str | None, project: str, limit: Micros, requests: Sequence[ItemRequest]
+) -> OrderRow:
+    fingerprint = digest(json.dumps([side, project, limit, requests])) if key else None
+    return OrderRow(side=side, idempotency_key=key, fingerprint=fingerprint)
+
+
+def _earlier(
+    settings: Settings, session: Session, caller: Caller, new: OrderRow
+) -> views.Order | None:
+    """Return the order that the caller has already placed under this one's key."""
+    same = select(OrderRow).filter_by(user=caller.user, idempotency_key=new.idempotency_key)
+    if not new.idempotency_key or not (row := session.scalar(same)):
+        return None
+    if row.fingerprint != new.fingerprint:
+        raise Conflict(
+            f"That Idempotency-Key was used for a different order, {row.label}. Use a new one."
+        )
+    return views.Order.model_validate(_find(settings, session, caller, row.label))
 
 
 def _enter(session: Session, row: OrderRow, caller: Caller, project: str, now: Moment) -> None:
@@ -145,6 +182,11 @@ def _find(settings: Settings, session: Session, caller: Caller, order: str) -> O
     if row := number and session.scalar(own.filter_by(id=int(number[1]))):
         return row
     raise NotFound("You have no such order. See `gridburst market orders`.")
+
+
+def _withdraw(session: Session, row: OrderRow, cause: str, now: Moment) -> None:
+    sales = f"; {row.reason}" if row.side is Side.SELL and row.reason else ""
+    _close(session, row, OrderState.CANCELLED, cause + sales, now)
 
 
 def _close(session: Session, row: OrderRow, to: OrderState, reason: str, now: Moment) -> None:

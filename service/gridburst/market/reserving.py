@@ -13,12 +13,12 @@ from sqlalchemy.orm import Session
 from gridburst.common.errors import Unavailable
 from gridburst.common.settings import Settings
 from gridburst.common.states import SERVING
-from gridburst.common.units import MINUTE, Seconds, counted
+from gridburst.common.units import MINUTE, Seconds, counted, few
 from gridburst.grid.engine import GridEngine
 from gridburst.grid.reservations import Granted, QueueInstance, Reservation
 from gridburst.market import cloud
 from gridburst.market.capacity import local_places
-from gridburst.market.projects import traders
+from gridburst.market.projects import allow_traders, traders
 from gridburst.market.tables import BINDING, ContractRow, ProjectRow
 from gridburst.site import Site
 from gridburst.store.database import Database, site_row
@@ -70,7 +70,7 @@ def _ended(
     """Return the reservations to delete. After a refund, running jobs may first finish."""
     numbers = {label: each.granted.number for label, each in found.items()}
     refunded = {numbers[r.label] for r in rows if r.label in found and r.state not in BINDING}
-    busy = grid.reservations.in_use() - _expiring(found) if refunded else set()
+    busy = {*grid.reservations.in_use().values()} - _expiring(found) if refunded else set()
     over = {numbers[label] for label in found.keys() - {row.label for row in rows}}
     return over | (refunded - busy)
 
@@ -117,27 +117,49 @@ def _try(site: Site, row: ContractRow, slots: int, probe: bool = False) -> bool:
     with site.database.read() as session:
         users = traders(site.settings.budget, session.get_one(ProjectRow, row.project))
         hosts, obstacle = _hosts(session, row)
-    if not users:  # a reservation for nobody would be its maker's
-        obstacle = f"{row.project} has no trader who could use it"
+    if not users:
+        obstacle = "its buyer has no trader who could use it"
     if obstacle:
         _postpone(site, row, obstacle, 0)
         return False
     name = _prefix(site.database) + (row.label if slots == row.slots else f"{row.label}_{slots}")
     places, grid = _places(site, hosts), site.grid.reservations
     start = row.start if row.start > site.clock.now() + 1 else None  # qrsub refuses the past
-    wanted = Reservation(name, places, slots, start, row.end, users)
     try:
         if not places:
             raise Unavailable("none of its hosts is up")
+        wanted = Reservation(name, places, slots, start, row.end, allow_traders(site, row.project))
         if not probe:
             grid.make(wanted)
         elif not grid.fits(wanted._replace(end=row.start + site.settings.market.grace)):
             raise Unavailable("no suitable queues")
     except Unavailable as error:
         wait = min((row.start - site.clock.now()) // 2, MINUTE)
-        _postpone(site, row, f"Grid Engine cannot reserve the slots ({error})", wait)
+        _postpone(site, row, _cause(site, row, places, error), wait)
         return False
     return True
+
+
+def _cause(
+    site: Site, row: ContractRow, places: Sequence[QueueInstance], error: Unavailable
+) -> str:
+    """Say what is in a reservation's way, since all that `qrsub` says is "no suitable queues"."""
+    refusal = f"Grid Engine cannot reserve the slots ({error})"
+    if "no suitable queues" not in str(error):
+        return refusal
+    if (slots := sum(place.slots for place in places)) < row.slots:
+        return f"the hosts that are in service have only {counted(slots, 'slot')}"
+    queue, inside = site.grid.read_listing(), site.grid.reservations.in_use()
+    running = [w for each in places for w in queue.work_on(each.short_host) if w.job not in inside]
+    if endless := {work.job for work in running if not work.request.time_limit}:
+        return f"its slots are taken by {_jobs(endless)}, running with no `h_rt`"
+    if late := {w.job for w in running if w.since + (w.request.time_limit or 0) > row.start}:
+        return f"its slots are taken by {_jobs(late)}, whose `h_rt` ends after its start"
+    return f"{refusal}; look for another reservation, a calendar, or no parallel environment"
+
+
+def _jobs(numbers: Collection[int]) -> str:
+    return f"{'job' if len(numbers) == 1 else 'jobs'} {few([*map(str, sorted(numbers))], 3)}"
 
 
 def _prefix(database: Database) -> str:

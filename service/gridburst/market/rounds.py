@@ -70,7 +70,8 @@ def _solve(orders: OrderBook, cloud: Cloud, until: float) -> tuple[Outcome, Deal
     """Return the outcome, the winners' deals, and why each other order lost."""
     refused: dict[int, str] = {}
     for _ in range(PASSES):
-        outcome = clear(orders.book(without=refused), Effort(seconds=until - time.monotonic()))
+        book = orders.book(without=refused)
+        outcome = clear(book, Effort(seconds=until - time.monotonic()), at_cost=cloud.pools)
         deals = orders.deals(outcome.fills)
         if not (more := cloud.refusals(_contracts(deals))):
             break

@@ -7,15 +7,27 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.budget.ledger import Ledger
-from gridburst.common.units import Moment, Seconds
+from gridburst.common.settings import Settings
+from gridburst.common.units import Moment, Seconds, about
 from gridburst.market import cloud, credits
-from gridburst.market.capacity import note_sales
-from gridburst.market.tables import BINDING, ContractRow, ContractState, TradeRow
+from gridburst.market.capacity import as_refunded, note_sales
+from gridburst.market.projects import traders
+from gridburst.market.tables import (
+    BINDING,
+    ContractRow,
+    ContractState,
+    OrderRow,
+    OrderState,
+    ProjectRow,
+    TradeRow,
+)
+from gridburst.notify import outbox
 from gridburst.site import Site
 from gridburst.store import events
 from gridburst.store.database import site_row
 
 GIVEN_UP = "its contract was refunded"
+_BY_ANOTHER = "of its order failed"
 
 
 def settle(site: Site) -> None:
@@ -31,7 +43,12 @@ def settle(site: Site) -> None:
             elif was_kept(row, grace) and _is_over(session, row, now):
                 _fulfil(session, row, now)
             elif row.order in broken:  # an order is all or nothing
-                _refund(session, row, f"{broken[row.order].subject} of its order failed", now)
+                _refund(session, row, f"{broken[row.order].subject} {_BY_ANOTHER}", now)
+        for order in {row.order for row in rows if row.state not in BINDING}:
+            _restate(session, session.get_one(OrderRow, order), now)
+        for row in rows:
+            if row.state is ContractState.REFUNDED:
+                outbox.post(session, site.settings, _notice(session, site.settings, row), now)
         if booked := [row for row in rows if row.nodes and row.state not in BINDING]:
             ledger = Ledger(session, site.settings.budget, now)
             for row in booked:
@@ -69,7 +86,11 @@ def _is_over(session: Session, row: ContractRow, now: Moment) -> bool:
 
 
 def _fulfil(session: Session, row: ContractRow, now: Moment) -> None:
-    for trade in session.scalars(select(TradeRow).filter_by(contract=row.id)).all():
+    trades = session.scalars(select(TradeRow).filter_by(contract=row.id)).all()
+    if row.nodes and (cost := cloud.billed(session, row, now)) < row.amount:
+        credits.give_back(session, row.project, row.amount - cost, row.subject, now)
+        cloud.reprice(row, trades, cost)
+    for trade in trades:
         credits.pay(session, row.project, trade.seller, trade.amount, row.subject, now)
     row.reservation = None
     events.transition(session, row, ContractState.FULFILLED, "its sellers have been paid", now)
@@ -83,3 +104,26 @@ def _refund(session: Session, row: ContractRow, reason: str, now: Moment) -> Non
     row.reservation = None
     events.transition(session, row, ContractState.REFUNDED, reason, now)
     note_sales(session, [row])
+
+
+def _restate(session: Session, bid: OrderRow, now: Moment) -> None:
+    """Make a winning bid say what it pays now that some of its contracts have ended."""
+    rows = session.scalars(select(ContractRow).filter_by(order=bid.id)).all()
+    kept = [row for row in rows if row.state is not ContractState.REFUNDED]
+    lost = [row for row in rows if row.state is ContractState.REFUNDED]
+    causes = [as_refunded(row) for row in lost if not (row.reason or "").endswith(_BY_ANOTHER)]
+    pays = about(sum(row.amount for row in kept)) if kept else "nothing"
+    bid.reason = "; ".join([f"it pays {pays}", *causes[:1]])
+    if not kept:
+        events.transition(session, bid, OrderState.REFUNDED, bid.reason, now)
+
+
+def _notice(session: Session, settings: Settings, row: ContractRow) -> outbox.Notice:
+    """Tell both sides of a refund. Bids are sealed, so it names neither of them, and no price."""
+    offers = select(TradeRow.sell).filter_by(contract=row.id)
+    orders = select(OrderRow.project).where((OrderRow.id == row.order) | OrderRow.id.in_(offers))
+    parties = session.scalars(select(ProjectRow).where(ProjectRow.name.in_(orders)))
+    users = {user for each in parties for user in traders(settings.budget, each)}
+    text = f"The buyer has its credits back, and no seller is paid. The reason: {row.reason}."
+    title = f"Contract {row.label} was refunded"
+    return outbox.Notice("contract.refunded", title, text, "/market", users)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from gridburst.common.states import TRANSITIONS
@@ -17,6 +17,7 @@ LOCAL = "local"
 class OrderState(StrEnum):
     OPEN = "open"
     WON = "won"
+    REFUNDED = "refunded"  # it won, and then every one of its contracts was refunded
     CANCELLED = "cancelled"
     EXPIRED = "expired"
 
@@ -28,7 +29,10 @@ class ContractState(StrEnum):
     REFUNDED = "refunded"
 
 
-TRANSITIONS[OrderState] = {OrderState.OPEN: set(OrderState) - {OrderState.OPEN}}
+TRANSITIONS[OrderState] = {
+    OrderState.OPEN: {OrderState.WON, OrderState.CANCELLED, OrderState.EXPIRED},
+    OrderState.WON: {OrderState.REFUNDED},
+}
 TRANSITIONS[ContractState] = {
     ContractState.AGREED: {ContractState.DELIVERED, ContractState.REFUNDED},
     ContractState.DELIVERED: set(ContractState) - {ContractState.DELIVERED},
@@ -81,6 +85,7 @@ class CreditRow(Row):
 
 class OrderRow(Row):
     __tablename__ = "market_orders"
+    __table_args__ = (Index(None, "user", "idempotency_key", unique=True),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     state: Mapped[OrderState] = mapped_column(index=True)
@@ -94,6 +99,8 @@ class OrderRow(Row):
     price: Mapped[int | None]  # of a sell, per slot-hour
     placed_at: Mapped[int] = mapped_column(index=True)
     expires_at: Mapped[int]
+    idempotency_key: Mapped[str | None]
+    fingerprint: Mapped[str | None]  # of what was asked under that key
 
     @property
     def label(self) -> str:
@@ -149,8 +156,8 @@ class TradeRow(Row):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     contract: Mapped[int] = mapped_column(ForeignKey("market_contracts.id"), index=True)
-    sell: Mapped[int | None] = mapped_column(ForeignKey("market_orders.id"))  # None for the cloud
-    seller: Mapped[str]
+    sell: Mapped[int | None] = mapped_column(ForeignKey("market_orders.id"), index=True)
+    seller: Mapped[str]  # the cloud has no `sell` order
     market: Mapped[Venue]
     slots: Mapped[int]
     start: Mapped[int]

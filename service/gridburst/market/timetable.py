@@ -46,6 +46,11 @@ class Timetable:
         return round_up(self.next_round + 1, self.market.slot)
 
     @property
+    def spot_end(self) -> Moment:
+        """When the current slot is too nearly over to be delivered."""
+        return self.start(self.current + 1) - self.market.grace
+
+    @property
     def horizon_end(self) -> Moment:
         return self.start(self.future.stop)
 
@@ -68,6 +73,19 @@ class ItemRequest(NamedTuple):
     service: str = LOCAL
     length: Seconds | None = None  # None for the whole window
     contiguous: bool = False
+
+
+def as_lots(
+    requests: Sequence[ItemRequest], timetable: Timetable, pools: Sequence[Pool]
+) -> list[Lot]:
+    """Check a bid's items. A refusal says which of several it means."""
+    lots = []
+    for number, request in enumerate(requests, 1):
+        try:
+            lots.append(as_lot(request, timetable, pools))
+        except Invalid as error:
+            raise Invalid(f"Item {number}: {error}" if requests[1:] else str(error)) from error
+    return lots
 
 
 def as_lot(request: ItemRequest, timetable: Timetable, pools: Sequence[Pool]) -> Lot:

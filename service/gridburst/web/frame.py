@@ -29,7 +29,7 @@ from gridburst.web.forms import AskFirst, Flash
 COOKIE = "gridburst"
 PROXY_SECRET = "X-Gridburst-Proxy-Secret"
 _HEADERS = {
-    # Plotly writes style attributes. No script runs but our own two files.
+    # Plotly writes style attributes. No script runs but our own files.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
     "style-src 'self' 'unsafe-inline'; img-src data:; form-action 'self'; "
     "frame-ancestors 'none'; base-uri 'none'",

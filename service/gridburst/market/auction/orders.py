@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 MAX_ORDERS = 10_000
 MAX_ITEMS = 100
+MAX_DOLLARS = 10**9
 MAX_WINDOW_SLOTS = 10_000
 MAX_BOOK_SLOTS = 250_000
 """The limit over all orders. The work that no time limit can cut grows with this number."""
@@ -26,7 +27,7 @@ def _places(most: int) -> AfterValidator:
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Slot = Annotated[int, Field(strict=True, ge=0, le=10**12)]
 Quantity = Annotated[Decimal, Field(gt=0, le=10**6), _places(3)]
-Dollars = Annotated[Decimal, Field(ge=0, le=10**9), _places(6)]
+Dollars = Annotated[Decimal, Field(ge=0, le=MAX_DOLLARS), _places(6)]
 
 
 class _Value(BaseModel):
