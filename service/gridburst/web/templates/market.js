@@ -21,8 +21,9 @@
       // A bundle goes to one market, so its items are all for now or all for later.
       narrow(start, (value) => (!index || !value === !form.elements.start.value)
         && (value ? secondsOf(value) >= secondsOf(terms[side]) : "spot" in terms));
-      narrow(end, (value) => !value
-        || (start.value ? secondsOf(value) > secondsOf(start.value) : side === "sell"), true);
+      const isEnd = (value) => start.value ? secondsOf(value) > secondsOf(start.value)
+        : side === "sell" && secondsOf(value) >= secondsOf(terms.sell);
+      narrow(end, (value) => !value || isEnd(value), true);
       if (length) {
         const span = secondsOf(end.value) - secondsOf(start.value);
         narrow(length, (value) => !value || Number(value) < span, true);
