@@ -3,7 +3,6 @@
 import math
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -112,7 +111,7 @@ def _clearing_report(book: "Book", outcome: "Outcome") -> dict[str, Any]:
 def _fill_report(fill: "Fill") -> dict[str, Any]:
     quantity = float(fill.quantity) if fill.quantity % 1 else int(fill.quantity)
     money = {"cost": dollars(fill.cost), "amount": dollars(fill.amount)}
-    return asdict(fill) | {"quantity": quantity} | money
+    return fill._asdict() | {"quantity": quantity} | money
 
 
 def _describe_clearing(report: dict[str, Any]) -> None:

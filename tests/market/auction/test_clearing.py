@@ -93,6 +93,7 @@ def test_the_solver_gets_a_part_of_a_large_book_and_must_end_before_the_limit(mo
         return Solution(start, math.inf)
 
     monkeypatch.setattr(search, "solve", solve)
+    monkeypatch.setattr(search, "COLUMNS_PER_SECOND", 10)
     orders = make_book(Random(1), 2000, most_spare=4, contiguous=False)
     clear(orders, Effort(seconds=600))
     whole = len(Program(orders.buys, Supply(orders.sells)).columns)

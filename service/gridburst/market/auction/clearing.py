@@ -2,21 +2,21 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 
 from gridburst.common.units import MICROS_PER_DOLLAR, Micros, micros
 from gridburst.market.auction.orders import Book, Buy
 from gridburst.market.auction.outcome import Fill, Loss, Outcome
 from gridburst.market.auction.pricing import settle
-from gridburst.market.auction.search import schedule_greedily, search
+from gridburst.market.auction.search import left_by, schedule_greedily, search
 from gridburst.market.auction.solver import Effort
 from gridburst.market.auction.supply import UNAVAILABLE, Schedule, Supply
 
 SPARE = 0.05
 """The share of the time limit that is left for HiGHS to notice that its time is up."""
-GREEDY_PASSES_TO_FINISH = 2
-"""Pricing what the search found takes at most about as long as so many greedy answers."""
+SAMPLE = 20
+"""One winner in so many is priced beforehand, to learn how long all of them will take."""
 
 
 def clear(book: Book, effort: Effort | None = None, at_cost: Collection[str] = ()) -> Outcome:
@@ -31,30 +31,46 @@ def clear(book: Book, effort: Effort | None = None, at_cost: Collection[str] = (
     # No order can add more than it would if it had the market to itself.
     bound = sum(micros(buy.value - floors[buy.id]) for buy in viable)
 
-    greedy = schedule_greedily(viable, Supply(book.sells))
-    fills = settle(book, greedy, Supply(book.sells), at_cost)
-    to_finish = GREEDY_PASSES_TO_FINISH * (time.monotonic() - began)
+    schedule = schedule_greedily(viable, supply)
+    gain = sum(buy.value for buy in viable if buy.id in schedule) - supply.cost_of_sales()
+    # Finishing takes up to two rounds of topping up, which is less work than so far, and pricing.
+    to_finish = time.monotonic() - began + 2 * _pricing_seconds(book, schedule)
     until = began + effort.seconds * (1 - SPARE) - to_finish
-    if _welfare(book, fills) < bound and time.monotonic() < until:
-        solution = search(book, viable, greedy, effort, until)
-        if math.isfinite(solution.bound):
-            bound = min(bound, round(solution.bound * MICROS_PER_DOLLAR))
-        found = _topped_up(book, solution.schedule, at_cost)
-        fills = max(fills, found, key=lambda each: _welfare(book, each))
+    if gain * MICROS_PER_DOLLAR < bound and time.monotonic() < until:
+        schedule, proved = search(book, viable, schedule, effort, until)
+        if math.isfinite(proved):
+            bound = min(bound, round(proved * MICROS_PER_DOLLAR))
+    fills = _settled(book, viable, schedule, at_cost)
 
     winners, welfare = {fill.buyer for fill in fills}, _welfare(book, fills)
     losers = {b.id: _loss(b.value, floors[b.id]) for b in book.buys if b.id not in winners}
     return Outcome(tuple(fills), losers, welfare, max(bound, welfare))
 
 
-def _topped_up(book: Book, schedule: Schedule, at_cost: Collection[str]) -> list[Fill]:
-    """Add winners greedily: a search may stop early, and ignores a bid exactly at the ask."""
-    left = Supply(book.sells)
-    fills = settle(book, schedule, left, at_cost)
-    winners = {fill.buyer for fill in fills}
-    extra = schedule_greedily(_by_density(buy for buy in book.buys if buy.id not in winners), left)
-    kept = {buyer: schedule[buyer] for buyer in winners}
-    return settle(book, kept | extra, Supply(book.sells), at_cost) if extra else fills
+def _pricing_seconds(book: Book, schedule: Schedule) -> float:
+    sample, supply = dict(list(schedule.items())[::SAMPLE]), Supply(book.sells)
+    began = time.monotonic()
+    settle(book, sample, supply)
+    return (time.monotonic() - began) * SAMPLE
+
+
+def _settled(
+    book: Book, buys: Sequence[Buy], schedule: Schedule, at_cost: Collection[str]
+) -> list[Fill]:
+    """Add winners greedily, and price them all.
+
+    A search may stop early, and ignores a bid exactly at the ask. Pricing may drop a winner, whose
+    place is offered to the others.
+    """
+    for _ in range(2):
+        losers = (buy for buy in buys if buy.id not in schedule)
+        schedule = schedule | schedule_greedily(losers, left_by(book, schedule))
+        fills = settle(book, schedule, Supply(book.sells), at_cost)
+        if not (dropped := schedule.keys() - {fill.buyer for fill in fills}):
+            break
+        buys = [buy for buy in buys if buy.id not in dropped]
+        schedule = {buyer: each for buyer, each in schedule.items() if buyer not in dropped}
+    return fills
 
 
 def _welfare(book: Book, fills: list[Fill]) -> Micros:

@@ -17,8 +17,7 @@ class Good(NamedTuple):
     slot: int
 
 
-@dataclass(frozen=True, slots=True)
-class Fill:
+class Fill(NamedTuple):
     """One seller's part of one item in one slot. To refund it, reverse `amount`."""
 
     buyer: str

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from gridburst.common.units import MICROS_PER_DOLLAR, Micros, micros
 from gridburst.market.auction.orders import Book, Buy
@@ -49,7 +48,7 @@ def _marked_up(fills: Sequence[Fill], markup: Micros, at_cost: Collection[str]) 
     free = not any(fill.cost for fill in fills)
     shares = apportion(markup, [int(f.quantity * 1000) if free else f.cost for f in fills])
     return [
-        fill if fill.service in at_cost else replace(fill, amount=fill.cost + share)
+        fill if fill.service in at_cost else fill._replace(amount=fill.cost + share)
         for fill, share in zip(fills, shares, strict=True)
     ]
 

@@ -7,14 +7,14 @@ bound approaches the linear program's, at a small part of the cost.
 
 import time
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridburst.market.auction.orders import Buy
-from gridburst.market.auction.outcome import Good
-from gridburst.market.auction.supply import Supply
+from gridburst.market.auction.supply import Prices, Supply
 
 STEPS = 300
 MEMORY = 0.9
@@ -27,7 +27,7 @@ Floats = NDArray[np.float64]
 
 class Relaxation(NamedTuple):
     bound: float  # in dollars
-    prices: Mapping[Good, float]
+    prices: Prices
     margins: Mapping[str, float]  # each bid's gain at those prices, for a unit in a slot
 
 
@@ -51,7 +51,9 @@ def relax(buys: Sequence[Buy], supply: Supply, welfare: float, until: float) -> 
         elif (failures := failures + 1) % PATIENCE == 0:
             boldness /= 2
     margins = {buy.id: gain / float(buy.volume) for buy, gain in zip(buys, gains, strict=True)}
-    return Relaxation(bound, dict(zip(traders.goods, prices.tolist(), strict=True)), margins)
+    return Relaxation(
+        bound, dict(zip(traders.goods, map(Decimal, prices.tolist()), strict=True)), margins
+    )
 
 
 class _Traders:
@@ -60,7 +62,7 @@ class _Traders:
     def __init__(self, buys: Sequence[Buy], supply: Supply) -> None:
         items = [item for buy in buys for item in buy.items]
         wanted = {(item.service, slot) for item in items for slot in item.slots}
-        self.goods = [Good(*each) for each in sorted(wanted)]
+        self.goods = sorted(wanted)
         index = {good: at for at, good in enumerate(self.goods)}
 
         curves = [supply.curve(*good).sells for good in self.goods]
@@ -73,7 +75,7 @@ class _Traders:
         self._item = item = np.repeat(np.arange(len(items)), counts)
         place = np.arange(len(item)) - (np.cumsum(counts) - counts)[item]
         self._buy = np.repeat(np.arange(len(buys)), [len(buy.items) for buy in buys])[item]
-        self._first = np.array([index[Good(i.service, i.first_slot)] for i in items])[item] + place
+        self._first = np.array([index[i.service, i.first_slot] for i in items])[item] + place
         self._stop = self._first + np.array([each.run_length for each in items])[item]
         self._quantity = np.array([float(each.quantity) for each in items])[item]
         self._is_needed = place < np.array([each.runs_needed for each in items])[item]
@@ -82,7 +84,9 @@ class _Traders:
         """Return all traders' gain at these prices, each good's excess demand, and bids' gains."""
         sums = np.concatenate([[0], np.cumsum(prices)])
         costs = (sums[self._stop] - sums[self._first]) * self._quantity
-        cheapest = np.lexsort((costs, self._item))[self._is_needed]
+        # One key of an item's number and a run's cost sorts many times faster than two keys.
+        keys = (self._item << 44) + (costs * (2**43 / (costs.max() or 1))).astype(np.int64)
+        cheapest = np.argsort(keys, kind="stable")[self._is_needed]
         gains = self._values - np.bincount(self._buy[cheapest], costs[cheapest])
         taken = cheapest[gains[self._buy[cheapest]] > 0]
         starts, stops = (

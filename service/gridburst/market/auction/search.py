@@ -13,22 +13,21 @@ from decimal import Decimal
 from itertools import accumulate
 
 from gridburst.market.auction.orders import Book, Buy
-from gridburst.market.auction.outcome import Good
 from gridburst.market.auction.solver import Effort, Program, Solution, require_solver, solve
-from gridburst.market.auction.supply import Schedule, Supply
+from gridburst.market.auction.supply import Prices, Schedule, Supply
 
-# Sizes count the time slots that the bids may choose from.
+# Sizes count the time slots that orders may choose from.
 SMALL = 1000
 """A book of this size goes straight to HiGHS. It is also the size of a large one's first part."""
 MEDIUM = 4000
 """A book of this size is priced, and then goes to HiGHS whole."""
-LARGEST_PART = 16_000
-"""HiGHS looks at the clock too seldom in a program with more."""
+COLUMNS_PER_SECOND = 3000
+"""HiGHS looks at the clock too seldom in a program with more, for each second that is left."""
 PART_NODES = 20
 
 
 def schedule_greedily(
-    buys: Iterable[Buy], supply: Supply, prices: Mapping[Good, float] | None = None
+    buys: Iterable[Buy], supply: Supply, prices: Prices | None = None
 ) -> Schedule:
     """Give each order in turn the cheapest slots left in `supply`, if it can pay for them."""
     schedule: Schedule = {}
@@ -46,17 +45,27 @@ def schedule_greedily(
     return schedule
 
 
+def left_by(book: Book, schedule: Schedule) -> Supply:
+    supply = Supply(book.sells)
+    for buy in book.buys:
+        for item, slots in zip(buy.items, schedule.get(buy.id, ()), strict=False):
+            supply.take(item, slots)
+    return supply
+
+
 def search(
     book: Book, buys: Sequence[Buy], start: Schedule, effort: Effort, until: float
 ) -> Solution:
     """Improve on `start` with these bids of the book, until a time on the monotonic clock."""
     require_solver()
-    if (size := sum(map(_size, buys))) <= SMALL:
-        return solve(Program(buys, Supply(book.sells)), start, effort, until)
+    best = _Best(book, start)
+    size = sum(map(_size, buys))
+    if size + sum(len(sell.slots) for sell in book.sells) <= SMALL:
+        bound = best.solve_again(buys, effort, until)
+        return Solution(best.schedule, bound)
 
     from gridburst.market.auction.relaxation import relax  # NumPy comes with the solver
 
-    best = _Best(book, start)
     halfway = (time.monotonic() + until) / 2
     bound, prices, margins = relax(buys, Supply(book.sells), best.welfare, halfway)
     if time.monotonic() < until:
@@ -64,15 +73,14 @@ def search(
         best.consider(schedule_greedily(keenest, Supply(book.sells), prices))
 
     most, last_seconds = size if size <= MEDIUM else SMALL, 0.0
-    while most <= LARGEST_PART and best.welfare < bound * (1 - effort.gap):
+    while min(most, size) <= _most_columns(until) and best.welfare < bound * (1 - effort.gap):
         if (began := time.monotonic()) + last_seconds >= until:
             break
         if most >= size:
-            whole = solve(Program(buys, Supply(book.sells)), best.schedule, effort, until)
-            best.consider(whole.schedule)
-            return Solution(best.schedule, min(bound, whole.bound))
-        part = _most_doubtful(buys, margins, best.schedule, most)
-        best.solve_again(part, replace(effort, gap=0, nodes=PART_NODES), (began + until) / 2)
+            bound = min(bound, best.solve_again(buys, effort, until))
+            break
+        if part := _most_doubtful(buys, margins, best.schedule, most):
+            best.solve_again(part, replace(effort, gap=0, nodes=PART_NODES), (began + until) / 2)
         most, last_seconds = most * 2, time.monotonic() - began
     return Solution(best.schedule, bound)
 
@@ -87,22 +95,19 @@ class _Best:
 
     def consider(self, schedule: Schedule) -> None:
         value = sum(buy.value for buy in self._book.buys if buy.id in schedule)
-        if (welfare := float(value - self._left_by(schedule).cost_of_sales())) > self.welfare:
+        if (welfare := float(value - left_by(self._book, schedule).cost_of_sales())) > self.welfare:
             self.schedule, self.welfare = schedule, welfare
 
-    def solve_again(self, buys: Sequence[Buy], effort: Effort, until: float) -> None:
+    def solve_again(self, buys: Sequence[Buy], effort: Effort, until: float) -> float:
+        """Have HiGHS decide these bids afresh, and return its bound on what they can add."""
         kept = dict(self.schedule)
         start = {buy.id: kept.pop(buy.id) for buy in buys if buy.id in kept}
-        if buys:
-            program = Program(buys, self._left_by(kept))
-            self.consider(kept | solve(program, start, effort, until).schedule)
-
-    def _left_by(self, schedule: Schedule) -> Supply:
-        supply = Supply(self._book.sells)
-        for buy in self._book.buys:
-            for item, slots in zip(buy.items, schedule.get(buy.id, ()), strict=False):
-                supply.take(item, slots)
-        return supply
+        program = Program(buys, left_by(self._book, kept))
+        if len(program.columns) > _most_columns(until):
+            return math.inf
+        solution = solve(program, start, effort, until)
+        self.consider(kept | solution.schedule)
+        return solution.bound
 
 
 def _most_doubtful(
@@ -112,6 +117,10 @@ def _most_doubtful(
     ranked = sorted(buys, key=lambda buy: margins[buy.id] * (1 if buy.id in schedule else -1))
     sizes = accumulate(map(_size, ranked))
     return [buy for buy, size in zip(ranked, sizes, strict=True) if size <= most]
+
+
+def _most_columns(until: float) -> float:
+    return 2 * SMALL + COLUMNS_PER_SECOND * (until - time.monotonic())
 
 
 def _size(buy: Buy) -> int:

@@ -49,10 +49,12 @@ class Program:
             wins = self._wins[buy.id] = self._column(buy.value)
             self._runs[buy.id] = [self._place(item, wins) for item in buy.items]
         for good, demand in self._demand.items():
-            within_reach = supply.curve(*good).parts(Decimal(sum(demand.values())) + 1)
+            offered: dict[Decimal, float] = defaultdict(float)  # by ask, as far as demand reaches
+            for sell, quantity in supply.curve(*good).parts(Decimal(sum(demand.values())) + 1):
+                offered[sell.unit_price] += float(quantity)
             sales = {
-                self._column(-sell.unit_price, float(quantity), is_integer=False): -1.0
-                for sell, quantity in within_reach
+                self._column(-ask, quantity, is_integer=False): -1.0
+                for ask, quantity in offered.items()
             }
             self.rows.append(Row(demand | sales, is_equality=True))
 

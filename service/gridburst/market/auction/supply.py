@@ -9,12 +9,13 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from gridburst.market.auction.orders import Buy, Item, Sell
-from gridburst.market.auction.outcome import Good
 
 Placement: TypeAlias = Sequence[Sequence[int]]
 """For each item of a buy order, the slots in which it runs."""
 Schedule: TypeAlias = dict[str, Placement]
 """Each winner's placement, by its id."""
+Prices: TypeAlias = Mapping[tuple[str, int], Decimal]
+"""For a unit, by service and slot."""
 
 UNAVAILABLE = Decimal("Infinity")
 
@@ -56,15 +57,13 @@ class Supply:
         offers = defaultdict(list)
         for sell in sells:
             for slot in sell.slots:
-                offers[Good(sell.service, slot)].append(sell)
+                offers[sell.service, slot].append(sell)
         self._curves = defaultdict(Curve, {good: Curve(each) for good, each in offers.items()})
 
     def curve(self, service: str, slot: int) -> Curve:
-        return self._curves[Good(service, slot)]
+        return self._curves[service, slot]
 
-    def cheapest(
-        self, item: Item, prices: Mapping[Good, float] | None = None
-    ) -> tuple[Decimal, list[int]]:
+    def cheapest(self, item: Item, prices: Prices | None = None) -> tuple[Decimal, list[int]]:
         """Return an item's cheapest slots, and their cost. Ties go to earlier slots.
 
         `prices` are added for the choice alone, to steer it away from what others want.
@@ -73,11 +72,13 @@ class Supply:
         weights = costs
         if prices:
             weights = {
-                slot: cost + item.quantity * Decimal(prices[Good(item.service, slot)])
+                slot: cost + item.quantity * prices[item.service, slot]
                 for slot, cost in costs.items()
             }
-        runs = sorted(item.runs, key=lambda run: sum(weights[slot] for slot in run))
-        slots = sorted(slot for run in runs[: item.runs_needed] for slot in run)
+        if item.run_length == 1:
+            slots = sorted(sorted(weights, key=weights.__getitem__)[: item.length])
+        else:
+            slots = list(min(item.runs, key=lambda run: sum(weights[slot] for slot in run)))
         return sum((costs[slot] for slot in slots), Decimal(0)), slots
 
     def cost_of_sales(self) -> Decimal:
