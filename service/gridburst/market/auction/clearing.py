@@ -9,7 +9,7 @@ from gridburst.common.units import MICROS_PER_DOLLAR, Micros, micros
 from gridburst.market.auction.orders import Book, Buy
 from gridburst.market.auction.outcome import Fill, Loss, Outcome
 from gridburst.market.auction.pricing import settle
-from gridburst.market.auction.search import left_by, schedule_greedily, search
+from gridburst.market.auction.search import schedule_greedily, search
 from gridburst.market.auction.solver import Effort
 from gridburst.market.auction.supply import UNAVAILABLE, Schedule, Supply
 
@@ -34,28 +34,28 @@ def clear(book: Book, effort: Effort | None = None, at_cost: Collection[str] = (
     schedule = schedule_greedily(viable, supply)
     gain = sum(buy.value for buy in viable if buy.id in schedule) - supply.cost_of_sales()
     # Finishing takes up to two rounds of topping up, which is less work than so far, and pricing.
-    to_finish = time.monotonic() - began + 2 * _pricing_seconds(book, schedule)
+    to_finish = time.monotonic() - began + 2 * _pricing_seconds(book, schedule, supply.left_by())
     until = began + effort.seconds * (1 - SPARE) - to_finish
     if gain * MICROS_PER_DOLLAR < bound and time.monotonic() < until:
-        schedule, proved = search(book, viable, schedule, effort, until)
+        schedule, proved = search(viable, supply, schedule, effort, until)
         if math.isfinite(proved):
             bound = min(bound, round(proved * MICROS_PER_DOLLAR))
-    fills = _settled(book, viable, schedule, at_cost)
+    fills = _settled(book, viable, supply, schedule, at_cost)
 
     winners, welfare = {fill.buyer for fill in fills}, _welfare(book, fills)
     losers = {b.id: _loss(b.value, floors[b.id]) for b in book.buys if b.id not in winners}
     return Outcome(tuple(fills), losers, welfare, max(bound, welfare))
 
 
-def _pricing_seconds(book: Book, schedule: Schedule) -> float:
-    sample, supply = dict(list(schedule.items())[::SAMPLE]), Supply(book.sells)
+def _pricing_seconds(book: Book, schedule: Schedule, supply: Supply) -> float:
+    sample = dict(list(schedule.items())[::SAMPLE])
     began = time.monotonic()
     settle(book, sample, supply)
-    return (time.monotonic() - began) * SAMPLE
+    return (time.monotonic() - began) * len(schedule) / max(len(sample), 1)
 
 
 def _settled(
-    book: Book, buys: Sequence[Buy], schedule: Schedule, at_cost: Collection[str]
+    book: Book, buys: Sequence[Buy], supply: Supply, schedule: Schedule, at_cost: Collection[str]
 ) -> list[Fill]:
     """Add winners greedily, and price them all.
 
@@ -64,8 +64,8 @@ def _settled(
     """
     for _ in range(2):
         losers = (buy for buy in buys if buy.id not in schedule)
-        schedule = schedule | schedule_greedily(losers, left_by(book, schedule))
-        fills = settle(book, schedule, Supply(book.sells), at_cost)
+        schedule = schedule | schedule_greedily(losers, supply.left_by(buys, schedule))
+        fills = settle(book, schedule, supply.left_by(), at_cost)
         if not (dropped := schedule.keys() - {fill.buyer for fill in fills}):
             break
         buys = [buy for buy in buys if buy.id not in dropped]

@@ -12,7 +12,7 @@ from dataclasses import replace
 from decimal import Decimal
 from itertools import accumulate
 
-from gridburst.market.auction.orders import Book, Buy
+from gridburst.market.auction.orders import Buy
 from gridburst.market.auction.solver import Effort, Program, Solution, require_solver, solve
 from gridburst.market.auction.supply import Prices, Schedule, Supply
 
@@ -45,32 +45,24 @@ def schedule_greedily(
     return schedule
 
 
-def left_by(book: Book, schedule: Schedule) -> Supply:
-    supply = Supply(book.sells)
-    for buy in book.buys:
-        for item, slots in zip(buy.items, schedule.get(buy.id, ()), strict=False):
-            supply.take(item, slots)
-    return supply
-
-
 def search(
-    book: Book, buys: Sequence[Buy], start: Schedule, effort: Effort, until: float
+    buys: Sequence[Buy], supply: Supply, start: Schedule, effort: Effort, until: float
 ) -> Solution:
-    """Improve on `start` with these bids of the book, until a time on the monotonic clock."""
+    """Improve on `start`, until a time on the monotonic clock."""
     require_solver()
-    best = _Best(book, start)
+    best = _Best(buys, supply, start)
     size = sum(map(_size, buys))
-    if size + sum(len(sell.slots) for sell in book.sells) <= SMALL:
+    if size + supply.size <= SMALL:
         bound = best.solve_again(buys, effort, until)
         return Solution(best.schedule, bound)
 
     from gridburst.market.auction.relaxation import relax  # NumPy comes with the solver
 
     halfway = (time.monotonic() + until) / 2
-    bound, prices, margins = relax(buys, Supply(book.sells), best.welfare, halfway)
+    bound, prices, margins = relax(buys, supply, best.welfare, halfway)
     if time.monotonic() < until:
         keenest = sorted(buys, key=lambda buy: -margins[buy.id])
-        best.consider(schedule_greedily(keenest, Supply(book.sells), prices))
+        best.consider(schedule_greedily(keenest, supply.left_by(), prices))
 
     most, last_seconds = size if size <= MEDIUM else SMALL, 0.0
     while min(most, size) <= _most_columns(until) and best.welfare < bound * (1 - effort.gap):
@@ -88,21 +80,22 @@ def search(
 class _Best:
     """The best schedule so far, and its welfare in dollars."""
 
-    def __init__(self, book: Book, start: Schedule) -> None:
-        self._book = book
+    def __init__(self, buys: Sequence[Buy], supply: Supply, start: Schedule) -> None:
+        self._buys, self._supply = buys, supply
         self.schedule, self.welfare = start, -math.inf
         self.consider(start)
 
     def consider(self, schedule: Schedule) -> None:
-        value = sum(buy.value for buy in self._book.buys if buy.id in schedule)
-        if (welfare := float(value - left_by(self._book, schedule).cost_of_sales())) > self.welfare:
+        value = sum(buy.value for buy in self._buys if buy.id in schedule)
+        cost = self._supply.left_by(self._buys, schedule).cost_of_sales()
+        if (welfare := float(value - cost)) > self.welfare:
             self.schedule, self.welfare = schedule, welfare
 
     def solve_again(self, buys: Sequence[Buy], effort: Effort, until: float) -> float:
         """Have HiGHS decide these bids afresh, and return its bound on what they can add."""
         kept = dict(self.schedule)
         start = {buy.id: kept.pop(buy.id) for buy in buys if buy.id in kept}
-        program = Program(buys, left_by(self._book, kept))
+        program = Program(buys, self._supply.left_by(self._buys, kept))
         if len(program.columns) > _most_columns(until):
             return math.inf
         solution = solve(program, start, effort, until)

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from decimal import Decimal
 from itertools import accumulate
 from operator import attrgetter
@@ -58,7 +59,21 @@ class Supply:
         for sell in sells:
             for slot in sell.slots:
                 offers[sell.service, slot].append(sell)
+        self.size = sum(map(len, offers.values()))  # sells, each counted once for each of its slots
         self._curves = defaultdict(Curve, {good: Curve(each) for good, each in offers.items()})
+
+    def left_by(self, buys: Iterable[Buy] = (), schedule: Schedule | None = None) -> "Supply":
+        """Return a copy from which only this schedule has been sold. It is quick to make."""
+        left = copy(self)
+        left._curves = defaultdict(Curve)
+        for good, curve in self._curves.items():
+            left._curves[good] = copy(curve)
+            left._curves[good].sold = Decimal(0)
+        for buy in buys:
+            if schedule and buy.id in schedule:
+                for item, slots in zip(buy.items, schedule[buy.id], strict=True):
+                    left.take(item, slots)
+        return left
 
     def curve(self, service: str, slot: int) -> Curve:
         return self._curves[service, slot]
