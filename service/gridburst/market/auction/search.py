@@ -8,7 +8,6 @@ again, the most doubtful first, while the rest stay as they are.
 import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from itertools import accumulate
 
@@ -23,7 +22,8 @@ MEDIUM = 4000
 """A book of this size is priced, and then goes to HiGHS whole."""
 COLUMNS_PER_SECOND = 3000
 """HiGHS looks at the clock too seldom in a program with more, for each second that is left."""
-PART_NODES = 20
+PART_EFFORT = Effort(gap=0.02, nodes=1)
+"""A larger part gains more than a proof for this one would."""
 
 
 def schedule_greedily(
@@ -64,16 +64,16 @@ def search(
         keenest = sorted(buys, key=lambda buy: -margins[buy.id])
         best.consider(schedule_greedily(keenest, supply.left_by(), prices))
 
-    most, last_seconds = size if size <= MEDIUM else SMALL, 0.0
-    while min(most, size) <= _most_columns(until) and best.welfare < bound * (1 - effort.gap):
-        if (began := time.monotonic()) + last_seconds >= until:
+    most = size if size <= MEDIUM else SMALL
+    while (now := time.monotonic()) < until and min(most, size) <= _most_columns(until):
+        if best.welfare >= bound * (1 - effort.gap):
             break
         if most >= size:
             bound = min(bound, best.solve_again(buys, effort, until))
             break
         if part := _most_doubtful(buys, margins, best.schedule, most):
-            best.solve_again(part, replace(effort, gap=0, nodes=PART_NODES), (began + until) / 2)
-        most, last_seconds = most * 2, time.monotonic() - began
+            best.solve_again(part, PART_EFFORT, (now + until) / 2)
+        most *= 2
     return Solution(best.schedule, bound)
 
 
