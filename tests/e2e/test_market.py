@@ -150,6 +150,7 @@ def test_a_live_reservation_follows_its_projects_traders(as_root):
         # qmaster would abort if the list went while a reservation names it.
         assert "still referenced" in box.run("qconf -dul $(qconf -sul | grep _traders)").stderr
         assert "sold 2 local slots" in box.sh("COLUMNS=200 gridburst market contracts")
+        assert box.sh("gridburst market balances | grep physics").count("$") == 3
 
 
 def trading(new_sandbox, slots=2):

@@ -129,6 +129,7 @@ def balances(as_json: Json = False) -> None:
     found = client.get_list("/market/balances")
     columns = ("project", "available", "escrowed", "due", "slots", "traders")
     cells = {"traders": lambda each: ", ".join(each["traders"]) or None}
+    cells["due"] = lambda each: f"${each['due']}"
     show_list(as_json, found, columns, "You trade for no project.", **cells)
 
 
