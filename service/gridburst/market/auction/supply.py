@@ -2,19 +2,21 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from decimal import Decimal
 from itertools import accumulate
 from operator import attrgetter
 from typing import TypeAlias
 
 from gridburst.market.auction.orders import Buy, Item, Sell
-from gridburst.market.auction.outcome import Good
 
 Placement: TypeAlias = Sequence[Sequence[int]]
 """For each item of a buy order, the slots in which it runs."""
 Schedule: TypeAlias = dict[str, Placement]
 """Each winner's placement, by its id."""
+Prices: TypeAlias = Mapping[tuple[str, int], Decimal]
+"""For a unit, by service and slot."""
 
 UNAVAILABLE = Decimal("Infinity")
 
@@ -35,6 +37,11 @@ class Curve:
             return UNAVAILABLE
         return self._cost_of_first(self.sold + quantity) - self._cost_of_first(self.sold)
 
+    def cost_of_sales(self) -> Decimal:
+        if self.sold > self._edges[-1]:
+            return UNAVAILABLE
+        return self._cost_of_first(self.sold) if self.sold else Decimal(0)
+
     def parts(self, quantity: Decimal) -> Iterator[tuple[Sell, Decimal]]:
         """Yield each seller's share of the next `quantity`, as far as supply lasts."""
         edges, start, end = self._edges, self.sold, self.sold + quantity
@@ -51,18 +58,46 @@ class Supply:
         offers = defaultdict(list)
         for sell in sells:
             for slot in sell.slots:
-                offers[Good(sell.service, slot)].append(sell)
+                offers[sell.service, slot].append(sell)
+        self.size = sum(map(len, offers.values()))  # sells, each counted once for each of its slots
         self._curves = defaultdict(Curve, {good: Curve(each) for good, each in offers.items()})
 
-    def curve(self, service: str, slot: int) -> Curve:
-        return self._curves[Good(service, slot)]
+    def left_by(self, buys: Iterable[Buy] = (), schedule: Schedule | None = None) -> "Supply":
+        """Return a copy from which only this schedule has been sold. It is quick to make."""
+        left = copy(self)
+        left._curves = defaultdict(Curve)
+        for good, curve in self._curves.items():
+            left._curves[good] = copy(curve)
+            left._curves[good].sold = Decimal(0)
+        for buy in buys:
+            if schedule and buy.id in schedule:
+                for item, slots in zip(buy.items, schedule[buy.id], strict=True):
+                    left.take(item, slots)
+        return left
 
-    def cheapest(self, item: Item) -> tuple[Decimal, list[int]]:
-        """Return an item's least cost, and the slots that give it. Ties go to earlier slots."""
+    def curve(self, service: str, slot: int) -> Curve:
+        return self._curves[service, slot]
+
+    def cheapest(self, item: Item, prices: Prices | None = None) -> tuple[Decimal, list[int]]:
+        """Return an item's cheapest slots, and their cost. Ties go to earlier slots.
+
+        `prices` are added for the choice alone, to steer it away from what others want.
+        """
         costs = {slot: self.curve(item.service, slot).cost(item.quantity) for slot in item.slots}
-        runs = sorted(item.runs, key=lambda run: sum(costs[slot] for slot in run))
-        slots = sorted(slot for run in runs[: item.runs_needed] for slot in run)
+        weights = costs
+        if prices:
+            weights = {
+                slot: cost + item.quantity * prices[item.service, slot]
+                for slot, cost in costs.items()
+            }
+        if item.run_length == 1:
+            slots = sorted(sorted(weights, key=weights.__getitem__)[: item.length])
+        else:
+            slots = list(min(item.runs, key=lambda run: sum(weights[slot] for slot in run)))
         return sum((costs[slot] for slot in slots), Decimal(0)), slots
+
+    def cost_of_sales(self) -> Decimal:
+        return sum((curve.cost_of_sales() for curve in self._curves.values()), Decimal(0))
 
     def take(self, item: Item, slots: Iterable[int]) -> None:
         for slot in slots:
