@@ -1,68 +1,27 @@
 import json
-import re
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from gridburst.cli import client
 from gridburst.cli.main import create_app
-from gridburst.common.errors import Invalid, NotFound
 from gridburst.common.units import DAY
 from gridburst_agents.survey.folder import Survey
 from tests.api.clients import client_of
+from tests.api.shell_grid import survey_in, with_shell_grid
 from tests.survey.builders import GRID, SAMPLE
-from tests.world.grid import FakeGrid
 from tests.world.world import ADMIN, OTHER_MEMBER, World
 
 NAMES = ["survey-prepare", "survey-tasks", "survey-summary"]
 
 
-class ShellGrid(FakeGrid):
-    """It takes a job's traits from a real script, and has real files."""
-
-    def __init__(self, world):
-        super().__init__(world, local_slots=0)
-        self.scripts, self.traits, self.readers = {}, {}, set()
-
-    def verify(self, user, submission):
-        return super().verify(user, self._as_traits(submission))
-
-    def submit(self, user, submission, understood):
-        self.scripts[understood.name] = submission.script
-        return super().submit(user, self._as_traits(submission), understood)
-
-    def read_file(self, user, path, limit):
-        self.readers.add(user)
-        if not Path(path).exists():
-            raise NotFound(f"Cannot read {path}.")
-        return Path(path).read_bytes()[:limit]
-
-    def file_size(self, user, path):
-        if not Path(path).exists():
-            raise Invalid(f"Cannot read {path}.")
-        return Path(path).stat().st_size
-
-    def make_folder(self, user, path):
-        Path(path).mkdir(parents=True, exist_ok=True)
-
-    def _as_traits(self, submission):
-        name = re.search(r"(?m)^#\$ -N (\S+)", submission.script)[1]
-        array = re.search(r"(?m)^#\$ -t 1-(\d+)", submission.script)
-        traits = {"name": name, "runtime": 5} | ({"tasks": int(array[1])} if array else {})
-        return replace(submission, script=json.dumps(traits | self.traits.get(name, {})))
-
-
 @pytest.fixture
 def world(tmp_path):
-    world = World({"state_dir": str(tmp_path / "state")})
-    world.grid = ShellGrid(world)
-    world.start_service()
+    world = with_shell_grid(World({"state_dir": str(tmp_path / "state")}))
     yield world
     assert world.violations == []
 
@@ -70,11 +29,6 @@ def world(tmp_path):
 @pytest.fixture
 def http(world):
     return client_of(world)
-
-
-def survey_in(out, **fields):
-    columns = {"text": "text", "label": "label", "grid": GRID.model_dump()}
-    return {"data": str(SAMPLE), "out": str(out), **columns, **fields}
 
 
 def start(http, kind, body, **options):
@@ -187,7 +141,7 @@ def test_a_training_shows_the_loss_of_its_latest_pass_to_its_owner_alone(world, 
     look = start(http, "trainings", body)
     assert "#$ -pe orte 3" in world.grid.scripts["train"]
     assert (look()["epochs"], look()["unreadable"]) == ([], None)
-    line = '{{"epoch": {}, "loss": {}, "test_accuracy": null, "seconds": 1}}\n'.format
+    line = '{{"epoch": {}, "loss": {}, "test_accuracy": null, "seconds": 1, "job": 1}}\n'.format
     log = tmp_path / "loss.jsonl"
     log.write_text(line(1, 9) + line(2, 8) + line(3, 7) + '{"ep\n' + line(2, 6) + line(3, "NaN"))
     assert [each["loss"] for each in look()["epochs"]] == [9, 6]

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,10 @@ from typer.testing import CliRunner
 
 from gridburst.cli.main import create_app
 from gridburst.common.errors import GridburstError
+from gridburst_agents.backprop.folder import refuse_finished
 from gridburst_agents.backprop.job import job_script
 from gridburst_agents.backprop.losslog import read_epochs
+from gridburst_agents.backprop.pace import Pace
 from gridburst_agents.backprop.training import Training
 from gridburst_agents.errors import WorkloadError
 from tests.e2e.sandbox import until
@@ -188,7 +191,7 @@ def test_a_missing_package_is_named(monkeypatch):
 
 def test_no_path_can_become_a_directive_or_a_command_in_the_job_script():
     training = Training(Path("/a'; touch x\n#$ -q other\n$(touch x)"), Path("/é"), ranks=3)
-    script = job_script(training, "/bin/echo")
+    script = job_script(training, "/bin/echo", "mpi", overwrite=True)
     assert [line for line in script.splitlines() if line.startswith("#$")][1:] == [
         "#$ -pe mpi 3 -r y"
     ]
@@ -218,6 +221,41 @@ def test_a_finished_model_is_replaced_only_on_request():
     assert Path("out/model.npz").read_bytes() == first
     run(f"{TRAIN} --epochs 2 --overwrite")
     assert Path("out/model.npz").read_bytes() != first
+
+
+def test_a_model_that_another_run_finishes_meanwhile_is_kept():
+    Path("loss.py").write_text(
+        SABOTAGED.format('pathlib.Path("out/model.npz").write_text("first")')
+    )
+    Path("armed").touch()
+    refused(f"{TRAIN} --code loss.py --ranks 2 --no-balance --epochs 3", "another run finished")
+    assert Path("out/model.npz").read_text() == "first"
+
+
+def test_a_requeued_job_may_replace_only_the_model_that_it_wrote(monkeypatch):
+    monkeypatch.setenv("JOB_ID", "7")
+    run(f"{TRAIN} --epochs 1")
+    refuse_finished(Path("out"))
+    monkeypatch.setenv("JOB_ID", "8")
+    with pytest.raises(WorkloadError, match="another run finished"):
+        refuse_finished(Path("out"))
+
+
+def test_a_run_reports_its_pace_while_it_lasts():
+    command = [sys.executable, "-m", "gridburst", *TRAIN.split(), "--epochs", "1000000"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            until((progress := Path("out/progress.json")).exists)
+            assert json.loads(progress.read_text())["seconds_left"] > 45  # 1 µs for each step
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert not progress.exists()
+
+
+def test_the_pace_leaves_out_the_first_step_and_is_reported_now_and_then():
+    pace = Pace(steps_left=100)
+    reports = [pace.step_ended(now) for now in range(60, 73)]
+    assert reports == [None, None, 97, *[None] * 9, 87]
 
 
 def test_an_amount_with_a_comma_is_refused_by_its_flag():

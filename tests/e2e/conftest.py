@@ -5,6 +5,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.e2e.sandbox import open_to_all, running_sandbox
+from tests.survey.conftest import finished, finished_once
+
+__all__ = ["finished", "finished_once"]
 
 expect.set_options(timeout=30_000)
 

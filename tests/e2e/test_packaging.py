@@ -49,8 +49,10 @@ def test_the_demo_runs_without_plans_the_market_and_the_workloads(tmp_path):
         for home in ("api", "web", "cli"):
             shutil.rmtree(service / home / name, ignore_errors=True)
             (service / home / f"{name}.py").unlink(missing_ok=True)
-    for page in ("plan", "plans", "market", "workload", "survey", "training"):
+    for page in ("plan", "plans", "market", "survey", "training"):
         (service / f"web/templates/{page}.html").unlink()
+    for template in service.glob("web/templates/*workload*"):
+        template.unlink()
 
     assert "market" not in run(programs / "gridburst", "--help", cwd=tmp_path)
     assert "20 jobs ran in the cloud, and no node" in demo(programs / "gridburst", tmp_path)

@@ -14,12 +14,15 @@ from gridburst.market import orders
 from gridburst.market.timetable import ItemRequest
 from gridburst.plans.operations import get_plan
 from gridburst.store.database import site_row
-from gridburst.web import auth, autoscaler, budget, jobs, market, plans
+from gridburst.web import auth, autoscaler, budget, jobs, market, plans, workloads
+from tests.api.clients import client_of
+from tests.api.shell_grid import log_epochs, survey_in, with_shell_grid
 from tests.e2e.browser import Person, serving
+from tests.survey.builders import SAMPLE
 from tests.world import trading
 from tests.world.world import ADMIN, EVERYTHING, MEMBER, World
 
-PAGES = (auth, autoscaler, budget, jobs, market, plans)
+PAGES = (auth, autoscaler, budget, jobs, market, plans, workloads)
 LONG_NAME = "a_very_long_name_" * 8
 at_both_widths = pytest.mark.parametrize("person", [1280, 390], indirect=True)
 as_each_role = pytest.mark.parametrize("caller", [MEMBER, ADMIN], ids=["member", "admin"])
@@ -29,6 +32,7 @@ as_each_role = pytest.mark.parametrize("caller", [MEMBER, ADMIN], ids=["member",
 def world(tmp_path):
     """A running job, an array that failed, a plan that asks, a request, an offer and a bid."""
     world = World({"state_dir": str(tmp_path)}, **trading.SETTINGS, budget={"cap": "3"})
+    with_shell_grid(world)
     trade = trading.Trading(world)
     trade.sell(start=trading.TWO)
     trade.buy("genomics", 9, ItemRequest(1, trading.TWO, None))
@@ -49,6 +53,20 @@ def world(tmp_path):
 
 
 @pytest.fixture
+def runs(world, finished):
+    """A survey that has succeeded, a training that has failed, and one that is yet to start."""
+    http, out = client_of(world), finished.folder / LONG_NAME
+    world.grid.traits["train"] = {"exit_status": 1}
+    training = {"data": str(SAMPLE), "out": str(out)}
+    http.post("/api/v1/surveys", json=survey_in(finished.folder))
+    job = http.post("/api/v1/trainings", json=training).json()["jobs"][0]["grid_id"]
+    log_epochs(out, job, [2, 1, 0.7])
+    world.grid.log_of(job).write_text("The loss diverged in epoch 4. Try a smaller --rate.")
+    world.run_until(lambda: http.get("/api/v1/surveys/s1").json()["findings"])
+    return out, http.post("/api/v1/trainings", json=training).json()["jobs"][0]["grid_id"]
+
+
+@pytest.fixture
 def person(request, page, world):
     page.set_viewport_size({"width": getattr(request, "param", 1280), "height": 800})
     trouble = []
@@ -61,6 +79,7 @@ def person(request, page, world):
 @pytest.mark.lasts(60)
 @at_both_widths
 @as_each_role
+@pytest.mark.usefixtures("runs")
 def test_nothing_is_off_screen_and_axe_finds_nothing_serious(person, world, caller):
     person.page.emulate_media(color_scheme="dark" if caller is ADMIN else "light")
     person.go("/")
@@ -68,11 +87,20 @@ def test_nothing_is_off_screen_and_axe_finds_nothing_serious(person, world, call
     person.log_in(caller)
     paths = ["", "approvals", "jobs", "jobs/j1", "jobs/j2", "jobs/3", "jobs/j2/output", "plans"]
     paths += ["plans/p1", "plans/p2", "submit", "nodes", f"nodes/{world.nodes()[0].id}", "spend"]
+    paths += ["surveys", "surveys/new", "surveys/s1"]
+    paths += ["trainings", "trainings/new", "trainings/t2", "trainings/t3"]
     for path in (*paths, "market", "log", "nowhere", "tokens"):
         person.go(f"/{path}")
         found[path] = person.faults()
     person.press("Revoke")
     found["question"] = person.faults()
+    person.go("/trainings/new")
+    person.page.get_by_text("More options").click()
+    for label, text in {"Data": LONG_NAME, "Folder": "out", "Seed": "x"}.items():
+        person.page.get_by_label(label).first.fill(text)
+    person.press("Continue")
+    expect(person.page.get_by_label("Seed")).to_have_accessible_description(re.compile("integer"))
+    found["refusal"] = person.faults()
     assert {path: faults for path, faults in found.items() if faults} == {}
 
 
@@ -142,7 +170,7 @@ def every_form_sent_twice(page):
 
 @pytest.mark.lasts(60)
 @at_both_widths
-def test_every_form_is_safe_to_send_twice(person, world):
+def test_every_form_is_safe_to_send_twice(person, world, tmp_path):
     page = person.page
 
     def press(*buttons):
@@ -161,6 +189,16 @@ def test_every_form_is_safe_to_send_twice(person, world):
         assert page.url.endswith("/plans/p3")
         press("Choose", "Cancel job", "Cancel it")
         assert len([job for job in world.grid.jobs.values() if job.name == "typed"]) == 2
+        for kind, data in (("survey", "File of posts"), ("training", "Data")):
+            person.go(f"/{kind}s/new")
+            person.type(data, str(SAMPLE))
+            person.type("Folder", str(tmp_path / kind))
+            if kind == "survey":
+                person.type("Column of posts", "text")
+                person.type("Column of labels", "label")
+            press("Continue", "Cancel job", "Cancel it")
+        names = [job.name for job in world.grid.jobs.values()]
+        assert (names.count("survey-prepare"), names.count("train")) == (1, 1)
         person.go("/plans/p1")
         press("Cancel plan", "Cancel it")
         person.go("/market")
@@ -221,6 +259,16 @@ def test_a_part_with_focus_is_refreshed_and_keeps_the_focus(person, world):
     world.run(HOUR)
     expect(person.page.locator("#tasks tbody")).to_contain_text("succeeded")  # by its own timer
     expect(link).to_be_focused()
+
+
+def test_the_chart_of_the_loss_appears_with_the_first_epoch(person, runs):
+    person.log_in(MEMBER)
+    person.go("/trainings/t3")
+    expect(person.page.locator(".chart")).to_have_count(0)
+    log_epochs(*runs, [2, 1])
+    person.refresh()
+    person.sees("2 of 30")
+    expect(person.page.locator(".chart .point")).to_have_count(2)
 
 
 def test_a_request_that_has_grown_is_shown_afresh_and_the_page_stays_live(person, world):

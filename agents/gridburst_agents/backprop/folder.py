@@ -1,22 +1,28 @@
 """The files through which a run's ranks, its supervisor and its watchers communicate."""
 
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
 from gridburst_agents.backprop.training import Layout, Training
 from gridburst_agents.errors import WorkloadError
+from gridburst_agents.stamps import this_job
 
 MODEL = "model.npz"
 RESULT = "result.json"
 LOSS = "loss.jsonl"
+PROGRESS = "progress.json"
 JOB_LOG = "job.log"
 RANKS_LOG = "ranks.log"
+
+KEEP_MODEL = "--keep-model"
+"""Tells a job or a rank, after its other arguments, not to replace another run's model."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +73,26 @@ class Folder:
     @property
     def finished(self) -> Path:
         """The file that marks success. MPICH's local launcher can exit 0 after a rank is killed."""
-        return self.work / "finished"
+        return self.work / f"finished-{this_job()}"
 
     def failure(self, rank: int) -> Path:
-        return self.work / f"failure-{rank}"
+        return self.work / f"failure-{this_job()}-{rank}"
 
     def failures(self) -> list[Path]:
-        return sorted(self.work.glob("failure-*"))
+        return sorted(self.work.glob(f"failure-{this_job()}-*"))
+
+
+def refuse_finished(out: Path) -> None:
+    """Refuse a folder that holds a model, unless this job wrote it before it was requeued."""
+    if not (out / MODEL).exists():
+        return
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if this_job() and json.loads((out / RESULT).read_bytes())["job"] == this_job():
+            return
+    raise WorkloadError(
+        f"{out} holds a model that another run finished meanwhile. "
+        "Choose another --out, or add --overwrite."
+    )
 
 
 @contextmanager

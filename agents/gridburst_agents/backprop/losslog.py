@@ -14,6 +14,8 @@ class Epoch:
     test_accuracy: float | None
     """Measured only at checkpoints."""
     seconds: float
+    job: int | None = None
+    """The job that trained it. See `stamps`."""
 
 
 def append_epoch(path: Path, epoch: Epoch) -> None:

@@ -94,7 +94,9 @@ class Network:
             np.matmul(matrix, values[-1], out=output)
             output += bias
             if layer < len(layers):
-                output = self._team.join(np.maximum(output, 0, out=output), self.widths[layer])
+                # NumPy's `maximum` is twice as fast with a row of zeros as with a scalar.
+                np.maximum(output, np.zeros(len(x), output.dtype), out=output)
+                output = self._team.join(output, self.widths[layer])
             values.append(output)
         return values
 

@@ -1,4 +1,4 @@
-"""The program that each MPI rank runs: `python -m … TRAINING WORK_FOLDER`."""
+"""The program that each MPI rank runs: `python -m … TRAINING WORK_FOLDER [--keep-model]`."""
 
 import json
 import math
@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import traceback
+from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
 
@@ -19,11 +20,21 @@ from gridburst_agents.backprop.by_samples import split_samples
 from gridburst_agents.backprop.custom import CustomModel
 from gridburst_agents.backprop.dataset import Dataset, open_dataset
 from gridburst_agents.backprop.descent import Descent, Trainer
-from gridburst_agents.backprop.folder import LOSS, MODEL, RESULT, Folder, replacing
+from gridburst_agents.backprop.folder import (
+    KEEP_MODEL,
+    LOSS,
+    MODEL,
+    PROGRESS,
+    RESULT,
+    Folder,
+    refuse_finished,
+    replacing,
+)
 from gridburst_agents.backprop.links import Links
 from gridburst_agents.backprop.losslog import Epoch, append_epoch
 from gridburst_agents.backprop.models import best_classes, build_model
 from gridburst_agents.backprop.optimisers import initial_state, rule_for
+from gridburst_agents.backprop.pace import Pace, Progress
 from gridburst_agents.backprop.saved import (
     Checkpoint,
     SavedModel,
@@ -33,6 +44,7 @@ from gridburst_agents.backprop.saved import (
 )
 from gridburst_agents.backprop.training import Layout, Training
 from gridburst_agents.errors import WorkloadError
+from gridburst_agents.stamps import this_job
 
 DIVERGED_RATIO = 10_000
 """Training has diverged if a step's loss is this many times the untrained network's.
@@ -48,7 +60,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the launcher sends it; record no failure
     training, folder, links = Training.from_json(sys.argv[1]), Folder(Path(sys.argv[2])), Links()
     try:
-        train(training, folder, links)
+        train(training, folder, links, overwrite=KEEP_MODEL not in sys.argv[3:])
     except BaseException as error:
         try:
             cause = str(error)
@@ -63,7 +75,7 @@ def main() -> None:
 
 
 @np.errstate(all="ignore")  # an overflow is reported once, as divergence
-def train(training: Training, folder: Folder, links: Links) -> None:
+def train(training: Training, folder: Folder, links: Links, overwrite: bool) -> None:
     data = open_dataset(folder)
     model = build_model(data.schema, training.hidden, training.code)
     rule = rule_for(training.optimiser, training.rate)
@@ -74,9 +86,10 @@ def train(training: Training, folder: Folder, links: Links) -> None:
     if folder.checkpoint.exists():
         start = load_checkpoint(folder.checkpoint)
     trainer = trainer_for(training, descent, start.state, links)
-    keeper = None if links.rank else _Keeper(training, folder, data, descent, start.epochs_done)
+    done = start.epochs_done
+    keeper = None if links.rank else _Keeper(training, folder, data, descent, done, overwrite)
 
-    for epoch in range(start.epochs_done, training.epochs):
+    for epoch in range(done, training.epochs):
         loss = 0.0
         for step_loss in trainer.steps(epoch):
             if not abs(step_loss) <= worst_loss * min(descent.batch, len(data.y)):
@@ -98,19 +111,30 @@ def trainer_for(training: Training, descent: Descent, state: Array, links: Links
 
 
 class _Keeper:
-    """Writes the loss log, the checkpoints and the finished model, on rank 0."""
+    """Writes the progress, the loss log, the checkpoints and the finished model, on rank 0."""
 
     def __init__(
-        self, training: Training, folder: Folder, data: Dataset, descent: Descent, epochs_done: int
+        self,
+        training: Training,
+        folder: Folder,
+        data: Dataset,
+        descent: Descent,
+        epochs_done: int,
+        overwrite: bool,
     ) -> None:
         self._training, self._folder, self._data = training, folder, data
         self._model, self._resumed_after = descent.model, epochs_done
+        self._overwrite = overwrite
+        self._pace = Pace((training.epochs - epochs_done) * math.ceil(len(data.y) / descent.batch))
         self._epoch_began = self._pulse_due = self._checkpoint_due = perf_counter()
 
     def beat(self) -> None:
         if (now := perf_counter()) >= self._pulse_due:
             self._folder.pulse.touch()
             self._pulse_due = now + PULSE_SECONDS
+        if (seconds_left := self._pace.step_ended(now)) is not None:
+            with replacing(self._training.out / PROGRESS) as file:
+                file.write(json.dumps(asdict(Progress(this_job(), seconds_left))).encode())
 
     def end_epoch(self, epoch: int, loss: float, trainer: Trainer) -> None:
         ended, is_last = perf_counter(), epoch == self._training.epochs
@@ -120,13 +144,15 @@ class _Keeper:
                 raise _diverged(epoch)
             guesses = best_classes(self._model, state[0], self._data.test_x)
             accuracy = float(np.mean(guesses == self._data.test_y))
+            if not self._overwrite:
+                refuse_finished(self._training.out)
             if is_last:
                 self._finish(state[0], loss, accuracy)
             else:
                 save_checkpoint(self._folder.checkpoint, Checkpoint(epoch, state))
             self._checkpoint_due = ended + (1 + WORK_PER_CHECKPOINT) * (perf_counter() - ended)
         seconds = round(ended - self._epoch_began, 6)
-        append_epoch(self._training.out / LOSS, Epoch(epoch, loss, accuracy, seconds))
+        append_epoch(self._training.out / LOSS, Epoch(epoch, loss, accuracy, seconds, this_job()))
         self._epoch_began = perf_counter()
         if is_last:
             self._folder.finished.touch()
@@ -147,6 +173,7 @@ class _Keeper:
             "train_samples": len(self._data.y),
             "test_samples": len(self._data.test_y),
             "model": str(training.out / MODEL),
+            "job": this_job(),
         }
         with replacing(training.out / RESULT) as file:
             file.write(json.dumps(result, indent=2).encode())

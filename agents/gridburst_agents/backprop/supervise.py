@@ -11,7 +11,7 @@ import numpy as np
 
 from gridburst_agents.backprop.custom import CustomModel
 from gridburst_agents.backprop.dataset import Dataset, prepare
-from gridburst_agents.backprop.folder import RANKS_LOG, Folder
+from gridburst_agents.backprop.folder import KEEP_MODEL, PROGRESS, RANKS_LOG, Folder
 from gridburst_agents.backprop.models import build_model
 from gridburst_agents.backprop.mpiexec import running_ranks
 from gridburst_agents.backprop.training import Training
@@ -39,16 +39,24 @@ def check(training: Training, folder: Folder) -> Dataset:
 
 
 def supervise(
-    training: Training, folder: Folder, in_job: bool, meanwhile: Callable[[], None] = lambda: None
+    training: Training,
+    folder: Folder,
+    overwrite: bool,
+    in_job: bool,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
     """Train on checked data, from the checkpoint if there is one."""
     for stale in (*folder.failures(), folder.finished):
         stale.unlink(missing_ok=True)
     folder.pulse.touch()
     arguments = ["-m", "gridburst_agents.backprop.rank", training.to_json(), str(folder.work)]
+    arguments += [] if overwrite else [KEEP_MODEL]
     log = training.out / RANKS_LOG
     with log.open("wb") as output, running_ranks(training.ranks, arguments, output, in_job) as mpi:
-        _await_end(mpi, training, folder, meanwhile)
+        try:
+            _await_end(mpi, training, folder, meanwhile)
+        finally:
+            (training.out / PROGRESS).unlink(missing_ok=True)
     if failures := folder.failures():
         cause = os.fsdecode(failures[0].read_bytes())
         _tidy_after_failure(folder)
@@ -70,13 +78,23 @@ def _await_end(
         with suppress(subprocess.TimeoutExpired):
             mpi.wait(POLL_SECONDS)
         meanwhile()
-        if pulse != (pulse := folder.pulse.stat().st_mtime_ns):
+        if pulse != (pulse := _last_pulse(folder)):
             changed_at = time.monotonic()
         elif mpi.returncode is None and time.monotonic() - changed_at > training.stall_seconds:
             raise RankLost(
                 f"No step was finished in {training.stall_seconds} s, so a rank is frozen or cut "
                 "off. The same command resumes. Raise --stall-seconds if steps take that long."
             )
+
+
+def _last_pulse(folder: Folder) -> int:
+    try:
+        return folder.pulse.stat().st_mtime_ns
+    except FileNotFoundError:
+        raise WorkloadError(
+            f"{folder.work} has gone: it was deleted, or another run with the same settings has "
+            "ended there. Give each run its own --out."
+        ) from None
 
 
 def _tidy_after_failure(folder: Folder) -> None:

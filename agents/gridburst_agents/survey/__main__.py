@@ -29,6 +29,7 @@ def main() -> None:
         from gridburst_agents.survey.summary import summarise
 
         summarise(survey)
+        survey.note_summary_job()
     elif options.number in range(1, len(survey.tasks) + 1):
         run_task(survey, survey.tasks[options.number - 1])
     else:
@@ -40,7 +41,7 @@ def _open(named: str) -> Survey:
         return Survey(Path(named))
     survey, skipped_lines = Recipe.model_validate_json(named).prepare()
     for line in skipped_lines:
-        print(f"Skipped line {line}, which has no text or no label.")
+        print(f"Skipped line {line}, which has no text or no label.", flush=True)
     return survey
 
 
@@ -48,4 +49,4 @@ if __name__ == "__main__":
     try:
         main()
     except (WorkloadError, OSError) as error:
-        sys.exit(str(error))
+        sys.exit(" ".join(str(error).split()))

@@ -8,7 +8,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from gridburst_agents.errors import WorkloadError
-from gridburst_agents.survey.files import make_folder, write_atomically
+from gridburst_agents.stamps import this_job
+from gridburst_agents.survey.files import locked, make_folder, write_atomically
 from gridburst_agents.survey.grid import Candidate, Grid, Task
 from gridburst_agents.survey.posts import Post
 from gridburst_agents.survey.split import Split, split_posts
@@ -16,6 +17,8 @@ from gridburst_agents.survey.split import Split, split_posts
 LOGS = "logs"
 POSTS = "posts.json"
 FINDINGS = "findings.json"
+SUMMARY_JOBS = "summary-jobs.txt"
+"""The jobs that have summarised this survey. A new survey in the folder empties the file."""
 _DESCRIPTION = "survey.json"
 _FOLDERS = ("features", "results", LOGS)
 _FILES = (POSTS, "tasks.sh", "summary.sh", FINDINGS, "model.skops", "report.html")
@@ -83,6 +86,12 @@ class Survey:
     def record(self, task: Task, result: Result) -> None:
         write_atomically(self._result_path(task), result.model_dump_json())
 
+    def note_summary_job(self) -> None:
+        """Add this job to `SUMMARY_JOBS`. A folder that lacks the file belongs to all its jobs."""
+        if (path := self.folder / SUMMARY_JOBS).exists():
+            with locked(path):
+                write_atomically(path, f"{path.read_text()}{this_job()}\n")
+
     def pending(self) -> list[Task]:
         return [task for task in self.tasks if self.result(task) is None]
 
@@ -100,6 +109,7 @@ def _claim(folder: Path, description: Description) -> None:
         if name != LOGS and (folder / name).exists():  # the preparing job already runs in `logs`
             raise WorkloadError(f"{folder / name} is not from a survey. Choose another --out.")
     make_folder(folder)
+    write_atomically(folder / SUMMARY_JOBS, "")
     write_atomically(folder / _DESCRIPTION, description.model_dump_json(indent=2))
 
 

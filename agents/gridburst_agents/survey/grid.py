@@ -90,18 +90,22 @@ class Grid(BaseModel):
 
 
 def read_grid(path: Path) -> Grid:
+    return parse_grid(read_text(path), str(path))
+
+
+def parse_grid(text: str, name: str) -> Grid:
     try:
-        grid = Grid.model_validate(tomllib.loads(read_text(path)))
+        grid = Grid.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise WorkloadError(f"{path} is not TOML: {error}. Write lines like c = [1, 4].") from error
+        raise WorkloadError(f"{name} is not TOML: {error}. Write lines like c = [1, 4].") from error
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] == "extra_forbidden":
             problem = f"there is no such key. Choose among {', '.join(Grid.model_fields)}"
-        raise WorkloadError(f"{path}, {first['loc'][0]!r}: {problem}.") from error
+        raise WorkloadError(f"{name}, {first['loc'][0]!r}: {problem}.") from error
     if grid.fits() > MAX_FITS:
         raise WorkloadError(
-            f"{path} asks for {grid.fits():,} fits; the limit is {MAX_FITS:,}. Try fewer values."
+            f"{name} asks for {grid.fits():,} fits; the limit is {MAX_FITS:,}. Try fewer values."
         )
     return grid

@@ -6,14 +6,25 @@ from typing import Annotated, Self
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from gridburst.api.context import NO_NUL, IdempotencyKey, Name, TheCaller, TheSite
+from gridburst.api.context import (
+    LARGEST_NUMBER,
+    NO_NUL,
+    IdempotencyKey,
+    Name,
+    TheCaller,
+    TheSite,
+    TheWindow,
+)
 from gridburst.api.jobs import Cap, absolute
 from gridburst.api.plans import Deadline, TaskRuntime, moment_of
 from gridburst.api.turns import in_turn
+from gridburst.auth.tokens import Caller
 from gridburst.common.units import micros
 from gridburst.site import Site
+from gridburst.store.paging import Page
 from gridburst.workloads import classifier, results
 from gridburst.workloads import operations as workloads
+from gridburst.workloads.tables import Kind
 from gridburst_agents.backprop.training import DecimalMark, Layout, Optimiser, Precision, Training
 from gridburst_agents.survey.grid import MAX_FITS
 from gridburst_agents.survey.posts import MAX_CLASSES, MAX_LABEL_CHARACTERS, MAX_POST_CHARACTERS
@@ -73,6 +84,9 @@ class NewSurvey(NewWorkload, Recipe):
             raise ValueError(f"the grid's tasks are numbered 1 to {len(self.grid.tasks())}")
         return self
 
+    def start(self, site: Site, caller: Caller, options: workloads.RunOptions) -> str:
+        return workloads.start_survey(site, caller, self, self.tasks, options)
+
 
 class NewTraining(NewWorkload):
     """As the options of `gridburst train`."""
@@ -87,7 +101,7 @@ class NewTraining(NewWorkload):
     hold_back: float = Training.hold_back
     hidden: tuple[int, ...] = Training.hidden
     code: ClusterPath | None = None
-    epochs: int = Training.epochs
+    epochs: int = Field(default=Training.epochs, le=LARGEST_NUMBER)
     batch: int | None = Field(default=Training.batch, description="null is the full batch")
     optimiser: Optimiser = Training.optimiser
     rate: float | None = None
@@ -102,8 +116,11 @@ class NewTraining(NewWorkload):
     overwrite: bool = Field(default=False, description="replace a finished model in `out`")
     task_runtime: TaskRuntime = None
 
-    def training(self) -> Training:
-        return Training(**{field.name: getattr(self, field.name) for field in fields(Training)})
+    def start(self, site: Site, caller: Caller, options: workloads.RunOptions) -> str:
+        training = Training(**{field.name: getattr(self, field.name) for field in fields(Training)})
+        return workloads.start_training(
+            site, caller, training, self.pe, self.task_runtime, self.overwrite, options
+        )
 
 
 class Posts(BaseModel):
@@ -134,9 +151,14 @@ def start_survey(
     site: TheSite, caller: TheCaller, survey: NewSurvey, idempotency_key: IdempotencyKey = None
 ) -> results.Survey:
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
-    options = survey.options(site, idempotency_key)
-    name = workloads.start_survey(site, caller, survey, survey.tasks, options)
+    name = survey.start(site, caller, survey.options(site, idempotency_key))
     return results.get_survey(site, caller, name)
+
+
+@router.get("/surveys")
+@in_turn
+def list_surveys(site: TheSite, caller: TheCaller, window: TheWindow) -> Page[results.Workload]:
+    return results.list_workloads(site, caller, Kind.SURVEY, window)
 
 
 @router.get("/surveys/{id}")
@@ -151,11 +173,14 @@ def start_training(
     site: TheSite, caller: TheCaller, asked: NewTraining, idempotency_key: IdempotencyKey = None
 ) -> results.Training:
     """With a deadline, nothing runs until an option of its `plan` is accepted."""
-    training, options = asked.training(), asked.options(site, idempotency_key)
-    if not asked.overwrite:
-        workloads.refuse_to_overwrite(site, caller, training.out, options.key)
-    name = workloads.start_training(site, caller, training, asked.pe, asked.task_runtime, options)
+    name = asked.start(site, caller, asked.options(site, idempotency_key))
     return results.get_training(site, caller, name)
+
+
+@router.get("/trainings")
+@in_turn
+def list_trainings(site: TheSite, caller: TheCaller, window: TheWindow) -> Page[results.Workload]:
+    return results.list_workloads(site, caller, Kind.TRAINING, window)
 
 
 @router.get("/trainings/{id}")

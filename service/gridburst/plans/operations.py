@@ -14,7 +14,7 @@ from gridburst.budget.totals import spent_by
 from gridburst.common.errors import Conflict, Forbidden, NotFound
 from gridburst.common.units import Micros, about
 from gridburst.jobs import operations as jobs
-from gridburst.plans.forecast.estimates import Source
+from gridburst.plans.forecast.estimates import Estimate, Source
 from gridburst.plans.options import Quote
 from gridburst.plans.replan import Remedy, Terms, Trouble
 from gridburst.plans.states import PlanState
@@ -138,6 +138,15 @@ def end(site: Site, seen: PlanRow, state: PlanState, reason: str) -> None:
             events.transition(session, plan, state, reason, site.clock.now())
             plan.submissions = None
             close_question(plan)
+
+
+def correct_estimate(database: Database, seen: PlanRow, estimate: Estimate) -> None:
+    """Replace the run time of the stage that is running. The next tick forecasts from it."""
+    with database.write() as session:
+        plan = session.get_one(PlanRow, seen.id)
+        stages = [*plan.stages]
+        stages[seen.stage] = replace(stages[seen.stage], estimate=estimate)
+        plan.stages = stages
 
 
 def visible(session: Session, caller: Caller, name: str) -> PlanRow:

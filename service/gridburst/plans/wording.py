@@ -22,4 +22,5 @@ SOURCES = {
     "h_rt": "its h_rt, so probably too long",
     "assumed": "only the site's guess, since it has no history and no h_rt",
     "measured": "from the tasks that have finished",
+    "reported": "from its pace so far",
 }

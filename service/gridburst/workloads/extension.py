@@ -1,4 +1,4 @@
-"""After each tick, submit the next job of each workload that has no plan to do so."""
+"""After each tick, submit the next job of each unplanned workload, and correct trainings' plans."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ from gridburst.grid.script import Submission
 from gridburst.jobs.chains import submit_next
 from gridburst.site import Site
 from gridburst.store.job_tables import JobRow
+from gridburst.workloads.forecasts import correct_forecasts
 from gridburst.workloads.tables import WorkloadRow, jobs_of
 
 _UNFINISHED = select(WorkloadRow).where(WorkloadRow.to_submit.is_not(None))
@@ -27,6 +28,7 @@ class Workloads(Extension):
             if jobs[-1].state in JOB_ENDS:
                 with alarms.catching():
                     _advance(self.site, workload, jobs)
+        correct_forecasts(self.site, snapshot)
 
 
 def _advance(site: Site, seen: WorkloadRow, jobs: Sequence[JobRow]) -> None:

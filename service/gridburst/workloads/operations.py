@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gridburst.auth.tokens import Caller
@@ -23,6 +24,7 @@ from gridburst.plans.states import PlanState
 from gridburst.site import Site
 from gridburst.store.database import Database
 from gridburst.store.job_tables import JobRow
+from gridburst.store.paging import Page, Window
 from gridburst.workloads.tables import Kind, WorkloadRow, jobs_of, workload_of
 from gridburst_agents.backprop.folder import MODEL
 from gridburst_agents.backprop.job import job_script
@@ -48,20 +50,7 @@ def start_survey(
     workdir, posts = recipe.out / LOGS, recipe.data if left is None else recipe.out / POSTS
     data_bytes = _set_up(site, caller, [posts], workdir)
     steps = [_step(workdir, *each) for each in stages(recipe, options.python, left, data_bytes)]
-    return _start(site, caller, Kind.SURVEY, recipe.out, steps, options)
-
-
-def refuse_to_overwrite(site: Site, caller: Caller, out: Path, key: str | None) -> None:
-    """Refuse an `out` that holds a model, unless this is a retry, which starts nothing."""
-    refuse_root(site.settings, caller.user)
-    with site.database.read() as session:
-        if keyed_job(session, caller.user, key):
-            return
-    try:
-        site.grid.file_size(caller.user, str(out / MODEL))
-    except Invalid:
-        return
-    raise Conflict(f"{out} holds a finished model. Choose another `out`, or set `overwrite`.")
+    return _start(site, caller, WorkloadRow(kind=Kind.SURVEY, out=str(recipe.out)), steps, options)
 
 
 def start_training(
@@ -70,15 +59,28 @@ def start_training(
     training: Training,
     pe: str,
     runtime: float | None,
+    overwrite: bool,
     options: RunOptions,
 ) -> str:
-    step = _step(training.out, job_script(training, options.python, pe), runtime)
+    if not overwrite:
+        _refuse_to_overwrite(site, caller, training.out, options.key)
+    step = _step(training.out, job_script(training, options.python, pe, overwrite), runtime)
     _set_up(site, caller, [*filter(None, (training.data, training.code))], training.out)
-    return _start(site, caller, Kind.TRAINING, training.out, [step], options)
+    row = WorkloadRow(kind=Kind.TRAINING, out=str(training.out), epochs=training.epochs)
+    return _start(site, caller, row, [step], options)
+
+
+def names(database: Database, caller: Caller, kind: Kind, window: Window) -> Page[str]:
+    """List the ids of one kind, newest first."""
+    query = select(WorkloadRow).filter_by(kind=kind).order_by(WorkloadRow.id.desc())
+    if not caller.is_admin:
+        query = query.filter_by(user=caller.user)
+    with database.read() as session:
+        return window.of_query(session, query, lambda row: row.label)
 
 
 def standing(database: Database, caller: Caller, kind: Kind, name: str) -> dict[str, Any]:
-    """Return the fields of `results.Workload` that need no file."""
+    """Return the fields that need no file."""
     with database.read() as session:
         row = _visible(session, caller, kind, name)
         own = jobs_of(session, row)
@@ -94,12 +96,32 @@ def standing(database: Database, caller: Caller, kind: Kind, name: str) -> dict[
         "plan": plan,
         "jobs": jobs.views(session, own),
         "cost": cost,
+        "total_epochs": row.epochs,
     }
 
 
 def of_job(database: Database, caller: Caller, job: str) -> WorkloadRow | None:
     with database.read() as session:
         return workload_of(session, jobs.visible(session, caller, job))
+
+
+def of_plan(database: Database, caller: Caller, plan: str) -> WorkloadRow | None:
+    with database.read() as session:
+        number = plans.visible(session, caller, plan).id
+        return session.scalar(select(WorkloadRow).filter_by(plan=number))
+
+
+def _refuse_to_overwrite(site: Site, caller: Caller, out: Path, key: str | None) -> None:
+    """Refuse an `out` that holds a model, unless this is a retry, which starts nothing."""
+    refuse_root(site.settings, caller.user)
+    with site.database.read() as session:
+        if keyed_job(session, caller.user, key):
+            return
+    try:
+        site.grid.file_size(caller.user, str(out / MODEL))
+    except Invalid:
+        return
+    raise Conflict(f"{out} holds a finished model. Choose another `out`, or set `overwrite`.")
 
 
 def _set_up(site: Site, caller: Caller, sources: Sequence[Path], workdir: Path) -> int:
@@ -116,12 +138,11 @@ def _step(workdir: Path, script: str, task_seconds: float | None) -> quotes.Step
 def _start(
     site: Site,
     caller: Caller,
-    kind: Kind,
-    out: Path,
+    row: WorkloadRow,
     steps: Sequence[quotes.Step],
     options: RunOptions,
 ) -> str:
-    row = WorkloadRow(kind=kind, user=caller.user, out=str(out))
+    row.user = caller.user
     if options.deadline is not None:
         offer = quotes.offer(site, caller, steps, options.deadline, options.cap)
         with site.database.write() as session:

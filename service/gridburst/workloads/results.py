@@ -3,24 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from gridburst.auth.tokens import Caller
-from gridburst.common.errors import Forbidden, GridburstError, Invalid, NotFound
+from gridburst.common.errors import Conflict, Forbidden, GridburstError, Invalid, NotFound
 from gridburst.grid.engine import GridEngine
 from gridburst.jobs.operations import Job
 from gridburst.plans.operations import Plan
 from gridburst.plans.states import PlanState
 from gridburst.site import Site
-from gridburst.store.paging import Money
-from gridburst.workloads.operations import standing
+from gridburst.store.paging import Money, Page, Window
+from gridburst.workloads.causes import explained
+from gridburst.workloads.operations import names, standing
 from gridburst.workloads.tables import Kind
 from gridburst_agents.backprop.folder import LOSS, RESULT
 from gridburst_agents.backprop.training import Layout
 from gridburst_agents.survey.findings import Count, Findings, Score
-from gridburst_agents.survey.folder import FINDINGS
+from gridburst_agents.survey.folder import FINDINGS, SUMMARY_JOBS
 
 MAX_FILE_BYTES = 2 * 2**20
 
@@ -32,14 +33,21 @@ class Workload(BaseModel):
     user: str
     out: str
     state: PlanState
-    reason: str | None
+    reason: str | None = Field(description="for its owner, it ends with what a failed job said")
     plan: Plan | None = Field(description="with a deadline: the offer, and then its course")
     jobs: list[Job]
     cost: Money = Field(description="what the ledger has settled for its jobs so far")
+
+    @property
+    def grid_ids(self) -> set[int]:
+        return {job.grid_id for job in self.jobs if job.grid_id}
+
+
+class WithResults(Workload):
     unreadable: str | None = Field(default=None, description="why results are left out")
 
 
-class Survey(Workload):
+class Survey(WithResults):
     findings: Findings | None = None
 
 
@@ -48,6 +56,7 @@ class Epoch(BaseModel):
     loss: FiniteFloat
     test_accuracy: Score | None
     seconds: FiniteFloat
+    job: int | None = Field(default=None, exclude=True)
 
 
 class Result(BaseModel):
@@ -60,34 +69,63 @@ class Result(BaseModel):
     train_samples: Count
     test_samples: Count
     model: str
+    job: int | None = Field(default=None, exclude=True)
 
 
-class Training(Workload):
+class Training(WithResults):
+    total_epochs: int | None = Field(description="how many it is to run")
     epochs: list[Epoch] = []
     result: Result | None = None
 
 
+def list_workloads(site: Site, caller: Caller, kind: Kind, window: Window) -> Page[Workload]:
+    page, items = names(site.database, caller, kind, window), []
+    for name in page.items:
+        with suppress(NotFound):  # an offer that has just lapsed
+            items.append(Workload(**_standing(site, caller, kind, name)))
+    return Page(items=items, next_offset=page.next_offset)
+
+
 def get_survey(site: Site, caller: Caller, name: str) -> Survey:
-    survey = Survey(**standing(site.database, caller, Kind.SURVEY, name))
+    survey = Survey(**_standing(site, caller, Kind.SURVEY, name))
     if survey.state is PlanState.SUCCEEDED:
         with _noting_trouble(survey):
-            survey.findings = _parsed(Findings, site, caller, survey, FINDINGS)
+            findings = _parsed(Findings, site, caller, survey, FINDINGS)
+            _check_same_survey(site.grid, caller, survey)
+            survey.findings = findings
     return survey
 
 
 def get_training(site: Site, caller: Caller, name: str) -> Training:
-    training = Training(**standing(site.database, caller, Kind.TRAINING, name))
+    training = Training(**_standing(site, caller, Kind.TRAINING, name))
     if training.jobs:
         with _noting_trouble(training):
             training.epochs = _epochs(_read(site.grid, caller, training, LOSS), training)
     if training.state is PlanState.SUCCEEDED:
         with _noting_trouble(training):
-            training.result = _parsed(Result, site, caller, training, RESULT)
+            result = _parsed(Result, site, caller, training, RESULT)
+            if result.job not in (None, *training.grid_ids):
+                raise Conflict(f"A later run has replaced its model in {training.out}.")
+            training.result, training.total_epochs = result, result.epochs
     return training
 
 
+def _standing(site: Site, caller: Caller, kind: Kind, name: str) -> dict[str, Any]:
+    fields = standing(site.database, caller, kind, name)
+    if fields["state"] in (PlanState.ACTIVE, PlanState.FAILED) and fields["jobs"]:
+        fields["reason"] = explained(site, caller, fields["jobs"][-1]) or fields["reason"]
+    return fields
+
+
+def _check_same_survey(grid: GridEngine, caller: Caller, survey: Survey) -> None:
+    with suppress(NotFound):
+        listed = _read(grid, caller, survey, SUMMARY_JOBS).split()
+        if not any(b"%d" % job in listed for job in survey.grid_ids):
+            raise Conflict(f"A later survey has replaced its results in {survey.out}.")
+
+
 @contextmanager
-def _noting_trouble(workload: Workload) -> Iterator[None]:
+def _noting_trouble(workload: WithResults) -> Iterator[None]:
     try:
         yield
     except GridburstError as error:
@@ -104,17 +142,27 @@ def _parsed(kind: type[Parsed], site: Site, caller: Caller, of: Workload, name: 
 
 
 def _epochs(log: bytes, of: Training) -> list[Epoch]:
-    """Read the loss log. Torn lines are skipped, and a resumed run replaces later epochs."""
+    """Return a training's epochs, after those of the runs from whose checkpoint it resumed."""
     *lines, _unfinished = log.split(b"\n")
-    epochs: list[Epoch] = []
-    for line in filter(None, lines):
-        with suppress(ValidationError):
-            latest = Epoch.model_validate_json(line)
-            while epochs and epochs[-1].epoch >= latest.epoch:
-                epochs.pop()
-            epochs.append(latest)
-    if lines and not epochs:
+    logged = []
+    for line in lines:
+        with suppress(ValidationError):  # a node died as it wrote
+            logged.append(Epoch.model_validate_json(line))
+    if lines and not logged:
         raise _damaged(of, LOSS)
+
+    own: set[int | None] = {*of.grid_ids}
+    may_be_unstamped = of.total_epochs is None or of.state is PlanState.SUCCEEDED
+    if may_be_unstamped and not any(each.job in own for each in logged):
+        own = {None}
+    first = next((place for place, each in enumerate(logged) if each.job in own), None)
+    if first is None:
+        return []
+    epochs: list[Epoch] = []
+    for latest in (*logged[:first], *(each for each in logged if each.job in own)):
+        while epochs and epochs[-1].epoch >= latest.epoch:
+            epochs.pop()
+        epochs.append(latest)
     return epochs
 
 

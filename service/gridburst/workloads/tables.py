@@ -28,6 +28,7 @@ class WorkloadRow(Row):
     kind: Mapped[Kind]
     user: Mapped[str] = mapped_column(index=True)
     out: Mapped[str]
+    epochs: Mapped[int | None]  # that a training is to run, if that was recorded
     plan: Mapped[int | None] = mapped_column(ForeignKey("plans.id", ondelete="CASCADE"), index=True)
 
     cap: Mapped[int | None]

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 import typer
 
 from gridburst.cli import client, plans
-from gridburst.cli.output import cell, headline
+from gridburst.cli.output import cell, headline, show_list
 from gridburst.cli.plans import choose
 from gridburst.cli.submit import await_end, read_deadline, send
 from gridburst.common.errors import GridburstError, Invalid, Unavailable
@@ -21,8 +22,11 @@ from gridburst.plans.states import PlanState
 PANEL = "Workloads"
 _EXTRAS = {"survey": ("sklearn", "skops"), "train": ("numpy", "mpi4py", "PIL", "threadpoolctl")}
 
+IsOwn = Callable[[int | None], bool]
+
 Out = Annotated[Path, typer.Option(help="The folder for the results. Nodes must share it.")]
 Local = Annotated[bool, typer.Option("--local", help="Run here, with no service.")]
+Limit = Annotated[int, typer.Option(min=1, help="How many of the newest.")]
 Encoding = Annotated[str, typer.Option(help="A text file's, such as cp932 for Shift-JIS.")]
 
 
@@ -57,26 +61,42 @@ class Submitter:
         self,
         route: str,
         body: dict[str, Any],
-        detail: Callable[[], str | None],
-        failure_detail: Callable[[], str],
-    ) -> dict[str, str]:
-        """Run a workload, and return its `id` and `cost`. If it only prints an offer, exit."""
+        detail: Callable[[IsOwn], str | None],
+        advice: str = "",
+    ) -> dict[str, Any]:
+        """Run a workload, and return it as the API does. If it only prints an offer, exit."""
         started = send(route, body | {"python": sys.executable}, self.cap, self.deadline)
         offer, path = started["plan"], f"{route}/{started['id']}"
         if not (job := choose(offer, self.option, self.as_json) if offer else started["jobs"][0]):
             raise typer.Exit
         print(f"{headline(job)}\nThe dashboard shows it at {client.url()}{path}", file=sys.stderr)
 
-        job = await_end(job, not self.as_json, detail, lambda job: _job_after(job, path))
+        is_own = cache(lambda stamp: was_written_by(client.get(path), stamp))
+        job = await_end(
+            job, not self.as_json, lambda: detail(is_own), lambda job: _job_after(job, path)
+        )
         ended = client.get(path)
-        if job["state"] != JobState.SUCCEEDED:
-            raise GridburstError(f"{headline(job)}\n{cell('', failure_detail())}".rstrip())
         if ended["state"] != PlanState.SUCCEEDED:
-            raise GridburstError(cell("", f"It has stopped: {ended['reason']}"))
-        return {"id": ended["id"], "cost": ended["cost"]}
+            said = f"It has stopped: {ended['reason']}" if ended["reason"] else headline(job)
+            raise GridburstError(f"{cell('', said)}\n{cell('', advice)}".rstrip())
+        return dict(ended)
 
 
-def cost_sentence(run: dict[str, str]) -> str:
+def was_written_by(run: dict[str, Any], stamp: int | None) -> bool:
+    """Whether what has this job's number on it is the run's own, and not another's in `--out`."""
+    return stamp in (None, *(job["grid_id"] for job in run["jobs"]))
+
+
+def id_and_cost(run: dict[str, Any]) -> dict[str, str]:
+    return {"id": run["id"], "cost": run["cost"]} if run else {}
+
+
+def show_latest(route: str, limit: int, as_json: bool) -> None:
+    columns = ("id", "user", "state", "cost", "out", "reason")
+    show_list(as_json, client.get_list(route, limit), columns, f"No {route.lstrip('/')}.")
+
+
+def cost_sentence(run: dict[str, Any]) -> str:
     """Return a sentence that gives the cost, or nothing if the service ran no job."""
     return f" It cost {plans.price(run['cost'])}." if run else ""
 

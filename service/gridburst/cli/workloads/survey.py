@@ -13,11 +13,14 @@ from gridburst.cli.submit import Cap, Deadline, Option
 from gridburst.cli.workloads.submitting import (
     PANEL,
     Encoding,
+    Limit,
     Local,
     Out,
     Submitter,
     cost_sentence,
+    id_and_cost,
     require_extra,
+    show_latest,
 )
 from gridburst.common.errors import Invalid
 from gridburst.common.units import HOUR, counted, time_of_day
@@ -82,10 +85,11 @@ def run(
         paths = {"data": str(data.absolute()), "out": str(survey.folder)}
         body = recipe.model_dump(exclude={*paths}) | paths | {"tasks": pending}
         advice = f"See {survey.logs}. A second run does only what is left."
-        run = submitter.run("/surveys", body, _Progress(survey).describe, lambda: advice)
+        progress = _Progress(survey)
+        run = submitter.run("/surveys", body, lambda _: progress.describe(), advice)
     found = summarise(survey)
     winner = ", ".join(f"{name} {value}" for name, value in found.parameters.items())
-    this_run = {"tasks_run": len(pending), "skipped_lines": skipped_lines, **run}
+    this_run = {"tasks_run": len(pending), "skipped_lines": skipped_lines, **id_and_cost(run)}
     say(
         as_json,
         found.model_dump(mode="json") | this_run,
@@ -154,6 +158,12 @@ def models(registry: RegistryFolder, as_json: Json = False) -> None:
         items.append(item if as_json else item | brief)
     columns = ("version", "in_service", "test_macro_f1", "name", "data_hash", "added_at")
     show_list(as_json, items, columns, "No models. `gridburst survey promote` adds one.")
+
+
+@app.command("surveys", rich_help_panel=PANEL)
+def list_surveys(limit: Limit = 50, as_json: Json = False) -> None:
+    """List your surveys on the cluster, or as an admin, everyone's."""
+    show_latest("/surveys", limit, as_json)
 
 
 @app.command(rich_help_panel=PANEL)

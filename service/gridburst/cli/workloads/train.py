@@ -14,16 +14,22 @@ from gridburst.cli.workloads.sizing import USUAL_MOST_RANKS, Sizing, cores
 from gridburst.cli.workloads.submitting import (
     PANEL,
     Encoding,
+    IsOwn,
+    Limit,
     Local,
     Out,
     Submitter,
     cost_sentence,
+    id_and_cost,
     require_extra,
+    show_latest,
+    was_written_by,
 )
-from gridburst.common.errors import Invalid
-from gridburst_agents.backprop.folder import JOB_LOG, LOSS, MODEL, RESULT, Folder
+from gridburst.common.errors import Conflict, Invalid
+from gridburst_agents.backprop.folder import LOSS, MODEL, RESULT, Folder
 from gridburst_agents.backprop.losslog import read_epochs
 from gridburst_agents.backprop.training import Layout, Optimiser, Precision, Training
+from gridburst_agents.stamps import this_job
 
 app = typer.Typer()
 
@@ -124,15 +130,23 @@ def train(
 
     follower, run = _OutputFollower(training), {}
     if local:
-        supervise(training, folder, in_job=False, meanwhile=follower.show_loss)
+        supervise(training, folder, overwrite, in_job=False, meanwhile=follower.show_loss)
     else:
         body = json.loads(training.to_json())
         body |= {"pe": pe, "overwrite": overwrite, "task_runtime": seconds}
-        run = submitter.run("/trainings", body, follower.show_loss, follower.last_log_line)
+        run = submitter.run("/trainings", body, follower.show_loss)
     result = json.loads((training.out / RESULT).read_text())
+    if run and not was_written_by(run, result.get("job")):
+        raise Conflict(f"Training {run['id']} succeeded, but a later run has replaced its model.")
     accuracy = f"{result['test_accuracy']:.1%} of {result['test_samples']:,} held-back samples"
     text = f"Right on {accuracy}. The model is {result['model']}.{cost_sentence(run)}"
-    say(as_json, result | run, text)
+    say(as_json, result | id_and_cost(run), text)
+
+
+@app.command(rich_help_panel=PANEL)
+def trainings(limit: Limit = 50, as_json: Json = False) -> None:
+    """List your trainings on the cluster, or as an admin, everyone's."""
+    show_latest("/trainings", limit, as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -162,23 +176,15 @@ class _OutputFollower:
 
     def __init__(self, training: Training) -> None:
         self._epochs = training.epochs
-        self._loss, self._log = training.out / LOSS, training.out / JOB_LOG
-        self._loss_read, self._log_began = _size(self._loss), _size(self._log)
+        self._loss = training.out / LOSS
+        self._loss_read = self._loss.stat().st_size if self._loss.exists() else 0
 
-    def show_loss(self) -> None:
-        epochs, self._loss_read = read_epochs(self._loss, self._loss_read)
-        if not epochs:
+    def show_loss(self, is_own: IsOwn = lambda job: job == this_job()) -> None:
+        added, self._loss_read = read_epochs(self._loss, self._loss_read)
+        if not (epochs := [each for each in added if is_own(each.job)]):
             return
         latest = epochs[-1]
         line = f"Epoch {latest.epoch} of {self._epochs}: loss {latest.loss:.4g}"
         if latest.test_accuracy is not None:
             line += f", held-back accuracy {latest.test_accuracy:.1%}"
         print(line, file=sys.stderr)
-
-    def last_log_line(self) -> str:
-        added = self._log.read_bytes()[self._log_began :] if self._log.exists() else b""
-        return "".join(added.decode(errors="replace").splitlines()[-1:])
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0

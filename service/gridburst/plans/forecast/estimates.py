@@ -22,6 +22,7 @@ class Source(StrEnum):
     H_RT = "h_rt"
     ASSUMED = "assumed"
     MEASURED = "measured"
+    REPORTED = "reported"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,12 @@ def first_estimate(
     if limit:
         return Estimate(limit, Source.H_RT, doubt=0, scatter=0)
     return Estimate(assumed, Source.ASSUMED, doubt=1)
+
+
+def reported_estimate(elapsed: float, left: float) -> Estimate:
+    """Return the estimate for a task that reports its own pace. Only what is left is in doubt."""
+    seconds = max(elapsed + left, 1)
+    return Estimate(seconds, Source.REPORTED, DOUBT * left / seconds, SCATTER * left / seconds)
 
 
 def _scatter(runs: Sequence[Seconds]) -> float:

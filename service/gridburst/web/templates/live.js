@@ -65,6 +65,13 @@ function swapIn(fresh) {
   // A log-in in another tab changes the token that forms must carry.
   const token = fresh.querySelector("[name=csrf]")?.value;
   for (const field of token ? all(document, "[name=csrf]") : []) field.value = token;
+  // A chart that had nothing to show is added, still blank, to the element that waited for it.
+  for (const chart of all(fresh, "[id] > .chart")) {
+    if (document.getElementById(chart.id)) continue;
+    const blank = chart.cloneNode();
+    delete blank.dataset.figure;
+    document.getElementById(chart.parentElement.id)?.append(blank);
+  }
   for (const chart of all(document, ".chart")) {
     const figure = fresh.getElementById(chart.id)?.dataset.figure;
     if (figure && figure !== chart.dataset.figure) {
