@@ -1,6 +1,6 @@
 """Training speed on 784-256-10 in float32, each figure beside what it is compared with.
 
-    python benchmarks/train.py
+    python benchmarks/train.py [RANKS]    # 1 or 2, and by default both
 
 Rivals take turns, and a ratio is the median over the turns. One rank is timed by CPU time. Two
 are timed by the clock, so they need two idle cores.
@@ -41,9 +41,9 @@ X = RANDOM.standard_normal((SAMPLES, WIDTHS[0]), np.float32)
 Y = RANDOM.integers(WIDTHS[-1], size=SAMPLES)
 
 
-def main():
+def main(rank_counts):
     print(f"{'':58}{'figure':>8}  target")
-    for ranks in (1, 2):
+    for ranks in rank_counts:
         for name, figure, target in on_ranks(ranks):
             print(f"{name:58}{figure:>8}  {target}")
     if not find_spec("torch"):
@@ -236,4 +236,4 @@ def as_a_rank(*constants):
 
 
 if __name__ == "__main__":
-    as_a_rank(*sys.argv[1:]) if sys.argv[1:] else main()
+    as_a_rank(*sys.argv[1:]) if sys.argv[2:] else main([*map(int, sys.argv[1:])] or (1, 2))

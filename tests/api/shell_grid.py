@@ -14,8 +14,8 @@ from tests.survey.builders import GRID, SAMPLE
 from tests.world.grid import FakeGrid
 
 
-def with_shell_grid(world):
-    world.grid = ShellGrid(world)
+def with_shell_grid(world, local_slots=0):
+    world.grid = ShellGrid(world, local_slots)
     world.start_service()
     return world
 
@@ -35,8 +35,8 @@ def log_epochs(out, job, losses, first=1):
 class ShellGrid(FakeGrid):
     """It also takes a job's traits from a real script, and has real files."""
 
-    def __init__(self, world):
-        super().__init__(world, local_slots=0)
+    def __init__(self, world, local_slots):
+        super().__init__(world, local_slots)
         self.scripts, self.traits, self.readers, self._submitted = {}, {}, set(), {}
 
     def verify(self, user, submission):

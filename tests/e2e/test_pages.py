@@ -32,7 +32,7 @@ as_each_role = pytest.mark.parametrize("caller", [MEMBER, ADMIN], ids=["member",
 def world(tmp_path):
     """A running job, an array that failed, a plan that asks, a request, an offer and a bid."""
     world = World({"state_dir": str(tmp_path)}, **trading.SETTINGS, budget={"cap": "3"})
-    with_shell_grid(world)
+    with_shell_grid(world, trading.SETTINGS["local_slots"])
     trade = trading.Trading(world)
     trade.sell(start=trading.TWO)
     trade.buy("genomics", 9, ItemRequest(1, trading.TWO, None))
