@@ -109,8 +109,10 @@ def _claim(folder: Path, description: Description) -> None:
         if name != LOGS and (folder / name).exists():  # the preparing job already runs in `logs`
             raise WorkloadError(f"{folder / name} is not from a survey. Choose another --out.")
     make_folder(folder)
-    write_atomically(folder / SUMMARY_JOBS, "")
-    write_atomically(folder / _DESCRIPTION, description.model_dump_json(indent=2))
+    with locked(folder / _DESCRIPTION):
+        if not (folder / _DESCRIPTION).exists():  # two surveys' jobs may start together
+            write_atomically(folder / SUMMARY_JOBS, "")
+            write_atomically(folder / _DESCRIPTION, description.model_dump_json(indent=2))
 
 
 def _check_same(survey: Survey, wanted: Description) -> None:
