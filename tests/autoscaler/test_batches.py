@@ -1,9 +1,12 @@
 """Many nodes share a launch call and Grid Engine's commands, and each promise still holds."""
 
+import math
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
+from gridburst.common.errors import Unavailable
 from tests.autoscaler.test_launching import launches, places
 from tests.world import checker
 from tests.world.cloud import timeout
@@ -153,3 +156,31 @@ def test_one_host_that_cannot_be_deleted_holds_up_none_of_its_batch(world):
     world.grid.qsub(20)
     world.run_until(world.settled)
     assert set(world.grid.exec_hosts) == {"local", "ip-10-0-0-7"}
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_one_instance_that_cannot_be_terminated_holds_up_no_other(large, is_named):
+    large.grid.qsub(1000, slots=2)
+    large.tick()
+    first, *_ = boxes = large.ec2.running()
+    first.protected, first.listed_at = is_named, 0 if is_named else math.inf
+    for _ in range(30):
+        with suppress(Unavailable):
+            large.site.cloud.terminate([box.id for box in boxes if box.on])
+        large.now += 1
+    assert large.ec2.running() == [first]
+
+
+def test_a_repeated_batch_that_is_over_a_quota_is_not_sent_again_and_again(large):
+    large.ec2.quota = 3
+    large.ec2.errors["run_instances"].append(timeout())
+    large.grid.qsub(5, slots=2, runtime=3000, h_rt=3600)
+    large.run(480)
+    assert (sizes(large).count(5), len(large.ec2.running())) == (2, 3)
+
+
+def test_once_a_proxy_begins_to_hide_addresses_nodes_are_launched_singly(large):
+    large.proxy_address = "10.9.9.9"
+    large.grid.qsub(2, slots=2)
+    large.run_until(large.settled)
+    assert sizes(large) == [2, 1, 1]

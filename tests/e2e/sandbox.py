@@ -140,8 +140,9 @@ class Sandbox:
     def kill_service(self):
         self.sh("kill -9 $GRIDBURST_PID")
 
-    def start_service(self, prefix=""):
-        self.sh(f"setsid -f {prefix} gridburst serve >>/run/gridburst/service.log 2>&1 </dev/null")
+    def start_service(self, prefix="", options=""):
+        serve = f"{prefix} gridburst serve {options}"
+        self.sh(f"setsid -f {serve} >>/run/gridburst/service.log 2>&1 </dev/null")
         until(self._answers)  # far cheaper to repeat than the command
         until(lambda: self.run("gridburst status").returncode == 0)
 

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from gridburst.autoscaler.tick import Controller
 from gridburst.grid.accounting import parse_row
+from gridburst.grid.engine import GridEngine
 from gridburst.site import Site
 from tests.e2e.sandbox import POOL, settings_inside, until
 
@@ -66,7 +67,8 @@ def test_twenty_qsub_jobs_buy_exactly_ten_nodes_which_go_before_they_bill_again(
     until(sandbox.is_clean)
     instances = sandbox.instances()
     assert len(instances) == 10
-    assert len({each["ClientToken"] for each in instances}) == 1
+    tags = [tag for each in instances for tag in each["Tags"]]
+    assert len({tag["Value"] for tag in tags if tag["Key"] == "gridburst:node"}) == 1  # one call
     assert all(30 < lifetime(instance) < 60 for instance in instances)
     assert {each["StateReason"]["Code"] for each in instances} == {"Client.UserInitiatedShutdown"}
     assert (sandbox.money()["spent"], sandbox.money()["reserved"]) == (10 * PERIOD_COST, 0)
@@ -118,8 +120,9 @@ def tick_while_a_job_lands(folder):
 
 @pytest.mark.lasts(60)
 def test_a_job_that_lands_on_a_node_being_retired_survives(new_sandbox):
-    # Scheduled ticks are an hour apart, so that the test says when each one falls.
     sandbox = new_sandbox(scaling={"interval": "1h"})
+    sandbox.kill_service()
+    sandbox.start_service(options="--no-autoscaler")  # so that the test says when each tick falls
     first = sandbox.qsub("true")
     sandbox.sh("gridburst tick")
     until(lambda: results(sandbox, first))
@@ -146,3 +149,15 @@ def test_a_parallel_job_spans_new_nodes_and_a_node_is_no_admin_host(new_sandbox)
     assert "no admin host" in refusal or "neither submit nor admin host" in refusal
     until(sandbox.is_clean)
     assert len(sandbox.instances()) == 3
+
+
+def create_hosts(names):
+    return GridEngine(settings_inside()).hosts.create({name: {"slots": 3} for name in names})
+
+
+def test_neither_a_bad_name_nor_a_host_that_exists_holds_up_its_batch(new_sandbox):
+    sandbox, good = new_sandbox(), [f"ip-10-20-16-{n}" for n in range(4, 9)]
+    assert sandbox.call(create_hosts, good[:1]) == {}
+    refusals = sandbox.call(create_hosts, [*good[:2], "nowhere", *good[2:4], "nohow", good[4]])
+    assert list(refusals) == ["nowhere", "nohow"]
+    assert sandbox.sh("qconf -sel | grep ip-").split() == good

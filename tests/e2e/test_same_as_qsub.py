@@ -168,12 +168,17 @@ def name_of(sandbox, response):
     return re.search(r"job_name: +(.*)", sandbox.sh(f"qstat -j {response.json()['grid_id']}"))[1]
 
 
+def jobs_of(sandbox):
+    ours = [job["id"] for job in sandbox.get("/jobs?source=gridburst")["items"]]
+    return ours, sandbox.sh("qstat | wc -l")
+
+
 def assert_refused(sandbox, reason, script="true\n", **fields):
-    before = sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")
+    before = jobs_of(sandbox)
     response = post(sandbox, script, **fields)
     assert response.status_code == 422, response.text
     assert reason in response.json()["detail"]
-    assert (sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")) == before
+    assert jobs_of(sandbox) == before
 
 
 @contextmanager
@@ -303,12 +308,12 @@ def test_a_job_goes_in_when_qmaster_has_no_session_to_give(sandbox):
 
 @pytest.mark.parametrize("script", REFUSED.values(), ids=REFUSED)
 def test_what_qsub_refuses_is_refused_with_its_reason(sandbox, script):
-    before = sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")
+    before = jobs_of(sandbox)
     theirs, ours = both_ways(sandbox, script)
     assert theirs.returncode and ours.returncode
     reason = (theirs.stderr or theirs.stdout).splitlines()[0].removeprefix("Unable to run job: ")
     assert reason.strip(" .") in ours.stderr
-    assert (sandbox.get("/jobs"), sandbox.sh("qstat | wc -l")) == before
+    assert jobs_of(sandbox) == before
 
 
 @pytest.mark.parametrize(

@@ -53,9 +53,11 @@ def test_a_researcher_runs_a_survey_and_a_training_from_the_pages(as_root, open_
     with running_sandbox(open_folder, opened_up(open_folder), **settings) as sandbox:
         person = Person(page, None, sandbox.url)
         log_in(person, sandbox, "ann")
+        sandbox.api.post("/pause").raise_for_status()  # until all three are asked for
         start(person, "training", samples)
         start(person, "training", samples)  # it finds the first one's model when it starts
         start(person, "survey", posts | {"Column of labels": "label", "Folder": "first"})
+        sandbox.api.post("/resume").raise_for_status()
 
         await_end(person, sandbox, "/trainings/t1", "succeeded")
         person.sees("12 of 12")

@@ -74,7 +74,7 @@ def test_past_the_retention_nodes_and_events_go_and_the_money_stays(used):
     assert len(used.nodes(ended_too=True)) == 3 and used.events()
     skip(used, 2 * DAY)
     assert [rows(used, each) for each in (NodeRow, EventRow, LedgerRow)] == [0, 0, 0]
-    assert money(used) == before
+    assert money(used) == before and rows(used, InterruptionRow)
     admin = client_of(used, ADMIN)
     assert admin.get(f"/nodes/{node}").status_code == 404
     for page in ("/", "/jobs/j1", "/nodes?all=true", "/spend?since=2026-01-01"):
@@ -130,3 +130,12 @@ def test_no_query_of_a_tick_or_a_page_reads_all_of_a_table_that_grows(new_world)
         plans = {q: explain(f"EXPLAIN QUERY PLAN {q}", given).all() for q, given in queries.items()}
     steps = [(query, step.detail) for query, plan in plans.items() for step in plan]
     assert [(query[-150:], step) for query, step in steps if whole.search(step)] == []
+
+
+def test_a_day_that_a_deleted_node_had_only_reserved_passes_the_audit(world):
+    world.grid.qsub(h_rt=2 * DAY)
+    world.run_until(world.settled)
+    world.run(HOUR)
+    skip(world, PAST_RETENTION)
+    with world.database.read() as session:
+        assert not rows(world, NodeRow) and totals.agree_with_ledger(session, midnight(NOON) + DAY)

@@ -21,8 +21,8 @@ BUCKETS = {  # size and refill a second, from EC2's guide to API throttling
 }
 
 
-def error(code, status=400):
-    response = {"Error": {"Code": code, "Message": "no"}}
+def error(code, status=400, message="no"):
+    response = {"Error": {"Code": code, "Message": message}}
     return ClientError(response | {"ResponseMetadata": {"HTTPStatusCode": status}}, "call")
 
 
@@ -131,8 +131,8 @@ class FakeEC2Client:
         boxes = [self.boxes.get(id_) for id_ in InstanceIds]
         if not all(box and self._listed(box) for box in boxes):
             raise error("InvalidInstanceID.NotFound")
-        if any(box.protected for box in boxes):
-            raise error("OperationNotPermitted")
+        for box in (box for box in boxes if box.protected):
+            raise error("OperationNotPermitted", message=f"'{box.id}' may not be terminated.")
         changes = [
             {
                 "InstanceId": box.id,

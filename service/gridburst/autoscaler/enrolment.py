@@ -98,8 +98,10 @@ def _enrol(session: Session, service: Service, request: Enrolment) -> bool:
     if row and row.batch:
         # Jobs can read the batch's token. But EC2 lets an instance send from no address but its
         # own, and the token is void for that one before any job runs there.
-        at_address = select(NodeRow).where(LIVE, NodeRow.host == host, NodeRow.batch == row.batch)
-        row = session.scalar(at_address)
+        there = session.scalars(select(NodeRow).where(LIVE, NodeRow.host == host)).all()
+        if row.host and not there and matches(request.token, row.enrolment_hash):
+            site_row(session).shows_sources = {service.dialled: False}
+        row = next((each for each in there if each.batch == row.batch), None)
     if row and matches(request.secret, row.secret_hash):
         return True
     if not row or row.state not in ARRIVING or not matches(request.token, row.enrolment_hash):

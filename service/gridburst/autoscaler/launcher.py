@@ -7,6 +7,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from gridburst.autoscaler.actuate import LiveNodes
+from gridburst.autoscaler.decision.lifecycle import LISTING_LAG
 from gridburst.autoscaler.record import identify
 from gridburst.budget.ledger import Ledger
 from gridburst.cloud.limits import LAUNCHED_INSTANCES
@@ -128,6 +129,8 @@ class Launcher:
             backoff.reason, backoff.most_nodes = str(refusal), None
             if refusal.blame is Blame.QUOTA and len(rows) > 1:
                 backoff.most_nodes = max(len(rows) // SHRINKING, 1)
+                if row.calls > 1:  # a repeat cannot shrink, so wait until its nodes are given up
+                    backoff.until = now + LISTING_LAG
             else:
                 rounds, tried = divmod(backoff.refusals, types)
                 seconds = min(refusal.backoff_seconds * 2 ** min(rounds, 10), HOUR // 2)

@@ -211,7 +211,8 @@ def _stored(session: Session, table: _Table, day: Moment) -> _Totals:
 
 
 def _amounts(totals: _Totals) -> dict[tuple[Any, ...], list[int]]:
-    return {key: [total.get(name, 0) for name in _AMOUNTS] for key, total in totals.items()}
+    amounts = {key: [total.get(name, 0) for name in _AMOUNTS] for key, total in totals.items()}
+    return {key: each for key, each in amounts.items() if any(each)}
 
 
 def _keys(table: _Table) -> list[str]:

@@ -16,9 +16,10 @@ from botocore.exceptions import ClientError, NoCredentialsError
 
 from gridburst.cloud.backstop import PAID_UNTIL_TAG
 from gridburst.cloud.images import check_licence, root_volume_of
-from gridburst.cloud.limits import LAUNCH_CALLS, TERMINATED_INSTANCES
+from gridburst.cloud.limits import LAUNCH_CALLS
 from gridburst.cloud.prices import Prices
 from gridburst.cloud.refusals import CONFIG, Blame, Refused, answering, refusal
+from gridburst.cloud.terminator import Terminator
 from gridburst.cluster.instances import Instance, Power, Tunnel
 from gridburst.common.errors import Unavailable
 from gridburst.common.pools import Pool
@@ -74,7 +75,8 @@ class EC2:
         self._sleep, self._monotonic = sleep, monotonic
         self._settings = settings
         self._installation = installation
-        self._calls_empty_at = self._terminations_empty_at = -math.inf
+        self._calls_empty_at = -math.inf
+        self._terminator = Terminator(monotonic)
 
     def configure(self, settings: Cloud) -> None:
         """Take up new settings for the same cluster and region."""
@@ -224,10 +226,7 @@ class EC2:
         One that had ended before is left out, since only the listing can say when. So are those at
         the end of the list for which EC2's allowance does not reach.
         """
-        bucket, empty_at, now = TERMINATED_INSTANCES, self._terminations_empty_at, self._monotonic()
-        allowed = instance_ids[: bucket.tokens(empty_at, now)]
-        self._terminations_empty_at = bucket.after_taking(len(allowed), empty_at, now)
-        return self._terminate(allowed) if allowed else set()
+        return self._terminator.terminate(self._client, instance_ids) if instance_ids else set()
 
     def console_output(self, instance_id: str) -> str:
         with answering("read a console"):
@@ -239,39 +238,6 @@ class EC2:
                 reply = self._client.get_console_output(InstanceId=instance_id)
         # Serial consoles emit NULs, and PostgreSQL refuses them.
         return reply.get("Output", "").replace("\0", "")
-
-    def _terminate(self, instance_ids: Sequence[str]) -> set[str]:
-        with answering("terminate instances"):
-            try:
-                # An orderly shutdown would wait for a dead file server, and so would requeueing.
-                reply = self._client.terminate_instances(
-                    InstanceIds=instance_ids, SkipOsShutdown=True
-                )
-            except ClientError as error:
-                code = error.response.get("Error", {}).get("Code", "")
-                if len(instance_ids) > 1 and code != "RequestLimitExceeded":
-                    return self._terminate_by_halves(instance_ids)
-                if code == "InvalidInstanceID.NotFound":
-                    return set()
-                raise
-        return {
-            change["InstanceId"]
-            for change in reply["TerminatingInstances"]
-            if _POWER[change["PreviousState"]["Name"]] is Power.ON
-            and _POWER[change["CurrentState"]["Name"]] in (Power.GOING, Power.GONE)
-        }
-
-    def _terminate_by_halves(self, instance_ids: Sequence[str]) -> set[str]:
-        """Find the unknown or protected instances, any of which fails a whole call."""
-        ended, failure, middle = set(), None, len(instance_ids) // 2
-        for half in (instance_ids[:middle], instance_ids[middle:]):
-            try:
-                ended |= self._terminate(half)
-            except Unavailable as error:
-                failure = error
-        if failure and not ended:
-            raise failure
-        return ended
 
     @cached_property
     def prices(self) -> Prices:

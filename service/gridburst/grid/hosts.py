@@ -1,6 +1,7 @@
 """Put cloud nodes into Grid Engine and take them out. Every step may be repeated."""
 
-from collections.abc import Collection, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from gridburst.cluster.configuration import host_group
@@ -42,15 +43,19 @@ class Hosts:
         """
         self._write_list(LOCAL_USERS, self._local_users)
         objects = {host: self._host_object(host, own) for host, own in resources.items()}
-        try:
-            self._cell.load("-Ae", *objects.values())
-        except Unavailable as error:
-            # Any that exist may be left from an earlier node, with its resources.
-            existing = {name.partition(".")[0] for name in self._cell.names("-sel")}
-            if again := [fields for host, fields in objects.items() if host in existing]:
-                self._cell.load("-Me", *again)
-            return dict.fromkeys(objects.keys() - existing, str(error))
-        return {}
+        if not self._add(objects.values()):
+            return {}
+        missing, refusals = self._missing(objects), {}
+        if again := objects.keys() - missing:  # may be an earlier node's, with its resources
+            self._cell.load("-Me", *(objects[host] for host in again))
+        # qconf stops at the first name that it cannot resolve.
+        give_up_at = time.monotonic() + self._cell.settings.timeout
+        while missing and (refusal := self._add(objects[host] for host in missing)):
+            missing = self._missing(missing)
+            refused = missing[: 1 if time.monotonic() < give_up_at else None]
+            refusals |= dict.fromkeys(refused, refusal)
+            missing = missing[len(refused) :]
+        return refusals
 
     def admit(self, hosts: Sequence[str], pool: str) -> None:
         """Put hosts that have been created into their pool's queues, and open them."""
@@ -76,6 +81,18 @@ class Hosts:
             with suppress(Unavailable):
                 self._cell.run("qconf", "-ke", ",".join(hosts))
             raise
+
+    def _add(self, objects: Iterable[Mapping[str, object]]) -> str | None:
+        """Return why not, if any was not added."""
+        try:
+            self._cell.load("-Ae", *objects)
+        except Unavailable as error:
+            return str(error)
+        return None
+
+    def _missing(self, hosts: Iterable[str]) -> list[str]:
+        existing = {name.partition(".")[0] for name in self._cell.names("-sel")}
+        return [host for host in hosts if host not in existing]
 
     def _host_object(self, host: str, resources: Mapping[str, object]) -> dict[str, object]:
         unset = ("load_scaling", "user_lists", "projects", "usage_scaling", "report_variables")

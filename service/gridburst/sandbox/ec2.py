@@ -13,6 +13,7 @@ import time
 from collections import defaultdict, deque
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 from flask import Flask, Response, abort, jsonify, request
@@ -101,7 +102,8 @@ class Endpoint:
             if not all(map(self._instances.is_running, _instance_ids(reply))):
                 return _error("IdempotentInstanceTerminated", 400)
             return _xml(reply)
-        response = self._forward()
+        # moto launches the least that is asked for, and EC2 the most.
+        response = self._forward(urlencode(call | {"MinCount": call.get("MaxCount", "1")}))
         if response.status_code == 200:
             listed_from = time.monotonic() + self._listing_lag
             self._listed_from |= dict.fromkeys(_instance_ids(response.data), listed_from)
@@ -129,9 +131,11 @@ class Endpoint:
         body = response.data.decode().replace(end, f"{end}<vgwTelemetry>{tunnels}</vgwTelemetry>")
         return _xml(body, response.status_code)
 
-    def _forward(self) -> Response:
-        headers = dict(request.headers)
-        answer = self._moto.test_client().post("/", data=request.get_data(), headers=headers)
+    def _forward(self, body: str | None = None) -> Response:
+        headers = {name: value for name, value in request.headers if name != "Content-Length"}
+        answer = self._moto.test_client().post(
+            "/", data=body or request.get_data(), headers=headers
+        )
         if not request.form.get("Action", "").startswith(_READS):
             self._instances.synchronise()
         return _xml(answer.data, answer.status_code)

@@ -107,7 +107,7 @@ class InterruptionRow(Row):
 
     grid_id: Mapped[int] = mapped_column(primary_key=True)
     task: Mapped[int] = mapped_column(primary_key=True)
-    node: Mapped[str] = mapped_column(ForeignKey("nodes.id"), primary_key=True, index=True)
+    node: Mapped[str] = mapped_column(primary_key=True)  # which `retention` may have deleted
     at: Mapped[int]
     cause: Mapped[str]
     requeued: Mapped[bool]  # it runs again without being asked

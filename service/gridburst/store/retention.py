@@ -76,8 +76,7 @@ def _sum_ledger(session: Session, ended_before: Moment) -> bool:
 
 def _delete_nodes(session: Session, ended_before: Moment) -> bool:
     if nodes := _ended(session, ended_before, is_summed=True):
-        for table in (LedgerRow, InterruptionRow):
-            session.execute(delete(table).where(table.node.in_(nodes)))
+        session.execute(delete(LedgerRow).where(LedgerRow.node.in_(nodes)))
         session.execute(delete(NodeRow).where(NodeRow.id.in_(nodes)))
     return len(nodes) < MOST_NODES
 

@@ -65,7 +65,7 @@ class Provisioning:
     admitted: set[int] = field(default_factory=set)  # jobs that have a permit for some task
     waiting: list[Wanted] = field(default_factory=list)  # of which some task cannot start now
     offered_local: set[Work] = field(default_factory=set)  # could start now, on a local slot
-    offered_nodes: set[Work] = field(default_factory=set)  # could start now, on nodes alone
+    offered_nodes: dict[Work, set[str]] = field(default_factory=dict)  # the same, with its nodes
     due_at: set[Moment] = field(default_factory=set)
 
 
@@ -241,7 +241,11 @@ class _Provisioner:
         # Where other jobs keep starting, one that does not start has only lost its turn.
         is_quiet = all(each.since < self._quiet_since for lease in leases for each in lease.running)
         if code in (Code.LOCAL_SLOT, Code.CLOUD_SLOT) and is_quiet:
-            (result.offered_nodes if placement[0][0].place else result.offered_local).add(work)
+            if placement[0][0].place:
+                hosts = (lease.node.host or "" for lease in leases if lease.node)
+                result.offered_nodes.setdefault(work, set()).update(hosts)
+            else:
+                result.offered_local.add(work)
         return because(Code.TRIED_AT_RISK if leases and set_aside.trial_under else code)
 
     def _order(

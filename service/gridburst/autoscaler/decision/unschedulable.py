@@ -16,7 +16,7 @@ RETRY_AFTER: Seconds = 6 * HOUR
 ENOUGH_ALIKE = 3
 """Once so many jobs with one request are declined, the rest with it are not tried one by one."""
 
-_LOCAL, _CLOUD, _SEEN = "local", "cloud", "seen"
+_LOCAL, _CLOUD, _SEEN, _ON = "local", "cloud", "seen", " on "
 
 
 class Unschedulable:
@@ -25,7 +25,7 @@ class Unschedulable:
         self._queue_is_known = snapshot.queue is not None
         # Holding a node for longer than a boot takes costs more than buying it again would.
         patience = max(scaling.boot_time, scaling.interval)
-        self._offered_at = offered_at = dict(snapshot.offered_at)
+        self._offered_at = offered_at = _not_taken(snapshot)
         # Nobody knows who had the nodes' slots while no tick was looking.
         seen_at = offered_at.pop(_SEEN, snapshot.now)
         if snapshot.now - seen_at > scaling.longest_tick_gap:
@@ -46,8 +46,10 @@ class Unschedulable:
         self.locally = _with_their_like(self._declined[_LOCAL], pending)
         self.in_the_cloud = _with_their_like(self._declined[_CLOUD], pending)
 
-    def remembering(self, local: Iterable[Work], cloud: Iterable[Work]) -> Mapping[str, Moment]:
-        """Return the next snapshot's `offered_at`, given the work that could start now."""
+    def remembering(
+        self, local: Iterable[Work], cloud: Mapping[Work, Iterable[str]]
+    ) -> Mapping[str, Moment]:
+        """Return the next snapshot's `offered_at`, given the work that could start now, and where."""
         if not self._queue_is_known:
             return self._ignored
         kept = [_key(work, place) for place, works in self._declined.items() for work in works]
@@ -56,7 +58,18 @@ class Unschedulable:
         since = {
             key: at if self._now - at < RETRY_AFTER else self._now for key, at in since.items()
         }
-        return since and since | {_SEEN: self._now}
+        hosts = (f"{_key(work, _CLOUD)}{_ON}{host}" for work in cloud for host in cloud[work])
+        return since and since | dict.fromkeys((_SEEN, *hosts), self._now)
+
+
+def _not_taken(snapshot: Snapshot) -> dict[str, Moment]:
+    """Leave out the offers of nodes on which another job has started, since that proves nothing."""
+    offers = {key: at for key, at in snapshot.offered_at.items() if _ON not in key}
+    for entry, at in snapshot.offered_at.items():
+        key, _, host = entry.partition(_ON)
+        if snapshot.queue and any(work.since >= at for work in snapshot.queue.work_on(host)):
+            offers.pop(key, None)
+    return offers
 
 
 def _with_their_like(declined: set[Work], pending: Iterable[Work]) -> set[int]:

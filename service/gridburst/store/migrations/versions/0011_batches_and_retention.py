@@ -25,7 +25,6 @@ def upgrade() -> None:
         ("nodes", "secret_hash"),
         ("nodes", "is_summed", "ended_at"),
         ("ledger", "node"),
-        ("interruptions", "node"),
     ):
         op.create_index("_".join(("ix", table, *columns)), table, columns)
     for table, first, second in (
@@ -37,3 +36,5 @@ def upgrade() -> None:
         op.create_index(name, table, [first, second], sqlite_where=is_set, postgresql_where=is_set)
     for column in ("host_left", "unshared_from"):
         op.drop_index(f"ix_nodes_{column}", "nodes")
+    with op.batch_alter_table("interruptions") as interruptions:
+        interruptions.drop_constraint("fk_interruptions_node", type_="foreignkey")
