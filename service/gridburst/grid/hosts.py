@@ -45,7 +45,7 @@ class Hosts:
         objects = {host: self._host_object(host, own) for host, own in resources.items()}
         if not self._add(objects.values()):
             return {}
-        missing, refusals = self._missing(objects), {}
+        missing, refusals = self._missing(objects), dict[str, str]()
         if again := objects.keys() - missing:  # may be an earlier node's, with its resources
             self._cell.load("-Me", *(objects[host] for host in again))
         # qconf stops at the first name that it cannot resolve.

@@ -49,7 +49,7 @@ class Unschedulable:
     def remembering(
         self, local: Iterable[Work], cloud: Mapping[Work, Iterable[str]]
     ) -> Mapping[str, Moment]:
-        """Return the next snapshot's `offered_at`, given the work that could start now, and where."""
+        """Return the next snapshot's `offered_at`, given what could start now, and where."""
         if not self._queue_is_known:
             return self._ignored
         kept = [_key(work, place) for place, works in self._declined.items() for work in works]
