@@ -67,7 +67,7 @@ def measure(world: World) -> str:
     ]
     pipe, far_end = multiprocessing.Pipe()
     fleet = multiprocessing.get_context("spawn").Process(
-        target=be_nodes, args=(far_end, nodes, api, token)
+        target=be_nodes, args=(far_end, nodes, api, token), daemon=True
     )
 
     def ask(what: str) -> Any:
@@ -81,6 +81,7 @@ def measure(world: World) -> str:
     with ExitStack() as stack:
         stack.enter_context(server._running(server._config(server.create_app(site)), [for_people]))
         fleet.start()
+        far_end.close()
         scheduler.start()
         stack.callback(scheduler.stop)
         with server._running(server._listener_config(site), [for_nodes]):
@@ -96,7 +97,7 @@ def measure(world: World) -> str:
     return (
         f"{answers.total():,} | {answers[False]} | {len(ticked)} | {sum(ticked) / SECONDS:.1%} | "
         f"{(whole - sum(ticked)) / SECONDS:.1%} | {slowest:.2f} s | "
-        f"{seconds:.1f} s, {returned[False]} on a second try"
+        f"{seconds:.1f} s, {returned[False]} after a retry"
     )
 
 
@@ -134,11 +135,11 @@ def be_nodes(pipe: Connection, briefs: list[tuple[Brief, str]], api: str, token:
     def come_back(node: Node) -> bool:
         """Return whether its first try was answered. Else it tries again as the agent would."""
         together.wait()
-        if node.is_answered():
-            return True
-        time.sleep(briefs[0][0].heartbeat_seconds)
-        assert node.is_answered()
-        return False
+        is_answered = is_prompt = node.is_answered()
+        while not is_answered:
+            time.sleep(random.randint(1, briefs[0][0].heartbeat_seconds))
+            is_answered = node.is_answered()
+        return is_prompt
 
     with ThreadPoolExecutor(len(nodes) + 1) as pool:
         pipe.recv()

@@ -1,5 +1,6 @@
 """The agent's client and the service's listener, over real TLS."""
 
+import random
 import socket
 from contextlib import contextmanager
 from dataclasses import replace
@@ -80,3 +81,16 @@ def test_a_spot_node_beats_early_only_to_pass_on_a_warning(world, address, monke
     agent._pause()
     assert sum(slept) == (main.SPOT_POLL_SECONDS if is_warned else brief.heartbeat_seconds)
     assert brief.heartbeat_seconds > main.SPOT_POLL_SECONDS
+
+
+def test_nodes_that_went_unheard_together_try_again_apart(world, address, monkeypatch):
+    brief, pauses = launched(world, address)[1], set()
+    agent = main.Agent(brief, Lease(brief.lease_until, world.now, 0, expire=lambda: None))
+    agent._is_heard, agent._told = False, agent._warnings()
+    monkeypatch.setattr(agent, "_execd", Mock(started=True))
+    monkeypatch.setattr(main, "random", random.Random(0))
+    for _ in range(20):
+        monkeypatch.setattr(main, "time", clock := Mock())
+        agent._pause()
+        pauses.add(clock.sleep.call_count)
+    assert len(pauses) > 5 and max(pauses) <= brief.heartbeat_seconds

@@ -243,7 +243,8 @@ def test_a_requeued_job_may_replace_only_the_model_that_it_wrote(monkeypatch):
 
 def test_a_run_reports_its_pace_while_it_lasts():
     command = [sys.executable, "-m", "gridburst", *TRAIN.split(), "--epochs", "1000000"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    heeding = ["env", "--default-signal=INT"]  # which a shell's background job would ignore
+    with subprocess.Popen([*heeding, *command], stderr=subprocess.DEVNULL) as process:
         try:
             until((progress := Path("out/progress.json")).exists)
             assert json.loads(progress.read_text())["seconds_left"] > 45  # 1 µs for each step

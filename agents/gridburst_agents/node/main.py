@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
+import random
 import socket
 import sys
 import threading
@@ -82,6 +83,7 @@ class Agent:
         self._lacking_users: list[str] = []
         self._joined_at: float | None = None
         self._beats = 0
+        self._is_heard = True  # its last heartbeat was
         self._told: dict[str, bool] = {}  # the warnings that the service has heard
         self._announced = 0, 0.0  # the lease that is on the console, and since when
         self._fault: str | None = None
@@ -101,6 +103,8 @@ class Agent:
             pause = min(1 + self._beats // EAGER_BEATS, pause, FIRST_REPORT_SECONDS)
         elif self._joined_at and time.monotonic() - self._joined_at < FIRST_REPORT_SECONDS:
             pause = min(pause, FIRST_REPORT_SECONDS)
+        if not self._is_heard:  # or nodes that timed out together would do so again
+            pause = random.randint(1, pause)
         for second in range(1, pause + 1):
             time.sleep(1)
             self._execd.keep_running()
@@ -117,7 +121,7 @@ class Agent:
         self._announce_lease()  # repeated, in case systemd missed the last message
         execd = self._execd
         busy = any(process.is_shepherd for process in list_processes())
-        heard, now = self._beat(busy), time.monotonic()
+        self._is_heard, now = self._beat(busy), time.monotonic()
 
         if busy or not execd.fault:
             self._useful_at = now
@@ -125,7 +129,7 @@ class Agent:
             # With no daemon to report a job's end, its slots would look used for ever.
             return execd.fault
 
-        if heard or self._has_work():
+        if self._is_heard or self._has_work():
             self._needed_at = now
         elif self._has_waited_enough():
             execd.stop()
