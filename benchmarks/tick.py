@@ -20,6 +20,7 @@ from tests.world.world import World
 
 SIZES = (1000, 10_000)
 WAITING_PER_NODE = 10
+NEW_JOBS_PER_TICK = 10_000
 TICKS = 5
 REAL_JOBS = 10_000
 
@@ -52,7 +53,7 @@ def crowded_site(folder: Path, nodes: int) -> World:
     fleets.submit(world, nodes)
     fleets.fill(world, nodes)
     fleets.submit(world, WAITING_PER_NODE * nodes)
-    for _ in range(WAITING_PER_NODE):  # a tick takes in only so many new jobs
+    for _ in range(len(world.grid.queued()) // NEW_JOBS_PER_TICK + 1):
         next_tick(world)
     return world
 

@@ -1,7 +1,9 @@
 """One tick: observe, decide, record, act."""
 
+import gc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -65,7 +67,7 @@ class Controller:
         epoch = self._take_epoch(alarms)
         self.keeper = LeaseKeeper(self._site, self.extensions, epoch, alarms)
         try:
-            with self.keeper.on_duty():
+            with self.keeper.on_duty(), _collector_paused():
                 return self._run(epoch, blind_seconds, alarms)
         except Conflict:
             raise
@@ -248,6 +250,16 @@ class Controller:
         with alarms.catching(), self._site.database.write() as session:
             row = site_row(session)
             row.report = (row.report or {}) | {"alarms": list(alarms.messages)}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A tick's objects live until it ends, so looking among them for cycles is time wasted."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _tally(queue: Queue) -> dict[str, Any]:
