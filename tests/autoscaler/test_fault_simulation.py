@@ -22,7 +22,7 @@ SEEDS = range(200)
 QUICK_SEEDS = (
     *range(6),
     *(41, 60, 128, 243, 300, 320, 354, 369, 378, 449, 455, 507, 757, 848, 1243, 1653, 1746, 1993),
-    1154,
+    *(1154, 1665),
 )
 SLOW_SEEDS = [pytest.param(n, marks=pytest.mark.slow) for n in SEEDS if n not in QUICK_SEEDS]
 

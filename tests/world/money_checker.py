@@ -78,20 +78,26 @@ def wrong_shares(world, exports):
         runs, own = runs_on(world, box), charged[box.id]
         if box.on or box.brief["launched_at"] // DAY != (box.ended_at + 3600) // DAY:
             continue
-        if world.settings.pools[0].warm and box.tags["gridburst:pool"] == "small":
-            own[0] = 0  # the site pays for the time that it kept the node warm
         if not all(run.is_whole and len(run.slots) == 1 for run in runs):
             continue
+        if world.settings.pools[0].warm and box.tags["gridburst:pool"] == "small":
+            # The site pays for keeping it warm, which hides what it paid for a tight budget.
+            runs = [run for run in runs if not is_tight(world, run.job)]
+            own = Counter({run.job.number: own[run.job.number] for run in runs})
         used = Counter()
         for run in runs:
             used[run.job.number] += run.slots[box.host] * max(run.end - run.start, 1)
         for job in {run.job.number: run.job for run in runs}.values():
             excess = own[job.number] - own.total() * used[job.number] / used.total()
-            caps = [cap for scope in scopes_of(job) if (cap := cap_of(world, scope)) is not None]
-            is_tight = min(caps, default=AMPLE_DOLLARS) < AMPLE_DOLLARS  # the site pays the rest
-            if excess > 2e-6 or (excess < -2e-6 and not is_tight):
+            if excess > 2e-6 or (excess < -2e-6 and not is_tight(world, job)):
                 findings.append(f"job {job.number} paid ${float(excess):+.6f} beside its share")
     return findings
+
+
+def is_tight(world, job):
+    """Whether a budget of the job may have run out, so that the site paid the rest of its share."""
+    caps = [cap for scope in scopes_of(job) if (cap := cap_of(world, scope)) is not None]
+    return min(caps, default=AMPLE_DOLLARS) < AMPLE_DOLLARS
 
 
 def denied_start(world, job, denials):
