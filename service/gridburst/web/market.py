@@ -62,7 +62,7 @@ def place(
         draft = {"side": side, "project": project, "dollars": dollars, "lots": items[:MOST_ITEMS]}
         return visit.done("/market", typed=draft)
     lots = [TypedItem.model_validate(each).model_dump(exclude_none=True) for each in items]
-    whose = {"side": side, "project": project}
+    whose = {"side": side.value, "project": project}
     new = (
         NewBuy.model_validate(whose | {"value": dollars, "items": lots})
         if side is Side.BUY
