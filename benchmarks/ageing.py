@@ -6,15 +6,12 @@ was written for the last week, and before that as the service's own pruning left
 """
 
 import sqlite3
-import time
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fastapi.testclient import TestClient
-
-from benchmarks import fleets
+from benchmarks import fleets, pages
 from gridburst.autoscaler import samples
 from gridburst.autoscaler.tick import Controller
 from gridburst.budget.totals import AUDIT_INTERVAL
@@ -162,7 +159,9 @@ def compare(*worlds: World) -> dict[str, list[float]]:
     own = [{"job": w.grid.queued()[0].number, "node": w.nodes()[0].id} for w in worlds]
     for page in PAGES:
         paths = [page.format(**each) for each in own]
-        times[f"`{page}`"] = least([list(map(visit, visitors, paths)) for _ in range(RUNS)])
+        times[f"`{page}`"] = least(
+            [list(map(pages.cpu_seconds, visitors, paths)) for _ in range(RUNS)]
+        )
     return times
 
 
@@ -177,12 +176,6 @@ def start(world: World) -> None:
         site.__post_init__()
         create_app(site)
         Controller(site).tick()
-
-
-def visit(http: TestClient, path: str) -> float:
-    began = time.process_time()
-    assert 'name="token"' not in http.get(path).raise_for_status().text
-    return time.process_time() - began
 
 
 if __name__ == "__main__":
